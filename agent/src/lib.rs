@@ -1,0 +1,1 @@
+//! The one listener inside a Labyard guest.

@@ -1,0 +1,1 @@
+//! Labyard's resource types, defaults, validation and status transitions.

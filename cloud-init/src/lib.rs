@@ -1,0 +1,1 @@
+//! Provisioning stages and the user-data that runs them.

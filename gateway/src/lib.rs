@@ -1,0 +1,1 @@
+//! Labyard's HTTP API and terminal relay.

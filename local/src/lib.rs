@@ -1,0 +1,1 @@
+//! A one-machine cluster for trying, authoring and testing labs.

@@ -1,0 +1,1 @@
+//! Turns a LabSession into a KubeVirt VirtualMachine.

@@ -1,0 +1,117 @@
+//! What a guest reports about itself, and the requests that bring it to Ready.
+
+use serde::{Deserialize, Serialize};
+
+/// The provisioning stages, in the order that they are reported.
+pub const STAGES: [&str; 6] = ["disk", "docker", "opentofu", "providers", "images", "self-test"];
+
+/// The reply to `GET /v1/state`. A guest is untrusted, so every string is only a claim.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct GuestState {
+    /// The newest protocol version that the agent speaks.
+    pub protocol: u32,
+    /// Changes whenever anything else here does, `idle_seconds` aside.
+    pub revision: u64,
+    pub stages: Vec<Stage>,
+    pub network: Network,
+    /// The lab's setup script, once one has been sent to this data disk.
+    pub setup: Option<Stage>,
+    /// Present once the self-test has passed.
+    pub inventory: Option<Inventory>,
+    /// Time since the last terminal input, check or command, if there has been any.
+    pub idle_seconds: Option<u64>,
+}
+
+impl GuestState {
+    /// Whether every stage has succeeded, which is what `GET /readyz` answers.
+    pub fn is_provisioned(&self) -> bool {
+        !self.stages.is_empty() && self.stages.iter().all(|stage| stage.state == StageState::Succeeded)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Stage {
+    pub name: String,
+    pub state: StageState,
+    /// How long the stage took. Absent until it ends.
+    pub millis: Option<u64>,
+    /// One line that says why the stage failed.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StageState {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+/// Provisioning pauses between its downloads and the self-test until the operator has closed the network.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Network {
+    /// The stages may still need to download.
+    #[default]
+    Needed,
+    /// Downloads are done, and the guest waits for `POST /v1/seal`.
+    Released,
+    /// The operator has said that the network is closed.
+    Sealed,
+}
+
+/// What is really installed, as the self-test found it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Inventory {
+    pub os: String,
+    pub kernel: Option<String>,
+    pub docker: Option<String>,
+    pub open_tofu: Option<String>,
+    pub providers: Vec<InstalledProvider>,
+    pub images: Vec<InstalledImage>,
+    /// One sentence for each thing that stands in for what the machine asked for.
+    pub substitutes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InstalledProvider {
+    pub source: String,
+    pub version: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InstalledImage {
+    pub name: String,
+    pub digest: String,
+}
+
+/// The body of `POST /v1/dial`: try a TCP connection from inside the guest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Dial {
+    pub address: std::net::SocketAddr,
+    pub timeout_millis: u64,
+}
+
+/// What the operator's canary port writes to whoever connects. Proxies and user-mode networks accept
+/// connections that they then drop, so only this greeting proves that a dial got through.
+pub const CANARY_GREETING: &[u8] = b"labyard canary\n";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DialOutcome {
+    /// The connection was made and answered with [`CANARY_GREETING`].
+    pub reached: bool,
+}
+
+/// The body of `POST /v1/setup`, which starts the script in the background, once per data disk.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Setup {
+    pub script: String,
+    pub timeout_seconds: u64,
+}

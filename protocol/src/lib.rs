@@ -1,0 +1,16 @@
+//! What Labyard's operator, gateway and agent say to each other.
+//!
+//! Agents baked into images live for years, so messages only ever gain optional fields.
+
+mod guest;
+
+pub use guest::*;
+
+/// The protocol version, which is also the prefix of every route but readiness.
+pub const VERSION: u32 = 1;
+/// The grading port: the one way into a guest.
+pub const PORT: u16 = 8080;
+/// Answers 200 once provisioning has succeeded. The only route that needs no token.
+pub const READY_PATH: &str = "/readyz";
+/// Not `Authorization`, which belongs to the API server on a proxied request.
+pub const TOKEN_HEADER: &str = "x-labyard-token";
