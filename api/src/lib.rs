@@ -1,1 +1,35 @@
-//! Labyard's resource types, defaults, validation and status transitions.
+//! Labyard's resource types, defaults, validation and status transitions. Nothing here does I/O.
+//!
+//! The doc comments on fields become the descriptions that `kubectl explain` prints.
+
+mod class;
+mod conditions;
+mod config;
+mod lab;
+mod machine;
+mod pool;
+mod scalars;
+mod session;
+mod status;
+
+pub mod limits;
+pub mod names;
+pub mod yaml;
+
+pub use class::*;
+pub use conditions::*;
+pub use config::*;
+pub use lab::*;
+pub use machine::*;
+pub use pool::*;
+pub use scalars::*;
+pub use session::*;
+pub use status::*;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+/// Every CustomResourceDefinition of Labyard's.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![Lab::crd(), LabSession::crd(), LabPool::crd(), LabClass::crd()]
+}

@@ -1,0 +1,78 @@
+//! A LabClass: one session of a lab for each member of a roster.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{MachineSpec, ObjectName, limits};
+
+/// Who takes which lab, and when.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
+#[kube(
+    group = "labyard.dev",
+    version = "v1",
+    kind = "LabClass",
+    plural = "labclasses",
+    namespaced,
+    status = "LabClassStatus",
+    category = "labyard",
+    derive = "PartialEq",
+    doc = "One session for each member. Removing a member or deleting the class ends sessions, and never deletes them.",
+    printcolumn(name = "Lab", type_ = "string", json_path = ".spec.lab"),
+    printcolumn(name = "Members", type_ = "integer", json_path = ".status.members"),
+    printcolumn(name = "Ready", type_ = "integer", json_path = ".status.ready"),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].reason"
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[x_kube(
+    validation = Rule::new("self.lab == oldSelf.lab").message("is immutable; create a new class to change it").field_path(".lab"),
+    validation = Rule::new("!has(self.startsAt) || !has(self.endsAt) || self.startsAt < self.endsAt")
+        .message("must be after startsAt").field_path(".endsAt")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct LabClassSpec {
+    /// The Lab that every member takes. Immutable.
+    pub lab: ObjectName,
+    /// The members, at most 3000. They are told apart by `user`, so their order means nothing.
+    #[serde(default)]
+    #[schemars(length(max = limits::MEMBERS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["user"]))]
+    pub members: Vec<Member>,
+    /// Changes to the Lab's machine, for sessions made from now on. The disk is Persistent unless this says otherwise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineSpec>,
+    /// When the machines must be ready. They are started ahead of it. Omit it to start them now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_at: Option<Time>,
+    /// When every session ends. Grades stay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ends_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Member {
+    /// The member's `user`, exactly as their session has it.
+    #[schemars(length(min = 1, max = limits::USER))]
+    pub user: String,
+}
+
+/// How the class's sessions are doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LabClassStatus {
+    /// Members on the roster.
+    pub members: i32,
+    /// Members whose session is Ready.
+    pub ready: i32,
+    /// Ready is true when every member's session is, and otherwise says why not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+}

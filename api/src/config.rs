@@ -1,0 +1,145 @@
+//! The operator's settings: the key `config.yaml` of the ConfigMap `labyard`. Every field is optional.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::{Duration, Lab, Machine, MachineSpec};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Config {
+    /// Changes to the standard machine, beneath those of Labs and sessions.
+    pub machine: MachineSpec,
+    pub mirrors: Mirrors,
+    pub network: Network,
+    /// The operator's address as guests see it, if not its Service's ClusterIP.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advertise_address: Option<IpAddr>,
+    /// How long a machine has to become ready. Provisioning egress never stays open longer.
+    pub start_deadline: Duration,
+    /// How long a Lab's setup script may run.
+    pub setup_timeout: Duration,
+    /// Multiplies the timeouts of everything that runs inside a guest, for nodes that emulate.
+    pub time_scale: u32,
+    /// How long before a session expires its terminals are warned.
+    pub expiry_warning: Duration,
+    /// Deletes ended sessions, and so their grades, this long after they end. Unset, they are kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Duration>,
+    /// How long before a class's `startsAt` its machines are started.
+    pub class_lead_time: Duration,
+    /// How many spares each pool may have booting at once.
+    pub pool_burst: u32,
+    pub limits: SessionLimits,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let minutes = |count: u64| Duration::from_seconds(count * 60);
+        Self {
+            machine: MachineSpec::default(),
+            mirrors: Mirrors::default(),
+            network: Network::default(),
+            advertise_address: None,
+            start_deadline: minutes(15),
+            setup_timeout: minutes(5),
+            time_scale: 1,
+            expiry_warning: minutes(5),
+            retention: None,
+            class_lead_time: minutes(20),
+            pool_burst: 10,
+            limits: SessionLimits::default(),
+        }
+    }
+}
+
+/// Where guests download from, in place of the public hosts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Mirrors {
+    /// The URL of a Debian or Ubuntu archive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub apt: Option<String>,
+    /// A URL laid out like OpenTofu's release downloads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_tofu: Option<String>,
+    /// A URL laid out like the providers' release downloads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub providers: Option<String>,
+    /// The URL of a registry that mirrors Docker Hub.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub registry: Option<String>,
+    /// Sentences for the inventory, where a mirror serves something other than the real thing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub substitutes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Network {
+    /// Lets sessions become Ready on a network plugin that ignores NetworkPolicies.
+    pub allow_unenforced_policies: bool,
+    /// Whether a provisioning guest may reach the Internet. Turn it off when mirrors serve everything.
+    pub provision_from_internet: bool,
+    /// Private ranges that hold mirrors, opened while a guest provisions. A mirror given by address needs no entry.
+    pub mirror_ranges: Vec<IpNet>,
+    /// Namespaces that hold mirrors, opened while a guest provisions.
+    pub mirror_namespaces: Vec<String>,
+    /// Public ranges that belong to the cluster, and so are no part of the Internet.
+    pub cluster_ranges: Vec<IpNet>,
+    /// The resolvers for guests with Internet egress, which cannot reach the cluster's.
+    pub nameservers: Vec<IpAddr>,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self {
+            allow_unenforced_policies: false,
+            provision_from_internet: true,
+            mirror_ranges: Vec::new(),
+            mirror_namespaces: Vec::new(),
+            cluster_ranges: Vec::new(),
+            nameservers: vec![Ipv4Addr::new(9, 9, 9, 9).into(), Ipv4Addr::new(1, 1, 1, 1).into()],
+        }
+    }
+}
+
+/// How many sessions may have a machine at once. The rest wait, oldest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct SessionLimits {
+    /// For each `user` within a namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_user: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_namespace: Option<usize>,
+}
+
+impl Config {
+    /// The standard machine, changed by these settings, then by the Lab, then by `own`.
+    pub fn machine_for(&self, lab: Option<&Lab>, own: Option<&MachineSpec>) -> Machine {
+        let layers = [Some(&self.machine), lab.and_then(|lab| lab.spec.machine.as_ref()), own];
+        layers.into_iter().flatten().fold(Machine::standard(), Machine::with)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_session_wins_over_the_lab_and_the_lab_over_the_settings() {
+        let config: Config = serde_yaml::from_str("machine: {cpu: 3, memory: 3Gi, packages: [bc]}").unwrap();
+        let lab = Lab::new("intro", serde_yaml::from_str("machine: {cpu: 4, memory: 4Gi}").unwrap());
+        let machine = config.machine_for(Some(&lab), Some(&serde_yaml::from_str("cpu: 5").unwrap()));
+        assert_eq!((machine.cpu, machine.memory.as_str(), machine.packages.len()), (5, "4Gi", 1));
+    }
+
+    #[test]
+    fn a_misspelt_setting_is_refused_by_name() {
+        let error = serde_yaml::from_str::<Config>("startDedline: 1m").unwrap_err();
+        assert!(error.to_string().contains("startDedline"), "{error}");
+    }
+}

@@ -1,0 +1,120 @@
+//! A Lab: what the learner reads, what is checked, and the machine that it needs.
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Duration, MachineSpec, StepId, limits};
+
+/// A hands-on lab. A session keeps the machine that it started with; text and checks follow the current Lab.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
+#[kube(
+    group = "labyard.dev",
+    version = "v1",
+    kind = "Lab",
+    namespaced,
+    category = "labyard",
+    derive = "PartialEq",
+    doc = "A hands-on lab: its text, its checks and the machine that it needs.",
+    printcolumn(name = "Title", type_ = "string", json_path = ".spec.title"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct LabSpec {
+    /// The lab's name as learners see it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = limits::TITLE))]
+    pub title: String,
+    /// Markdown that is shown before the first step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::TEXT))]
+    pub intro: Option<String>,
+    /// Changes to the standard machine. An omitted field keeps its default, and an empty list means none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineSpec>,
+    /// Tools that the lab cannot do without. A session fails, and says so, on a guest that lacks one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub requires: Vec<Tool>,
+    /// A bash script that runs as root in /root before the session is Ready, once per data disk. At most 256 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::SCRIPT))]
+    pub setup: Option<String>,
+    /// Bash that is put before each of this lab's checks. At most 256 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::SCRIPT))]
+    pub library: Option<String>,
+    /// How long this lab's sessions live.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifetime: Option<Lifetime>,
+    /// The steps, which unlock in this order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::STEPS))]
+    #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.id == b.id))").message("each step needs an id of its own"))]
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Tool {
+    Docker,
+    OpenTofu,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("!has(self.ttl) || !has(self.maxTtl) || duration(self.ttl) <= duration(self.maxTtl)")
+    .message("must not be longer than maxTtl").field_path(".ttl"))]
+pub struct Lifetime {
+    /// The `ttl` of a session that sets none. Without this or `maxTtl`, such a session does not expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<Duration>,
+    /// The longest that a session may live, extensions included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_ttl: Option<Duration>,
+    /// The `idleTimeout` of a session that sets none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+pub struct Step {
+    /// What grades are recorded under. Keep it when the step is reworded or moved.
+    pub id: StepId,
+    /// The step's heading.
+    #[schemars(length(min = 1, max = limits::TITLE))]
+    pub title: String,
+    /// Markdown that says what to do.
+    #[schemars(length(max = limits::TEXT))]
+    pub task: String,
+    /// Markdown that is shown on request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::TEXT))]
+    pub hint: Option<String>,
+    /// A bash script that exits 0 when the step is done, and otherwise calls `fail EXPECTED FOUND`.
+    #[schemars(length(min = 1, max = limits::CHECK))]
+    pub check: String,
+    /// How long the check may run, at most 10m. The default is 60s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = Rule::new("duration(self) <= duration('10m')").message("must be at most 10m"))]
+    pub timeout: Option<Duration>,
+}
+
+impl Step {
+    /// The longest `timeout` that the schema accepts.
+    pub const MAX_TIMEOUT_SECONDS: u64 = 600;
+
+    pub fn timeout_seconds(&self) -> u64 {
+        self.timeout.as_ref().map_or(60, Duration::seconds)
+    }
+}
+
+impl LabSpec {
+    /// The step with this id or number (from 1), and its index.
+    pub fn step(&self, id_or_number: &str) -> Option<(usize, &Step)> {
+        let index = match id_or_number.parse::<usize>() {
+            Ok(number) => number.checked_sub(1)?,
+            Err(_) => self.steps.iter().position(|step| step.id.as_str() == id_or_number)?,
+        };
+        Some((index, self.steps.get(index)?))
+    }
+}

@@ -1,0 +1,232 @@
+//! A LabSession: one learner's machine, as it is asked for.
+
+use jiff::Timestamp;
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Duration, Lab, LabSessionStatus, Lifetime, MachineSpec, ObjectName, Phase, limits};
+
+/// What the session should be. An empty spec gives the standard machine and no steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
+#[kube(
+    group = "labyard.dev",
+    version = "v1",
+    kind = "LabSession",
+    namespaced,
+    status = "LabSessionStatus",
+    shortname = "session",
+    shortname = "sessions",
+    category = "labyard",
+    derive = "PartialEq",
+    doc = "One learner's virtual machine, and their grades.",
+    selectable = ".spec.lab",
+    selectable = ".spec.user",
+    printcolumn(name = "Lab", type_ = "string", json_path = ".spec.lab"),
+    printcolumn(name = "User", type_ = "string", json_path = ".spec.user"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
+    printcolumn(name = "Score", type_ = "string", json_path = ".status.score"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "VM", type_ = "string", json_path = ".status.vmName", priority = 1),
+    printcolumn(name = "Expires", type_ = "string", json_path = ".status.expiresAt", priority = 1),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message", priority = 1),
+    // A session that has not started yet may get its disk from its Lab, which a rule cannot read.
+    validation = Rule::new("self.spec.?state.orValue('') != 'Stopped' || has(self.spec.lab) || self.?status.machine.disk.type.orValue('') == 'Persistent' || self.spec.?machine.disk.type.orValue('') == 'Persistent'")
+        .message(STOP_NEEDS_A_DISK).field_path(".spec.state"),
+    validation = Rule::new("self.spec.?state.orValue('') != 'Stopped' || oldSelf.spec.?state.orValue('') == 'Stopped' || self.?status.machine.disk.type.orValue('Persistent') == 'Persistent'")
+        .message(STOP_NEEDS_A_DISK).field_path(".spec.state")
+)]
+#[x_kube(
+    validation = Rule::new("has(self.lab) ? has(oldSelf.lab) && self.lab == oldSelf.lab : !has(oldSelf.lab)")
+        .message(IMMUTABLE).field_path(".lab"),
+    validation = Rule::new("has(self.user) ? has(oldSelf.user) && self.user == oldSelf.user : !has(oldSelf.user)")
+        .message(IMMUTABLE).field_path(".user"),
+    validation = Rule::new("has(self.machine) ? has(oldSelf.machine) && self.machine == oldSelf.machine : !has(oldSelf.machine)")
+        .message(IMMUTABLE).field_path(".machine"),
+    validation = Rule::new("oldSelf.?state.orValue('') != 'Ended' || self.?state.orValue('') == 'Ended'")
+        .message("Ended is final; create a new session").field_path(".state"),
+    validation = Rule::new("self.?resets.orValue(0) >= oldSelf.?resets.orValue(0)")
+        .message("can only rise").field_path(".resets")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct LabSessionSpec {
+    /// The Lab to work through, in this namespace. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lab: Option<ObjectName>,
+    /// Who the session is for, as any text. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::USER))]
+    pub user: Option<String>,
+    /// Changes to the Lab's machine. An omitted field keeps its default, and an empty list means none. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineSpec>,
+    /// Running (the default); Stopped, which needs a Persistent disk; or Ended, which is final, removes the machine and keeps the grades.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<State>,
+    /// How long the session lives from when it is first Ready, up to the Lab's `lifetime.maxTtl`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = Rule::new("duration(self) >= duration('1s')").message("must be at least 1s; omit it for no limit"))]
+    pub ttl: Option<Duration>,
+    /// Ends the session after this long without terminal input, a command or a check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = Rule::new("duration(self) >= duration('1s')").message("must be at least 1s; omit it for no limit"))]
+    pub idle_timeout: Option<Duration>,
+    /// Raise this to replace the machine and its files with fresh ones. Grades stay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub resets: Option<i32>,
+    /// Refuses deleting, ending and resetting the session, and keeps it from expiring.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protect: Option<bool>,
+    /// What to do about hand edits to the session's objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift: Option<Drift>,
+}
+
+const IMMUTABLE: &str = "is immutable; create a new session to change it";
+const STOP_NEEDS_A_DISK: &str = "stopping would lose the learner's files; only a session with machine.disk.type Persistent can be stopped";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum State {
+    #[default]
+    Running,
+    Stopped,
+    Ended,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Drift {
+    /// Repair (the default) undoes hand edits, without ever restarting the guest. Report only shows them in the InSync condition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<DriftPolicy>,
+    /// Differences to leave alone and not report.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub ignore: Vec<DriftIgnore>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DriftPolicy {
+    Repair,
+    Report,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DriftIgnore {
+    /// The kind of object.
+    pub kind: OwnedKind,
+    /// A field and all that is beneath it, such as spec.ports or /spec/ports. Omit it for the whole object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub path: Option<String>,
+}
+
+/// The kinds of object that make up a session's machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum OwnedKind {
+    NetworkPolicy,
+    PersistentVolumeClaim,
+    Secret,
+    Service,
+    VirtualMachine,
+}
+
+/// Why a session cannot be given more time.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum CannotExtend {
+    #[error("the session has ended; start a new one")]
+    Ended,
+    #[error("the session has no time limit, so there is nothing to extend")]
+    Unlimited,
+    #[error("the session already has the {0} that its lab allows; raise the Lab's lifetime.maxTtl for more")]
+    AtCap(Duration),
+}
+
+impl LabSession {
+    pub fn phase(&self) -> Phase {
+        self.status.as_ref().and_then(|status| status.phase).unwrap_or_default()
+    }
+
+    /// Whether the session is over, or has been told to be.
+    pub fn is_ended(&self) -> bool {
+        self.spec.state == Some(State::Ended) || self.phase() == Phase::Ended
+    }
+
+    pub fn is_protected(&self) -> bool {
+        self.spec.protect == Some(true)
+    }
+
+    /// Whether the status describes the spec as it is now.
+    pub fn is_observed(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.observed_generation == self.metadata.generation)
+    }
+
+    /// The `ttl` in force, in seconds: the session's own or else the Lab's, within the Lab's cap.
+    pub fn ttl_seconds(&self, lab: Option<&Lab>) -> Option<u64> {
+        let lifetime = lifetime(lab);
+        let asked = self.spec.ttl.as_ref().or(lifetime.and_then(|lifetime| lifetime.ttl.as_ref()));
+        let cap = lifetime.and_then(|lifetime| lifetime.max_ttl.as_ref());
+        asked.into_iter().chain(cap).map(Duration::seconds).filter(|&seconds| seconds > 0).min()
+    }
+
+    /// The `idleTimeout` in force, in seconds.
+    pub fn idle_seconds(&self, lab: Option<&Lab>) -> Option<u64> {
+        let default = lifetime(lab).and_then(|lifetime| lifetime.idle_timeout.as_ref());
+        self.spec.idle_timeout.as_ref().or(default).map(Duration::seconds).filter(|&seconds| seconds > 0)
+    }
+
+    /// The `spec.ttl` that gives the session `extra` more time, or as much of it as the Lab allows.
+    pub fn extended_ttl(&self, lab: Option<&Lab>, extra: &Duration) -> Result<Duration, CannotExtend> {
+        if self.is_ended() {
+            return Err(CannotExtend::Ended);
+        }
+        // A Lab that was shortened since does not take back time that has been shown.
+        let current = self.ttl_seconds(lab).ok_or(CannotExtend::Unlimited)?.max(self.shown_ttl_seconds());
+        match lifetime(lab).and_then(|lifetime| lifetime.max_ttl.as_ref()) {
+            Some(cap) if current >= cap.seconds() => Err(CannotExtend::AtCap(cap.clone())),
+            cap => {
+                let cap = cap.map_or(u64::MAX, Duration::seconds);
+                Ok(Duration::from_seconds((current + extra.seconds()).min(cap)))
+            }
+        }
+    }
+
+    fn shown_ttl_seconds(&self) -> u64 {
+        let times = |status: &LabSessionStatus| -> Option<(Timestamp, Timestamp)> {
+            Some((status.ready_at.as_ref()?.0, status.expires_at.as_ref()?.0))
+        };
+        let shown = self.status.as_ref().and_then(times);
+        shown.map_or(0, |(from, to)| to.duration_since(from).as_secs().try_into().unwrap_or(0))
+    }
+}
+
+fn lifetime(lab: Option<&Lab>) -> Option<&Lifetime> {
+    lab?.spec.lifetime.as_ref()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn extend(session: &str, lifetime: &str, extra: &str) -> Result<String, CannotExtend> {
+        let session = LabSession::new("alice", serde_yaml::from_str(session).unwrap());
+        let lab = Lab::new("intro", serde_yaml::from_str(&format!("lifetime: {lifetime}")).unwrap());
+        session.extended_ttl(Some(&lab), &extra.parse().unwrap()).map(|ttl| ttl.to_string())
+    }
+
+    #[test]
+    fn an_extension_adds_to_the_ttl_in_force_and_stops_at_the_cap() {
+        assert_eq!(extend("{}", "{ttl: 1h}", "30m").unwrap(), "1h30m");
+        assert_eq!(extend("ttl: 10m", "{ttl: 1h}", "30m").unwrap(), "40m");
+        assert_eq!(extend("{}", "{ttl: 1h, maxTtl: 2h}", "5h").unwrap(), "2h");
+    }
+
+    #[test]
+    fn a_refused_extension_says_why() {
+        assert_eq!(extend("ttl: 3h", "{maxTtl: 2h}", "1m"), Err(CannotExtend::AtCap("2h".parse().unwrap())));
+        assert_eq!(extend("{}", "{}", "1m"), Err(CannotExtend::Unlimited));
+        assert_eq!(extend("{ttl: 1h, state: Ended}", "{}", "1m"), Err(CannotExtend::Ended));
+    }
+}

@@ -1,0 +1,280 @@
+//! A LabSession's status. The gateway writes `steps` and `score`; the operator writes the rest.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ConditionType, LabSpec, Machine, limits};
+
+/// What the session is now.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LabSessionStatus {
+    /// A one-word summary for people. Programs should wait for the Ready condition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    /// Ready (a learner can type now and every promised tool works), VMReady, Provisioned, Isolated and InSync.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The `spec.resets` that the current machine belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_resets: Option<i32>,
+    /// The machine with every default filled in. It is resolved once, so later edits to the Lab leave it alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Machine>,
+    /// The session's VirtualMachine. Its Secret, Service, policy and volume claim have the same name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vm_name: Option<String>,
+    /// The Service in front of the grading port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_name: Option<String>,
+    /// Warm if the machine came from a pool, else Cold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<Start>,
+    /// When the latest start, resume or recovery began. The start deadline counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Time>,
+    /// When the session was first Ready. `ttl` counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_at: Option<Time>,
+    /// The earliest that the session can expire, by `ttl` or by `idleTimeout`. Activity and extensions move it on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+    /// When the session ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Time>,
+    /// Whether the current machine may hold a learner's work. Only `resets`, `state` and expiry remove such a machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_use: Option<bool>,
+    /// The UID of the running VirtualMachineInstance, once it has been Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_guest: Option<String>,
+    /// How many times a ready guest has been lost to a poweroff, a crash or its node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guests_lost: Option<i32>,
+    /// The provisioning stages and the lab's setup, as the guest last reported them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageStatus>,
+    /// The versions and images that the guest itself reported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<Inventory>,
+    /// The result of each step that has been checked. Only deleting the session removes them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["id"]))]
+    pub steps: Vec<StepResult>,
+    /// Steps passed out of the Lab's steps, such as 3/8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Starting,
+    Provisioning,
+    Ready,
+    Stopped,
+    Ended,
+    Failed,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Start {
+    Cold,
+    Warm,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct StageStatus {
+    /// disk, docker, opentofu, providers, images, self-test or setup.
+    pub name: String,
+    /// Pending, Running, Succeeded or Failed.
+    pub state: StageState,
+    /// How long the stage took, in milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub millis: Option<i64>,
+    /// The end of the log of a stage that failed or ran out of time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StageState {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Inventory {
+    /// The operating system.
+    pub os: String,
+    /// The kernel's release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    /// The Docker engine's version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub docker: Option<String>,
+    /// OpenTofu's version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_tofu: Option<String>,
+    /// The providers in the offline mirror.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub providers: Vec<InstalledProvider>,
+    /// The seeded images.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<InstalledImage>,
+    /// What stands in for something that the machine asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub substitutes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct InstalledProvider {
+    /// The provider's namespace and type.
+    pub source: String,
+    /// Its version.
+    pub version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct InstalledImage {
+    /// The image as the machine names it.
+    pub name: String,
+    /// What that name meant when it was pulled.
+    pub digest: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StepResult {
+    /// The step's id.
+    pub id: String,
+    /// Whether the step has ever passed. A pass is never revoked.
+    pub passed: bool,
+    /// How many checks gave a verdict.
+    pub attempts: i32,
+    /// When the step first passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed_at: Option<Time>,
+    /// What the last check expected and found, until the step passes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+/// What a check that ran to its end decided. A check that could not be run is not a grade.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grade<'a> {
+    Passed,
+    NotYet(&'a str),
+}
+
+/// A time as the API server stores it, so that a status compares equal to itself once read back.
+pub fn stored_time(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
+}
+
+impl LabSessionStatus {
+    pub fn condition(&self, kind: ConditionType) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == kind.as_str())
+    }
+
+    pub fn step(&self, id: &str) -> Option<&StepResult> {
+        self.steps.iter().find(|step| step.id == id)
+    }
+
+    pub fn has_passed(&self, id: &str) -> bool {
+        self.step(id).is_some_and(|step| step.passed)
+    }
+
+    /// The index of the first of the lab's steps that has not passed. Later ones are locked.
+    pub fn current_step(&self, lab: &LabSpec) -> Option<usize> {
+        lab.steps.iter().position(|step| !self.has_passed(step.id.as_str()))
+    }
+
+    /// The score against the lab as it is now. Results of removed steps are kept, but not counted.
+    pub fn score_for(&self, lab: &LabSpec) -> Option<String> {
+        let passed = lab.steps.iter().filter(|step| self.has_passed(step.id.as_str())).count();
+        (!lab.steps.is_empty()).then(|| format!("{passed}/{}", lab.steps.len()))
+    }
+
+    /// Counts one attempt at a step, and updates the score.
+    pub fn record(&mut self, lab: &LabSpec, id: &str, grade: Grade<'_>, now: Timestamp) {
+        if self.step(id).is_none() {
+            self.steps.push(StepResult { id: id.to_owned(), ..StepResult::default() });
+        }
+        for result in self.steps.iter_mut().filter(|result| result.id == id) {
+            result.attempts = result.attempts.saturating_add(1);
+            match grade {
+                _ if result.passed => {}
+                Grade::Passed => {
+                    result.passed = true;
+                    result.passed_at = Some(stored_time(now));
+                    result.message = None;
+                }
+                Grade::NotYet(message) => {
+                    result.message = Some(message.chars().take(limits::MESSAGE).collect())
+                }
+            }
+        }
+        self.score = self.score_for(lab);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lab(ids: &[&str]) -> LabSpec {
+        let steps: Vec<_> = ids
+            .iter()
+            .map(|id| serde_json::json!({"id": id, "title": id, "task": "", "check": "true"}))
+            .collect();
+        serde_json::from_value(serde_json::json!({"steps": steps})).unwrap()
+    }
+
+    #[test]
+    fn a_pass_is_never_revoked_and_keeps_its_time() {
+        let (lab, mut status) = (lab(&["one", "two"]), LabSessionStatus::default());
+        let at = |second| Timestamp::from_second(second).unwrap();
+        status.record(&lab, "one", Grade::NotYet("no file"), at(1));
+        assert_eq!(status.steps[0].message.as_deref(), Some("no file"));
+        status.record(&lab, "one", Grade::Passed, at(2));
+        status.record(&lab, "one", Grade::NotYet("gone again"), at(3));
+        status.record(&lab, "one", Grade::Passed, at(4));
+        let expected = StepResult {
+            id: "one".into(),
+            passed: true,
+            attempts: 4,
+            passed_at: Some(Time(at(2))),
+            message: None,
+        };
+        assert_eq!(status.steps, [expected]);
+        assert_eq!((status.score.as_deref(), status.current_step(&lab)), (Some("1/2"), Some(1)));
+    }
+
+    #[test]
+    fn a_removed_step_keeps_its_result_but_leaves_the_score() {
+        let mut status = LabSessionStatus::default();
+        status.record(&lab(&["old", "kept"]), "old", Grade::Passed, Timestamp::UNIX_EPOCH);
+        status.record(&lab(&["kept"]), "kept", Grade::Passed, Timestamp::UNIX_EPOCH);
+        assert!(status.has_passed("old"));
+        assert_eq!(status.score.as_deref(), Some("1/1"));
+    }
+}

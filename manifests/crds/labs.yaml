@@ -1,0 +1,404 @@
+# Generated from the types in api/ by `make manifests`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: labs.labyard.dev
+spec:
+  group: labyard.dev
+  names:
+    categories:
+    - labyard
+    kind: Lab
+    plural: labs
+    singular: lab
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.title
+      name: Title
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: "A hands-on lab: its text, its checks and the machine that it needs."
+        properties:
+          spec:
+            description: >-
+              A hands-on lab. A session keeps the machine that it started with; text and
+              checks follow the current Lab.
+            properties:
+              intro:
+                description: Markdown that is shown before the first step.
+                maxLength: 32768
+                nullable: true
+                type: string
+              library:
+                description: Bash that is put before each of this lab's checks. At most 256 KiB.
+                maxLength: 262144
+                nullable: true
+                type: string
+              lifetime:
+                description: How long this lab's sessions live.
+                nullable: true
+                properties:
+                  idleTimeout:
+                    description: The `idleTimeout` of a session that sets none.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a duration in hours, minutes and seconds, such as 45m or 1h30m (a day
+                        is 24h)
+                      rule: >-
+                        self.matches(r'^([0-9]{1,5}(\.[0-9]{1,3})?h|[0-9]{1,6}(\.[0-9]{1,3})?m|[0-9]{1,8}s){1,3}$')
+                  maxTtl:
+                    description: The longest that a session may live, extensions included.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a duration in hours, minutes and seconds, such as 45m or 1h30m (a day
+                        is 24h)
+                      rule: >-
+                        self.matches(r'^([0-9]{1,5}(\.[0-9]{1,3})?h|[0-9]{1,6}(\.[0-9]{1,3})?m|[0-9]{1,8}s){1,3}$')
+                  ttl:
+                    description: >-
+                      The `ttl` of a session that sets none. Without this or `maxTtl`, such a session
+                      does not expire.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a duration in hours, minutes and seconds, such as 45m or 1h30m (a day
+                        is 24h)
+                      rule: >-
+                        self.matches(r'^([0-9]{1,5}(\.[0-9]{1,3})?h|[0-9]{1,6}(\.[0-9]{1,3})?m|[0-9]{1,8}s){1,3}$')
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .ttl
+                  message: must not be longer than maxTtl
+                  rule: "!has(self.ttl) || !has(self.maxTtl) || duration(self.ttl) <= duration(self.maxTtl)"
+              machine:
+                description: >-
+                  Changes to the standard machine. An omitted field keeps its default, and an
+                  empty list means none.
+                nullable: true
+                properties:
+                  cpu:
+                    description: Virtual CPUs. The standard machine has 2.
+                    format: int32
+                    maximum: 64.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  disk:
+                    description: The data disk, which holds /root and Docker's data.
+                    nullable: true
+                    properties:
+                      size:
+                        description: The disk's capacity. The standard machine has 10Gi.
+                        maxLength: 16
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a size with a unit, such as 512Mi or 10Gi
+                          rule: self.matches(r'^[0-9]{1,10}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$')
+                        - message: must be between 1G and 16Ti
+                          rule: "!isQuantity(self) || !quantity(self).isLessThan(quantity('1G')) && !quantity(self).isGreaterThan(quantity('16Ti'))"
+                      storageClass:
+                        description: The storage class of a Persistent disk, if not the cluster's default.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be an object name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+                          rule: >-
+                            self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                      type:
+                        description: >-
+                          An Ephemeral disk (the default) is lost with the guest. A Persistent one
+                          survives a stop, a poweroff or a lost node.
+                        enum:
+                        - Ephemeral
+                        - Persistent
+                        - null
+                        nullable: true
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .storageClass
+                      message: only a Persistent disk has a storage class
+                      rule: "!has(self.storageClass) || !has(self.type) || self.type == 'Persistent'"
+                  egress:
+                    description: What the guest may reach once it is ready.
+                    nullable: true
+                    properties:
+                      mode:
+                        description: "None (the default), or Internet: public addresses only, never the cluster or private, shared or link-local ranges."
+                        enum:
+                        - None
+                        - Internet
+                        type: string
+                    required:
+                    - mode
+                    type: object
+                  image:
+                    description: "The containerDisk to boot: stock Debian 13 or Ubuntu 24.04, or one made by `labyard image build`."
+                    maxLength: 255
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be an image reference such as nginx:1.27-alpine or
+                        registry.example.com/team/app@sha256:...
+                      rule: >-
+                        self.matches(r'^([a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?/)?[a-z0-9]+((\.|__?|-+|/)[a-z0-9]+)*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?(@sha256:[a-f0-9]{64})?$')
+                  imagePullSecret:
+                    description: A Secret in the session's namespace with credentials for pulling `image`.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be an object name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+                      rule: >-
+                        self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                  images:
+                    description: >-
+                      Container images to seed. The standard machine has alpine:3.20, busybox:1.36,
+                      python:3.12-alpine and nginx:1.27-alpine.
+                    items:
+                      maxLength: 255
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be an image reference such as nginx:1.27-alpine or
+                          registry.example.com/team/app@sha256:...
+                        rule: >-
+                          self.matches(r'^([a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?/)?[a-z0-9]+((\.|__?|-+|/)[a-z0-9]+)*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?(@sha256:[a-f0-9]{64})?$')
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                  memory:
+                    description: The guest's memory. The standard machine has 2Gi.
+                    maxLength: 16
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a size with a unit, such as 512Mi or 10Gi
+                      rule: self.matches(r'^[0-9]{1,10}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$')
+                    - message: must be between 256Mi and 1Ti
+                      rule: "!isQuantity(self) || !quantity(self).isLessThan(quantity('256Mi')) && !quantity(self).isGreaterThan(quantity('1Ti'))"
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      Labels that the VM's node must have. `kubernetes.io/arch` also sets the guest's
+                      architecture.
+                    maxProperties: 20
+                    nullable: true
+                    type: object
+                  openTofu:
+                    description: The OpenTofu release to install. The standard machine has 1.9.0.
+                    nullable: true
+                    properties:
+                      sha256:
+                        description: >-
+                          The checksum of the release's Linux zip for the guest's architecture. Needed
+                          unless Labyard pins this version.
+                        maxLength: 64
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be a SHA-256 checksum: 64 lower-case hexadecimal digits"
+                          rule: self.matches(r'^[a-f0-9]{64}$')
+                      version:
+                        description: The exact version.
+                        maxLength: 40
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be an exact version such as 1.9.0
+                          rule: self.matches(r'^[0-9]+\.[0-9]+\.[0-9]+(-[a-z0-9.]+)?$')
+                    required:
+                    - version
+                    type: object
+                  packages:
+                    description: Packages to install on top of Docker, bash, curl, jq, git, vim, nano and less.
+                    items:
+                      maxLength: 100
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a package name such as postgresql-client: lower-case letters, digits, '+', '-' and '.'"
+                        rule: self.matches(r'^[a-z0-9][a-z0-9+.-]*[a-z0-9+]$')
+                    maxItems: 100
+                    nullable: true
+                    type: array
+                  providers:
+                    description: >-
+                      Providers for the guest's offline mirror. The standard machine has
+                      hashicorp/local 2.5.3.
+                    items:
+                      properties:
+                        sha256:
+                          description: >-
+                            The checksum of the release's Linux zip for the guest's architecture. Needed
+                            unless Labyard pins this version.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "must be a SHA-256 checksum: 64 lower-case hexadecimal digits"
+                            rule: self.matches(r'^[a-f0-9]{64}$')
+                        source:
+                          description: The provider's namespace and type, such as hashicorp/local.
+                          maxLength: 128
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a provider source such as hashicorp/local
+                            rule: self.matches(r'^[a-z0-9][a-z0-9-]*/[a-z0-9][a-z0-9-]*$')
+                        version:
+                          description: The exact version.
+                          maxLength: 40
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an exact version such as 1.9.0
+                            rule: self.matches(r'^[0-9]+\.[0-9]+\.[0-9]+(-[a-z0-9.]+)?$')
+                      required:
+                      - source
+                      - version
+                      type: object
+                    maxItems: 20
+                    nullable: true
+                    type: array
+                  tolerations:
+                    description: Taints that the VM's node may have.
+                    items:
+                      description: A toleration, as on a pod.
+                      properties:
+                        effect:
+                          description: The taint's effect. An omitted effect matches them all.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          - null
+                          nullable: true
+                          type: string
+                        key:
+                          description: The taint's key. With the operator Exists, an omitted key matches every taint.
+                          maxLength: 317
+                          nullable: true
+                          type: string
+                        operator:
+                          description: Equal (the default) or Exists.
+                          enum:
+                          - Equal
+                          - Exists
+                          - null
+                          nullable: true
+                          type: string
+                        tolerationSeconds:
+                          description: How long the VM may stay on a node after a NoExecute taint appears.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        value:
+                          description: The taint's value, for the operator Equal.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                      type: object
+                    maxItems: 20
+                    nullable: true
+                    type: array
+                type: object
+              requires:
+                description: >-
+                  Tools that the lab cannot do without. A session fails, and says so, on a guest
+                  that lacks one.
+                items:
+                  enum:
+                  - Docker
+                  - OpenTofu
+                  type: string
+                maxItems: 8
+                type: array
+              setup:
+                description: >-
+                  A bash script that runs as root in /root before the session is Ready, once per
+                  data disk. At most 256 KiB.
+                maxLength: 262144
+                nullable: true
+                type: string
+              steps:
+                description: The steps, which unlock in this order.
+                items:
+                  properties:
+                    check:
+                      description: >-
+                        A bash script that exits 0 when the step is done, and otherwise calls `fail
+                        EXPECTED FOUND`.
+                      maxLength: 65536
+                      minLength: 1
+                      type: string
+                    hint:
+                      description: Markdown that is shown on request.
+                      maxLength: 32768
+                      nullable: true
+                      type: string
+                    id:
+                      description: What grades are recorded under. Keep it when the step is reworded or moved.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a step id such as first-apply: lower-case letters, digits and '-', starting with a letter"
+                        rule: self.matches(r'^[a-z]([a-z0-9-]*[a-z0-9])?$')
+                    task:
+                      description: Markdown that says what to do.
+                      maxLength: 32768
+                      type: string
+                    timeout:
+                      description: How long the check may run, at most 10m. The default is 60s.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be a duration in hours, minutes and seconds, such as 45m or 1h30m (a day
+                          is 24h)
+                        rule: >-
+                          self.matches(r'^([0-9]{1,5}(\.[0-9]{1,3})?h|[0-9]{1,6}(\.[0-9]{1,3})?m|[0-9]{1,8}s){1,3}$')
+                      - message: must be at most 10m
+                        rule: duration(self) <= duration('10m')
+                    title:
+                      description: The step's heading.
+                      maxLength: 200
+                      minLength: 1
+                      type: string
+                  required:
+                  - check
+                  - id
+                  - task
+                  - title
+                  type: object
+                maxItems: 50
+                type: array
+                x-kubernetes-validations:
+                - message: each step needs an id of its own
+                  rule: self.all(a, self.exists_one(b, a.id == b.id))
+              title:
+                description: The lab's name as learners see it.
+                maxLength: 200
+                type: string
+            type: object
+        required:
+        - spec
+        title: Lab
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,64 @@
+# Roles for people and programs. Grant one in a namespace with a RoleBinding.
+# The exec, check and link subresources exist only in the gateway, which asks Kubernetes about them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: labyard-viewer
+rules:
+  - apiGroups: [labyard.dev]
+    resources: [labs, labsessions, labpools, labclasses]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: labyard-backend
+rules:
+  - apiGroups: [labyard.dev]
+    resources: [labs]
+    verbs: [get, list, watch]
+  - apiGroups: [labyard.dev]
+    resources: [labsessions]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [labyard.dev]
+    resources: [labsessions/check, labsessions/exec, labsessions/link]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: labyard-instructor
+rules:
+  - apiGroups: [labyard.dev]
+    resources: [labs, labsessions, labpools, labclasses]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [labyard.dev]
+    resources: [labpools/scale]
+    verbs: [get, update, patch]
+  - apiGroups: [labyard.dev]
+    resources: [labsessions/check, labsessions/exec, labsessions/link]
+    verbs: [create]
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachines]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [labyard-instructor]
+    verbs: [create]
+---
+# The labyard command calls the gateway as this account when a kubeconfig holds no token.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: labyard-instructor
+  namespace: default
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: labyard-instructor
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: labyard-instructor}
+subjects:
+  - {kind: ServiceAccount, name: labyard-instructor, namespace: default}
