@@ -2,9 +2,19 @@
 //!
 //! Agents baked into images live for years, so messages only ever gain optional fields.
 
+pub mod archive;
+mod client;
+mod frame;
 mod guest;
+pub mod limits;
+mod text;
+mod work;
 
+pub use client::{Agent, Error, Socket};
+pub use frame::{Control, Encoded, Frame, TerminalQuery};
 pub use guest::*;
+pub use text::{printable, printable_line};
+pub use work::*;
 
 /// The protocol version, which is also the prefix of every route but readiness.
 pub const VERSION: u32 = 1;

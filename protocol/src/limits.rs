@@ -1,0 +1,18 @@
+//! The bounds that both ends of a connection to a guest enforce.
+
+/// A JSON request to the agent. A Lab is under 1 MiB, and escaping can multiply that by six.
+pub const REQUEST_BYTES: usize = 8 << 20;
+/// A reply from the agent, file copies aside.
+pub const REPLY_BYTES: usize = 1 << 20;
+/// What is kept of a script's output or of a log.
+pub const OUTPUT_BYTES: usize = 64 << 10;
+/// Each of a verdict's `expected` and `found`.
+pub const VERDICT_BYTES: usize = 2000;
+/// One WebSocket message.
+pub const FRAME_BYTES: usize = 1 << 20;
+/// One file copy, as an archive.
+pub const ARCHIVE_BYTES: u64 = 1 << 30;
+/// Shells in one guest.
+pub const TERMINALS: usize = 8;
+/// What a terminal replays to a new connection.
+pub const SCROLLBACK_BYTES: usize = 256 << 10;
