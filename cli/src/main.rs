@@ -1,1 +1,123 @@
-fn main() {}
+//! The `labyard` command, which is also `kubectl lab` when installed as `kubectl-lab`.
+//!
+//! Resources are read and written through [`cluster`]; whatever touches a guest goes through [`gateway`].
+
+mod apply;
+mod cluster;
+mod gateway;
+mod guest;
+mod lab;
+mod manifest;
+mod options;
+mod output;
+mod session;
+mod source;
+mod text;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches};
+
+use crate::options::Options;
+use crate::session::lifecycle::{self, Change};
+
+/// Virtual machines for hands-on labs, with graders that say what is still wrong
+#[derive(clap::Parser)]
+#[command(name = "labyard", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Start a session
+    Start(session::start::Args),
+    /// List sessions
+    List(session::list::Args),
+    /// Show a session, and why it is not ready
+    Status(session::status::Args),
+    /// Show the logs of a session's provisioning stages
+    Logs(session::logs::Args),
+    /// Open a terminal in a session
+    Shell(guest::shell::Args),
+    /// Run a command in a session, passing stdin and the exit code through
+    Exec(guest::exec::Args),
+    /// Copy a file or a directory to or from a session
+    Cp(guest::cp::Args),
+    /// Grade a step. Exits 0 for passed, 2 for not yet and 1 for could not check
+    Check(guest::check::Args),
+    /// Give a session more time, up to its lab's cap
+    Extend(lifecycle::ExtendArgs),
+    /// Shut a persistent session's machine down, keeping its files
+    Stop(lifecycle::Args),
+    /// Start a stopped session's machine again
+    Resume(lifecycle::Args),
+    /// Give a session a fresh machine, keeping its grades
+    Reset(lifecycle::Args),
+    /// Remove a session's machine for good, keeping its grades
+    End(lifecycle::Args),
+    /// Create or update labs and other Labyard resources from files
+    Apply(manifest::Files),
+    /// Write and test labs
+    #[command(subcommand)]
+    Lab(lab::Command),
+}
+
+async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
+    let options = &options;
+    match command {
+        Command::Start(args) => session::start::run(args, options).await,
+        Command::List(args) => session::list::run(args, options).await,
+        Command::Status(args) => session::status::run(args, options).await,
+        Command::Logs(args) => session::logs::run(args, options).await,
+        Command::Shell(args) => guest::shell::run(args, options).await,
+        Command::Exec(args) => guest::exec::run(args, options).await,
+        Command::Cp(args) => guest::cp::run(args, options).await,
+        Command::Check(args) => guest::check::run(args, options).await,
+        Command::Extend(args) => lifecycle::extend(args, options).await,
+        Command::Stop(args) => lifecycle::run(Change::Stop, args, options).await,
+        Command::Resume(args) => lifecycle::run(Change::Resume, args, options).await,
+        Command::Reset(args) => lifecycle::run(Change::Reset, args, options).await,
+        Command::End(args) => lifecycle::run(Change::End, args, options).await,
+        Command::Apply(files) => apply::run(&files, options).await,
+        Command::Lab(command) => lab::run(command, options).await,
+    }
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    let program = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
+    let name = if program.ends_with("kubectl-lab") { "kubectl lab" } else { "labyard" };
+    Cli::from_arg_matches(&Cli::command().bin_name(name).try_get_matches()?)
+}
+
+fn main() -> ExitCode {
+    let cli = match parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            // Not clap's 2, which here means "not yet".
+            return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        }
+    };
+    #[allow(deprecated, reason = "kube brings ring, and one provider is enough")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(cli));
+        // A read of stdin cannot be cancelled, and must not keep the command alive.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(code) => code,
+        // What a shell reports for a command that SIGPIPE ended.
+        Err(error) if error.is::<output::Closed>() => ExitCode::from(141),
+        Err(error) => {
+            output::note(format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,6 @@
+title: A first script
+steps:
+  - id: greeting
+    title: Write a greeting
+  - id: script
+    title: Greet anyone

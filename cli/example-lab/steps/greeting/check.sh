@@ -1,0 +1,2 @@
+#!/bin/bash
+expect_file /root/hello/greeting.txt 'hello, world'

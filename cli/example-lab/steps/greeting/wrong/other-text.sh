@@ -1,0 +1,3 @@
+#!/bin/bash
+# expect: found: goodbye
+echo goodbye >hello/greeting.txt

@@ -1,0 +1,3 @@
+#!/bin/bash
+# expect: hello, world
+echo 'cat /root/hello/greeting.txt' >hello/greet.sh

@@ -1,0 +1,180 @@
+//! The client of the gateway, through which everything that touches a guest goes.
+
+mod route;
+mod token;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use labyard_protocol::{CheckOutcome, FileQuery, TerminalQuery, limits};
+use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Upgraded, header};
+use serde::Deserialize;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+
+use self::route::Route;
+use self::token::Tokens;
+use crate::cluster::{self, Cluster};
+use crate::options::Options;
+use crate::text;
+
+pub type Socket = WebSocketStream<Upgraded>;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For requests that do no work in the guest. The gateway has its own deadlines for the others.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
+const RATE_LIMIT_RETRIES: usize = 10;
+
+pub struct Gateway {
+    http: reqwest::Client,
+    route: Route,
+    tokens: Tokens,
+    namespace: String,
+}
+
+#[derive(Default, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckQuery {
+    pub dry_run: bool,
+    pub lab: Option<String>,
+}
+
+/// An answer that is not a success.
+#[derive(Debug, thiserror::Error)]
+#[error("{detail}")]
+struct Refusal {
+    status: StatusCode,
+    detail: String,
+}
+
+/// Whether the same request could succeed later, as after a restart of the gateway.
+pub fn may_pass(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Refusal>().is_none_or(|refusal| !refusal.status.is_client_error())
+}
+
+impl Gateway {
+    pub async fn from_options(options: &Options) -> Result<Self> {
+        Self::connect(&Cluster::connect(options).await?, options).await
+    }
+
+    pub async fn connect(cluster: &Cluster, options: &Options) -> Result<Self> {
+        let route = Route::find(cluster, options.gateway.as_deref()).await?;
+        let mut http = reqwest::Client::builder().http1_only().connect_timeout(CONNECT_TIMEOUT);
+        if route.url.host_str().is_some_and(cluster::is_loopback) {
+            http = http.no_proxy();
+        }
+        if route.url.scheme() == "http" {
+            // Plain HTTP must work on a machine without root certificates.
+            http = http.tls_certs_only([]);
+        }
+        Ok(Self {
+            http: http.build()?,
+            route,
+            tokens: Tokens::new(cluster.clone()),
+            namespace: cluster.namespace.clone(),
+        })
+    }
+
+    pub async fn log(&self, session: &str, stage: &str) -> Result<String> {
+        let request = self.request(Method::GET, session, &["stages", stage, "log"])?.timeout(REPLY_TIMEOUT);
+        self.send(request).await?.text().await.map_err(|error| self.route.explain(error))
+    }
+
+    pub async fn check(&self, session: &str, step: &str, query: &CheckQuery) -> Result<CheckOutcome> {
+        let request = self.request(Method::POST, session, &["steps", step, "check"])?.query(query);
+        self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
+    }
+
+    pub async fn download(&self, session: &str, path: &str) -> Result<Response> {
+        self.send(self.request(Method::GET, session, &["files"])?.query(&FileQuery { path: path.to_owned() }))
+            .await
+    }
+
+    pub async fn upload(&self, session: &str, path: &str, archive: tokio::fs::File) -> Result<()> {
+        let request =
+            self.request(Method::PUT, session, &["files"])?.query(&FileQuery { path: path.to_owned() });
+        self.send(request.header(header::CONTENT_TYPE, "application/x-tar").body(Body::from(archive)))
+            .await
+            .map(drop)
+    }
+
+    pub async fn exec(&self, session: &str) -> Result<Socket> {
+        self.upgrade(self.request(Method::GET, session, &["exec"])?).await
+    }
+
+    pub async fn terminal(&self, session: &str, query: &TerminalQuery) -> Result<Socket> {
+        self.upgrade(self.request(Method::GET, session, &["terminal"])?.query(query)).await
+    }
+
+    /// Upgrades through the HTTP client, so that sockets get the same TLS, proxies and errors as requests.
+    async fn upgrade(&self, request: RequestBuilder) -> Result<Socket> {
+        let request = request
+            .header(header::CONNECTION, "upgrade")
+            .header(header::UPGRADE, "websocket")
+            .header(header::SEC_WEBSOCKET_VERSION, "13")
+            .header(header::SEC_WEBSOCKET_KEY, generate_key());
+        let response = tokio::time::timeout(REPLY_TIMEOUT, self.send(request))
+            .await
+            .context("the gateway does not answer")??;
+        let connection =
+            response.upgrade().await.context("the gateway, or a proxy before it, refused a WebSocket")?;
+        let config = WebSocketConfig::default().max_message_size(Some(limits::FRAME_BYTES));
+        Ok(WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await)
+    }
+
+    fn request(&self, method: Method, session: &str, rest: &[&str]) -> Result<RequestBuilder> {
+        let mut url = self.route.url.clone();
+        url.path_segments_mut()
+            .map_err(|()| anyhow!("the gateway's URL cannot have a path"))?
+            .pop_if_empty()
+            .extend(["v1", "namespaces", &self.namespace, "sessions", session])
+            .extend(rest);
+        Ok(self.http.request(method, url))
+    }
+
+    async fn send(&self, mut request: RequestBuilder) -> Result<Response> {
+        let mut retries = 0..RATE_LIMIT_RETRIES;
+        loop {
+            let again = request.try_clone();
+            let response = request.bearer_auth(self.tokens.current().await?).send().await;
+            let response = response.map_err(|error| self.route.explain(error))?;
+            let status = response.status();
+            if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
+                return Ok(response);
+            }
+            match (again, retry_after(&response)) {
+                (Some(again), Some(pause)) if retries.next().is_some() => {
+                    tokio::time::sleep(pause).await;
+                    request = again;
+                }
+                _ => return Err(self.refusal(response).await.into()),
+            }
+        }
+    }
+
+    async fn refusal(&self, response: Response) -> Refusal {
+        #[derive(Deserialize)]
+        struct Problem {
+            detail: String,
+        }
+        let status = response.status();
+        let detail = match response.json::<Problem>().await {
+            Ok(problem) => text::line(&problem.detail),
+            Err(_) => format!("{} answered {status}, and not as Labyard's gateway would", self.route.url),
+        };
+        let fix = match status {
+            StatusCode::UNAUTHORIZED => {
+                "\nCheck that --gateway or LABYARD_GATEWAY belongs to the kubeconfig's cluster."
+            }
+            _ => "",
+        };
+        Refusal { status, detail: detail + fix }
+    }
+}
+
+/// How long the rate limit asks us to wait, if that is what refused the request.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let seconds = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    (response.status() == StatusCode::TOO_MANY_REQUESTS && seconds <= 5).then(|| Duration::from_secs(seconds))
+}

@@ -1,0 +1,123 @@
+//! Finds a way to the gateway from nothing but a kubeconfig.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use k8s_openapi::api::core::v1::{Pod, Service};
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use labyard_api::names::{GATEWAY_PORT, OPERATOR, SYSTEM_NAMESPACE};
+use parking_lot::Mutex;
+use reqwest::Url;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::cluster::{self, Cluster};
+
+pub struct Route {
+    pub url: Url,
+    tunnel: Option<Tunnel>,
+}
+
+/// A loopback port whose connections are forwarded to an operator pod through the API server.
+struct Tunnel {
+    _listener: AbortOnDropHandle<()>,
+    /// The HTTP client sees only a closed connection; this is why.
+    failure: Arc<Mutex<Option<anyhow::Error>>>,
+}
+
+impl Route {
+    pub async fn find(cluster: &Cluster, given: Option<&str>) -> Result<Self> {
+        if let Some(given) = given.filter(|given| !given.is_empty()) {
+            let url = Url::parse(given).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url =
+                url.with_context(|| format!("the gateway {given:?} is not a URL such as https://HOST:PORT"))?;
+            return Ok(Self { url, tunnel: None });
+        }
+        let services = Api::<Service>::namespaced(cluster.client.clone(), SYSTEM_NAMESPACE);
+        let service = cluster.call(services.get_opt(OPERATOR)).await.context("cannot find the gateway")?;
+        let Some(spec) = service.and_then(|service| service.spec) else {
+            bail!(
+                "cannot find the gateway: there is no Service {SYSTEM_NAMESPACE}/{OPERATOR}\nInstall the operator with \
+                 `kubectl apply -f manifests/install`, or pass --gateway."
+            );
+        };
+        if let Some(ip) = spec.cluster_ip.filter(|ip| cluster::is_loopback(ip)) {
+            return Ok(Self { url: http(SocketAddr::new(ip.parse()?, GATEWAY_PORT))?, tunnel: None });
+        }
+
+        let selector: Vec<_> =
+            spec.selector.iter().flatten().map(|(key, value)| format!("{key}={value}")).collect();
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot open a local port")?;
+        let url = http(listener.local_addr()?)?;
+        let failure = Arc::default();
+        let task = tokio::spawn(listen(listener, cluster.clone(), selector.join(","), Arc::clone(&failure)));
+        Ok(Self { url, tunnel: Some(Tunnel { _listener: AbortOnDropHandle::new(task), failure }) })
+    }
+
+    /// Says why a request got no answer.
+    pub fn explain(&self, error: reqwest::Error) -> anyhow::Error {
+        let cause = anyhow!(error).root_cause().to_string();
+        match &self.tunnel {
+            Some(tunnel) => {
+                let cause = tunnel.failure.lock().take().unwrap_or_else(|| anyhow!(cause));
+                cause.context("cannot reach the gateway by port-forward")
+            }
+            None => anyhow!(
+                "cannot reach the gateway at {}: {cause}\nCheck that the operator is running (`labyard local status` \
+                 on a local cluster), and that --gateway or LABYARD_GATEWAY is not out of date.",
+                self.url
+            ),
+        }
+    }
+}
+
+fn http(address: SocketAddr) -> Result<Url> {
+    Ok(Url::parse(&format!("http://{address}"))?)
+}
+
+async fn listen(
+    listener: TcpListener,
+    cluster: Cluster,
+    selector: String,
+    failure: Arc<Mutex<Option<anyhow::Error>>>,
+) {
+    while let Ok((mut connection, _)) = listener.accept().await {
+        let (cluster, selector, failure) = (cluster.clone(), selector.clone(), Arc::clone(&failure));
+        tokio::spawn(async move {
+            if let Err(error) = forward(&mut connection, &cluster, &selector).await {
+                *failure.lock() = Some(error);
+            }
+        });
+    }
+}
+
+/// Picks a pod for each connection, so that a terminal can reconnect after the operator has been replaced.
+async fn forward(connection: &mut TcpStream, cluster: &Cluster, selector: &str) -> Result<()> {
+    let pods = Api::<Pod>::namespaced(cluster.client.clone(), SYSTEM_NAMESPACE);
+    let candidates = cluster.call(pods.list(&ListParams::default().labels(selector))).await?;
+    let Some(pod) = candidates.iter().find(|pod| is_serving(pod)) else {
+        bail!("no operator pod is ready\nSee why with `kubectl -n {SYSTEM_NAMESPACE} describe pods`.");
+    };
+    let mut forwarder = cluster.call(pods.portforward(&pod.name_any(), &[GATEWAY_PORT])).await.with_context(|| {
+        format!("you need to be allowed to create pods/portforward in {SYSTEM_NAMESPACE}, or to pass --gateway")
+    })?;
+    let mut stream = forwarder.take_stream(GATEWAY_PORT).context("the API server opened no stream")?;
+    let refusal = forwarder.take_error(GATEWAY_PORT).context("the API server opened no stream")?;
+    connection.set_nodelay(true)?;
+    let outcome = tokio::select! {
+        biased;
+        Some(message) = refusal => Err(anyhow!(message)),
+        _ = tokio::io::copy_bidirectional(connection, &mut stream) => Ok(()),
+    };
+    forwarder.abort();
+    outcome
+}
+
+fn is_serving(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    pod.metadata.deletion_timestamp.is_none()
+        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}

@@ -1,0 +1,114 @@
+//! The throwaway Lab that is tested, and the session that it is tested on.
+
+use anyhow::{Context, Result, bail};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use kube::{Resource, ResourceExt};
+use labyard_api::{Lab, LabSession, LabSessionSpec, Phase, Reason, Tool, names};
+use serde_json::json;
+
+use crate::cluster::Cluster;
+use crate::session::{self, wait};
+use crate::{output, text};
+
+/// On what `lab test` makes: the name of the lab under test.
+const LABEL: &str = "labyard.dev/lab-test";
+
+pub struct Bench<'a> {
+    cluster: &'a Cluster,
+    /// The lab under test, with its real name.
+    lab: &'a Lab,
+    /// Chosen before anything is created, so that cleaning up never depends on a reply.
+    pub lab_name: String,
+    borrowed: Option<&'a LabSession>,
+}
+
+/// Whether a session exists only to be tested on.
+pub fn is_throwaway(session: &LabSession) -> bool {
+    session.labels().contains_key(LABEL)
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(cluster: &'a Cluster, lab: &'a Lab, borrowed: Option<&'a LabSession>) -> Self {
+        let lab_name = names::hashed(&format!("test-{}", lab.name_any()), &[&fastrand::u64(..).to_string()]);
+        Self { cluster, lab, lab_name, borrowed }
+    }
+
+    pub fn session_name(&self) -> String {
+        self.borrowed.map_or_else(|| self.lab_name.clone(), ResourceExt::name_any)
+    }
+
+    /// The lab's setup script, unless the session has run it already.
+    pub fn missing_setup(&self) -> Option<&str> {
+        let (session, name) = (self.borrowed?, self.lab.name_any());
+        let has_run = session.spec.lab.as_ref().is_some_and(|own| own.as_str() == name)
+            || session.labels().get(LABEL) == Some(&names::label_value(&name));
+        self.lab.spec.setup.as_deref().filter(|_| !has_run)
+    }
+
+    pub async fn set_up(&self) -> Result<()> {
+        let cluster = self.cluster;
+        let mut lab = Lab::new(&self.lab_name, self.lab.spec.clone());
+        lab.labels_mut().insert(LABEL.to_owned(), names::label_value(&self.lab.name_any()));
+        // A full matrix can take longer than a learner is given.
+        lab.spec.lifetime = None;
+        cluster.call(cluster.api().create(&PostParams::default(), &lab)).await?;
+        if let Some(session) = self.borrowed {
+            return self.require_tools(session);
+        }
+
+        let spec = LabSessionSpec { lab: Some(self.lab_name.parse()?), ..LabSessionSpec::default() };
+        let session = LabSession { metadata: lab.metadata, spec, status: None };
+        let session = cluster.call(cluster.api().create(&PostParams::default(), &session)).await?;
+        // Whoever deletes a session that was kept, or left by a killed command, is then rid of both.
+        let owned = Patch::Merge(json!({"metadata": {"ownerReferences": [session.owner_ref(&())]}}));
+        cluster.call(cluster.api::<Lab>().patch(&self.lab_name, &PatchParams::default(), &owned)).await?;
+
+        let session = wait::settled(cluster, &session, &format!("start   {}: ", self.lab.name_any())).await?;
+        if session.phase() == Phase::Ready {
+            return Ok(());
+        }
+        let ready = session::ready_condition(&session).context("the session gives no reason for failing")?;
+        if session::reason(&session) == Some(Reason::MissingTool) {
+            bail!("{} ({})", ready.message, ready.reason);
+        }
+        let logs =
+            session.status.iter().flat_map(|status| &status.stages).filter_map(|stage| stage.log.as_deref());
+        let logs: String = logs.map(|log| format!("\n{}", text::indent(&text::tail(log, 12), 4))).collect();
+        bail!("its session is {} ({}): {}{logs}", session.phase(), ready.reason, ready.message)
+    }
+
+    fn require_tools(&self, session: &LabSession) -> Result<()> {
+        let inventory =
+            session.status.as_ref().and_then(|status| status.inventory.clone()).unwrap_or_default();
+        let missing = self.lab.spec.requires.iter().find(|tool| match tool {
+            Tool::Docker => inventory.docker.is_none(),
+            Tool::OpenTofu => inventory.open_tofu.is_none(),
+        });
+        match missing {
+            None => Ok(()),
+            Some(tool) => bail!(
+                "the lab needs {tool:?}, which session {} does not have; test it on a real guest (`labyard local up \
+                 --node vm`)",
+                session.name_any()
+            ),
+        }
+    }
+
+    pub async fn take_down(&self, keep: bool) -> Result<()> {
+        let (cluster, name, params) = (self.cluster, &self.lab_name, DeleteParams::default());
+        let sessions = cluster.api::<LabSession>();
+        if self.borrowed.is_none() {
+            if keep && cluster.call(sessions.get_opt(name)).await?.is_some() {
+                let scope = &cluster.scope;
+                output::note(format!(
+                    "Kept the session. Test on it again with `--session {name}`; remove it with `kubectl delete \
+                     labsession {name}{scope}`."
+                ));
+                return Ok(());
+            }
+            cluster.call(sessions.delete_opt(name, &params)).await?;
+        }
+        cluster.call(cluster.api::<Lab>().delete_opt(name, &params)).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,193 @@
+//! `labyard lab test`: proves that a lab's graders are fair, on a real session and through the gateway.
+//!
+//! [`plan`] orders the cases, [`bench`] provides a session, [`runner`] plays the cases in it, [`judge`]
+//! decides on each, and [`report`] shows the results.
+
+mod bench;
+mod judge;
+mod plan;
+mod report;
+mod runner;
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures::StreamExt;
+use kube::ResourceExt;
+use labyard_api::{Lab, LabSession, Phase};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use self::bench::Bench;
+use self::plan::{Selection, StepPlan};
+use self::report::{LabReport, Report};
+use self::runner::Runner;
+use super::{Folder, answers};
+use crate::cluster::{self, Cluster};
+use crate::gateway::Gateway;
+use crate::options::Options;
+use crate::{output, session, source};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Lab folders, or folders of them
+    #[arg(value_name = "DIR", required = true)]
+    dirs: Vec<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Use this ready session in place of a new one, and put its /root back afterwards
+    #[arg(long, value_name = "NAME", value_parser = cluster::name)]
+    session: Option<String>,
+    /// Leave the session as the last case left it, to look into or to use with --session
+    #[arg(long)]
+    keep: bool,
+    /// How many labs to test at once, each in its own session
+    #[arg(short, long, value_name = "N", default_value = "1", conflicts_with = "session")]
+    jobs: NonZeroUsize,
+    /// Also write the results to this file as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+struct Subject {
+    folder: Folder,
+    lab: Lab,
+    plan: Vec<StepPlan>,
+}
+
+struct Tester<'a> {
+    args: &'a Args,
+    cluster: Cluster,
+    gateway: Gateway,
+    borrowed: Option<LabSession>,
+    interrupted: CancellationToken,
+}
+
+pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
+    let mut subjects = Vec::new();
+    for dir in &args.dirs {
+        for dir in lab_folders(dir)? {
+            subjects.push(Subject::load(&dir, &args.selection)?);
+        }
+    }
+    let write_junit = |report: &Report| match &args.junit {
+        Some(file) => {
+            std::fs::write(file, report.junit()).with_context(|| format!("cannot write {}", file.display()))
+        }
+        None => Ok(()),
+    };
+    // A bad path is better found now than after an hour of tests.
+    write_junit(&Report::default())?;
+
+    let cluster = Cluster::connect(options).await?;
+    let gateway = Gateway::connect(&cluster, options).await?;
+    let borrowed = match &args.session {
+        Some(name) => Some(borrow(&cluster, name, options).await?),
+        None => None,
+    };
+    let tester = Tester { args: &args, cluster, gateway, borrowed, interrupted: on_interrupt()? };
+    let runs = futures::stream::iter(&subjects).map(|subject| tester.test(subject)).buffered(args.jobs.get());
+    let report = Report { labs: runs.collect().await };
+
+    write_junit(&report)?;
+    output::note("");
+    match options.output {
+        Some(format) => format.print(&report)?,
+        None => output::print(report.text())?,
+    }
+    Ok(if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn lab_folders(dir: &Path) -> Result<Vec<PathBuf>> {
+    let within = if dir.is_dir() && !Folder::is_lab(dir) { source::entries(dir)? } else { Vec::new() };
+    let labs: Vec<_> = within.into_iter().filter(|path| Folder::is_lab(path)).collect();
+    Ok(if labs.is_empty() { vec![dir.to_owned()] } else { labs })
+}
+
+impl Subject {
+    fn load(dir: &Path, selection: &Selection) -> Result<Self> {
+        let folder = Folder::read(dir)?;
+        let lab: Lab = super::compile(&folder)?.document.typed()?;
+        source::refuse(answers::faults(&folder))?;
+        let plan = selection.plan(&lab.spec, &folder)?;
+        Ok(Self { folder, lab, plan })
+    }
+}
+
+async fn borrow(cluster: &Cluster, name: &str, options: &Options) -> Result<LabSession> {
+    let session = session::get(cluster, name).await?;
+    if session.phase() != Phase::Ready {
+        bail!(
+            "session {name} is {}\nWait for it with `labyard status {name} --wait{}`.",
+            session.phase(),
+            cluster.scope
+        );
+    }
+    if !bench::is_throwaway(&session) {
+        options.confirm(&format!(
+            "The test rewrites /root in {name}, and shows the lab's answers to whoever uses it."
+        ))?;
+    }
+    Ok(session)
+}
+
+/// The first signal asks for an orderly end, and the second insists.
+fn on_interrupt() -> Result<CancellationToken> {
+    let token = CancellationToken::new();
+    let mut signals = Vec::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let mut signal = signal(kind)?;
+        signals.push(futures::stream::poll_fn(move |context| signal.poll_recv(context)));
+    }
+    let mut signals = futures::stream::select_all(signals);
+    let interrupted = token.clone();
+    tokio::spawn(async move {
+        signals.next().await;
+        output::note("Cleaning up. Another Ctrl-C skips that.");
+        interrupted.cancel();
+        signals.next().await;
+        std::process::exit(130);
+    });
+    Ok(token)
+}
+
+impl Tester<'_> {
+    async fn test(&self, subject: &Subject) -> LabReport {
+        let mut report = LabReport { lab: subject.lab.name_any(), ..LabReport::default() };
+        let bench = Bench::new(&self.cluster, &subject.lab, self.borrowed.as_ref());
+        let runner = Runner {
+            gateway: &self.gateway,
+            session: &bench.session_name(),
+            lab: &bench.lab_name,
+            folder: &subject.folder,
+            rounds: if self.args.selection.quick { 1 } else { 2 },
+        };
+        let mut touched = false;
+        let work = async {
+            bench.set_up().await?;
+            touched = true;
+            runner.begin(self.borrowed.is_some() || self.args.keep, bench.missing_setup()).await?;
+            runner.run(&subject.plan, &mut report).await
+        };
+        let tested =
+            self.interrupted.run_until_cancelled(work).await.unwrap_or_else(|| Err(anyhow!("interrupted")));
+
+        let put_back = if touched && self.borrowed.is_some() && !self.args.keep {
+            runner.finish().await
+        } else {
+            Ok(())
+        };
+        let taken_down = bench.take_down(self.args.keep).await;
+        let outcomes = [
+            tested,
+            put_back.context("cannot put the session's files back"),
+            taken_down.with_context(|| format!("cannot delete the Lab and session {}", bench.lab_name)),
+        ];
+        let errors: Vec<_> =
+            outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
+        report.error = (!errors.is_empty()).then(|| errors.join("\n"));
+        report
+    }
+}

@@ -1,0 +1,226 @@
+//! Loads what `-f` names: YAML files, stdin, lab folders and folders of those. No cluster is involved.
+
+mod document;
+mod schema;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use kube::core::ApiResource;
+use kube::{CustomResourceExt, Resource};
+use labyard_api::{Lab, LabClass, LabPool, LabSession, ObjectName, Step, limits};
+use serde::de::DeserializeOwned;
+
+pub use self::document::Document;
+pub use self::schema::unknown_key;
+use crate::lab::{self, Folder};
+use crate::source::{self, Fault};
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// A YAML file, a lab folder, a folder of either, or - for stdin. May be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR", required = true, num_args = 1..)]
+    paths: Vec<PathBuf>,
+}
+
+/// One of Labyard's resources as the user wrote it, and known to fit its type.
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub resource: ApiResource,
+    pub name: String,
+    pub namespace: Option<String>,
+    pub document: Document,
+}
+
+impl Files {
+    /// Labs come first, since the other kinds refer to them.
+    pub fn load(&self) -> Result<Vec<Manifest>> {
+        let mut manifests = Vec::new();
+        for path in &self.paths {
+            let found = load_path(path)?;
+            if found.is_empty() {
+                bail!("{} holds no lab folder and no YAML resource", path.display());
+            }
+            manifests.extend(found);
+        }
+        source::refuse(repeats(&manifests))?;
+        manifests.sort_by_key(|manifest| !manifest.is::<Lab>());
+        Ok(manifests)
+    }
+}
+
+fn load_path(path: &Path) -> Result<Vec<Manifest>> {
+    if path == "-" {
+        let stdin = Path::new("<stdin>");
+        return load_yaml(&source::read_text_from(std::io::stdin(), stdin)?, stdin);
+    }
+    if Folder::is_lab(path) {
+        return Ok(vec![lab::compile(&Folder::read(path)?)?]);
+    }
+    if !path.is_dir() {
+        return load_yaml(&source::read_text(path)?, path);
+    }
+    let is_yaml =
+        |path: &Path| path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
+    let wanted = source::entries(path)?.into_iter().filter(|path| Folder::is_lab(path) || is_yaml(path));
+    Ok(wanted.map(|path| load_path(&path)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn load_yaml(text: &str, file: &Path) -> Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    for document in Document::parse_all(text, file)? {
+        match document.value["items"].as_array().filter(|_| document.value["kind"] == "List") {
+            None => manifests.push(Manifest::new(document)?),
+            Some(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    manifests.push(Manifest::new(document.moved(
+                        item.clone(),
+                        &format!("items[{index}]"),
+                        "",
+                    ))?);
+                }
+            }
+        }
+    }
+    Ok(manifests)
+}
+
+fn repeats(manifests: &[Manifest]) -> Vec<Fault> {
+    let mut seen = BTreeMap::new();
+    let repeat = |manifest: &'_ Manifest| {
+        let here = manifest.document.origin("metadata.name");
+        let first = seen.insert((manifest.to_string(), manifest.namespace.clone()), here.clone())?;
+        Some(here.fault(format!("{manifest} is also at {first}")))
+    };
+    manifests.iter().filter_map(repeat).collect()
+}
+
+impl Manifest {
+    pub fn new(document: Document) -> Result<Self> {
+        match document.value["kind"].as_str() {
+            Some("Lab") => {
+                let (manifest, lab) = Self::of_kind::<Lab>(document)?;
+                source::refuse(lab_faults(&manifest.document, &lab))?;
+                Ok(manifest)
+            }
+            Some("LabSession") => Ok(Self::of_kind::<LabSession>(document)?.0),
+            Some("LabPool") => Ok(Self::of_kind::<LabPool>(document)?.0),
+            Some("LabClass") => Ok(Self::of_kind::<LabClass>(document)?.0),
+            Some(kind) => {
+                let message = format!(
+                    "{kind} is not Lab, LabSession, LabPool or LabClass; use kubectl for other kinds"
+                );
+                bail!(document.fault("kind", message))
+            }
+            None => bail!(
+                document.fault("", "this is not a resource: it has no `kind`. For a lab, name its folder")
+            ),
+        }
+    }
+
+    fn of_kind<K>(document: Document) -> Result<(Self, K)>
+    where
+        K: Resource<DynamicType = ()> + CustomResourceExt + DeserializeOwned,
+    {
+        let resource = K::api_resource();
+        let mut faults = schema::faults(&document, &K::crd());
+        if document.value["apiVersion"] != resource.api_version {
+            faults.push(document.fault("apiVersion", format!("apiVersion must be {}", resource.api_version)));
+        }
+        let known = ["apiVersion", "kind", "metadata", "spec", "status"];
+        let keys = document.value.as_object().into_iter().flat_map(|map| map.keys());
+        faults.extend(
+            keys.filter(|key| !known.contains(&key.as_str()))
+                .map(|key| document.fault(key, unknown_key(key, known))),
+        );
+        source::refuse(faults)?;
+
+        let object: K = document.typed()?;
+        let checked = |field: &str, name: &str| {
+            name.parse::<ObjectName>()
+                .map(|name| name.to_string())
+                .map_err(|error| document.fault(field, error.to_string()))
+        };
+        let Some(name) = &object.meta().name else {
+            bail!(document.fault("metadata", "metadata.name is missing"))
+        };
+        let name = checked("metadata.name", name)?;
+        let namespace =
+            object.meta().namespace.as_deref().map(|name| checked("metadata.namespace", name)).transpose()?;
+        Ok((Self { resource, name, namespace, document }, object))
+    }
+
+    pub fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
+        self.resource.kind == K::kind(&())
+    }
+
+    /// The namespace that this belongs in. As in kubectl, `-n` may not contradict the file.
+    pub fn namespace_within<'a>(&'a self, flag: Option<&str>, default: &'a str) -> Result<&'a str, Fault> {
+        match (self.namespace.as_deref(), flag) {
+            (Some(own), Some(flag)) if own != flag => Err(self
+                .document
+                .fault("metadata.namespace", format!("the namespace is {own}, but -n says {flag}"))),
+            (own, _) => Ok(own.unwrap_or(default)),
+        }
+    }
+}
+
+impl std::fmt::Display for Manifest {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}/{}", self.resource.kind.to_lowercase(), self.name)
+    }
+}
+
+/// The limits on a Lab that its schema holds as CEL, or cannot hold at all.
+fn lab_faults(document: &Document, lab: &Lab) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for (index, step) in lab.spec.steps.iter().enumerate() {
+        if let Some(first) = lab.spec.steps[..index].iter().position(|other| other.id == step.id) {
+            let message = format!("the id `{}` is already that of step {}", step.id, first + 1);
+            faults.push(document.fault(&format!("spec.steps[{index}].id"), message));
+        }
+        if !(1..=Step::MAX_TIMEOUT_SECONDS).contains(&step.timeout_seconds()) {
+            let message = format!("timeout must be between 1s and {}m", Step::MAX_TIMEOUT_SECONDS / 60);
+            faults.push(document.fault(&format!("spec.steps[{index}].timeout"), message));
+        }
+    }
+    let lifetime = lab.spec.lifetime.clone().unwrap_or_default();
+    if lifetime.ttl.zip(lifetime.max_ttl).is_some_and(|(ttl, cap)| ttl.seconds() > cap.seconds()) {
+        faults.push(document.fault("spec.lifetime.ttl", "ttl must not be longer than maxTtl"));
+    }
+    let bytes = document.value.to_string().len();
+    if bytes > limits::LAB_BYTES {
+        faults.push(document.fault(
+            "",
+            format!("the lab is {bytes} bytes in all; the limit is {} (1 MiB)", limits::LAB_BYTES),
+        ));
+    }
+    faults
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(spec: &str) -> String {
+        let text =
+            format!("apiVersion: labyard.dev/v1\nkind: LabSession\nmetadata: {{name: a}}\nspec:\n{spec}");
+        load_yaml(&text, Path::new("s.yaml")).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_bad_field_is_refused_with_its_line() {
+        assert!(refusal("  user: a\n  machine:\n    cpus: 2").starts_with("s.yaml:7: unknown key `cpus`"));
+        assert_eq!(refusal("  machine:\n    cpu: 0"), "s.yaml:6: cpu must be at least 1");
+        assert!(refusal("  user: a\n  ttl: 1 day").starts_with("s.yaml:6: ttl: \"1 day\" is not a duration"));
+        assert!(refusal("  user: 12").ends_with("put it in quotes"));
+    }
+
+    #[test]
+    fn the_items_of_a_list_are_loaded_and_may_not_repeat() {
+        let item = "- {apiVersion: labyard.dev/v1, kind: LabSession, metadata: {name: a}, spec: {}}\n";
+        let manifests = load_yaml(&format!("kind: List\nitems:\n{item}{item}"), Path::new("f")).unwrap();
+        assert_eq!(repeats(&manifests)[0].to_string(), "f:4: labsession/a is also at f:3");
+    }
+}

@@ -1,0 +1,86 @@
+//! `labyard logs`: what the provisioning stages and the lab's setup printed.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use labyard_api::{StageState, StageStatus};
+use serde::Serialize;
+
+use crate::cluster::{self, Cluster};
+use crate::gateway::Gateway;
+use crate::options::Options;
+use crate::{output, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The session
+    #[arg(value_parser = cluster::name)]
+    name: String,
+    /// Show only this stage
+    #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(labyard_protocol::STAGES.iter().chain(&["setup"])))]
+    stage: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Log<'a> {
+    stage: &'a str,
+    state: StageState,
+    log: String,
+    #[serde(skip)]
+    outcome: String,
+}
+
+impl<'a> Log<'a> {
+    fn new(stage: &'a StageStatus, log: String) -> Self {
+        Self { stage: &stage.name, state: stage.state, log, outcome: super::stage_outcome(stage) }
+    }
+}
+
+pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
+    let cluster = Cluster::connect(options).await?;
+    let session = super::get(&cluster, &args.name).await?;
+    let begun = super::stages(&session).iter().filter(|stage| stage.state != StageState::Pending);
+    let stages: Vec<_> =
+        begun.filter(|stage| args.stage.as_ref().is_none_or(|only| *only == stage.name)).collect();
+    if stages.is_empty() {
+        let (name, phase, scope) = (&args.name, session.phase(), &cluster.scope);
+        let what = args.stage.map_or("no logs".to_owned(), |stage| format!("no log of {stage}"));
+        bail!("session {name} is {phase} and has {what}\nSee why with `labyard status {name}{scope}`.");
+    }
+
+    let logs = match from_guest(&cluster, options, &args.name, &stages).await {
+        Ok(logs) => logs,
+        Err(error) => {
+            let kept: Vec<_> =
+                stages.iter().filter_map(|stage| Some(Log::new(stage, stage.log.clone()?))).collect();
+            if kept.is_empty() {
+                return Err(error);
+            }
+            output::note(format!("The guest cannot be asked, so this is what the status kept: {error:#}"));
+            kept
+        }
+    };
+    match options.output {
+        Some(format) => format.print(&logs)?,
+        None => {
+            for Log { stage, outcome, log, .. } in logs {
+                output::print(format!("==> {}: {outcome}\n{log}", text::line(stage)).trim_end())?;
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn from_guest<'a>(
+    cluster: &Cluster,
+    options: &Options,
+    name: &str,
+    stages: &[&'a StageStatus],
+) -> Result<Vec<Log<'a>>> {
+    let gateway = Gateway::connect(cluster, options).await?;
+    let mut logs = Vec::new();
+    for stage in stages {
+        logs.push(Log::new(stage, gateway.log(name, &stage.name).await?));
+    }
+    Ok(logs)
+}

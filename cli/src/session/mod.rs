@@ -1,0 +1,64 @@
+//! The commands that start, show and end sessions. Only `logs` needs the gateway.
+
+pub mod lifecycle;
+pub mod list;
+pub mod logs;
+pub mod start;
+pub mod status;
+pub mod wait;
+
+mod screen;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use labyard_api::{ConditionType, Lab, LabSession, Reason, StageState, StageStatus};
+
+use crate::cluster::Cluster;
+use crate::text;
+
+pub async fn get(cluster: &Cluster, name: &str) -> Result<LabSession> {
+    cluster.call(cluster.api::<LabSession>().get(name)).await
+}
+
+/// The session's Lab, if it names one that exists.
+pub async fn lab_of(cluster: &Cluster, session: &LabSession) -> Result<Option<Lab>> {
+    let Some(name) = &session.spec.lab else { return Ok(None) };
+    cluster.call(cluster.api::<Lab>().get_opt(name.as_str())).await
+}
+
+pub fn ready_condition(session: &LabSession) -> Option<&Condition> {
+    session.status.as_ref()?.condition(ConditionType::Ready)
+}
+
+pub fn reason(session: &LabSession) -> Option<Reason> {
+    Reason::parse(&ready_condition(session)?.reason)
+}
+
+fn stages(session: &LabSession) -> &[StageStatus] {
+    session.status.as_ref().map_or(&[], |status| &status.stages)
+}
+
+/// How a stage went, in a few words.
+fn stage_outcome(stage: &StageStatus) -> String {
+    let took = stage.millis.map(|millis| text::duration(Duration::from_millis(millis.unsigned_abs())));
+    match (stage.state, took) {
+        (StageState::Pending, _) => "pending".to_owned(),
+        (StageState::Running, _) => "running".to_owned(),
+        (StageState::Succeeded, None) => "done".to_owned(),
+        (StageState::Succeeded, Some(took)) => format!("done in {took}"),
+        (StageState::Failed, None) => "FAILED".to_owned(),
+        (StageState::Failed, Some(took)) => format!("FAILED after {took}"),
+    }
+}
+
+/// How far `time` is from `now`, in either direction.
+fn distance(time: &Time, now: Timestamp) -> String {
+    match now.duration_since(time.0).unsigned_abs() {
+        // Stored times have no fractions to show.
+        span if span.as_secs() < 10 => format!("{}s", span.as_secs()),
+        span => text::duration(span),
+    }
+}

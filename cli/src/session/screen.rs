@@ -1,0 +1,233 @@
+//! Lays out one session on one screen.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use labyard_api::{Inventory, Lab, LabSession, LabSessionStatus, Phase, Reason};
+
+use super::{distance, stage_outcome};
+use crate::{output, text};
+
+const LOG_LINES: usize = 12;
+
+pub struct Screen<'a> {
+    pub session: &'a LabSession,
+    pub lab: Option<&'a Lab>,
+    pub vm: &'a Result<Option<DynamicObject>>,
+    /// Flags to add to each suggested command.
+    pub scope: &'a str,
+    pub now: Timestamp,
+}
+
+impl Screen<'_> {
+    pub fn draw(&self) -> String {
+        let status = self.session.status.clone().unwrap_or_default();
+        let ready = self.session.phase() == Phase::Ready;
+        let mut parts = vec![output::table(&[], self.summary(&status))];
+        let mut section = |title: &str, body: String| {
+            if !body.is_empty() {
+                parts.push(format!("{title}\n{}", text::indent(&body, 2)));
+            }
+        };
+        section("Conditions", conditions(&status));
+        if ready {
+            section("Stages", stages_in_brief(&status));
+        } else {
+            let rows = status.stages.iter().map(|stage| vec![stage.name.clone(), stage_outcome(stage)]);
+            section("Stages", output::table(&[], rows));
+        }
+        for stage in &status.stages {
+            let log = text::tail(&text::block(stage.log.as_deref().unwrap_or_default()), LOG_LINES);
+            section(&format!("End of the log of {}", text::line(&stage.name)), log);
+        }
+        if let Some(found) = status.inventory.as_ref().filter(|_| ready) {
+            section("Inventory", inventory(found));
+            section(
+                "Substitutes",
+                output::table(&[], found.substitutes.iter().map(|line| vec![line.clone()])),
+            );
+        }
+        section("Steps", self.steps(&status));
+        section("Next", output::table(&[], self.next(&status)));
+        parts.join("\n\n")
+    }
+
+    fn summary(&self, status: &LabSessionStatus) -> Vec<Vec<String>> {
+        let session = self.session;
+        let age = session.metadata.creation_timestamp.as_ref().map(|time| distance(time, self.now));
+        let expiry = status.expires_at.as_ref().filter(|time| time.0 > self.now && !session.is_ended());
+        let rows = [
+            (
+                "Session",
+                Some(format!(
+                    "{} (namespace {})",
+                    session.name_any(),
+                    session.namespace().unwrap_or_default()
+                )),
+            ),
+            ("Phase", Some(session.phase().to_string())),
+            ("Lab", session.spec.lab.as_ref().map(ToString::to_string)),
+            ("User", session.spec.user.clone()),
+            ("Score", status.score.clone()),
+            ("Age", age),
+            ("Expires", expiry.map(|time| format!("in {}, at {}", distance(time, self.now), time.0))),
+            ("VM", status.vm_name.as_ref().map(|name| format!("{name}: {}", self.vm_state()))),
+        ];
+        let rows = rows.into_iter().filter_map(|(label, value)| Some(vec![label.to_owned(), value?]));
+        rows.chain(self.vm_troubles().into_iter().map(|trouble| vec![String::new(), trouble])).collect()
+    }
+
+    fn vm_state(&self) -> String {
+        match self.vm {
+            Ok(Some(vm)) => {
+                vm.data["status"]["printableStatus"].as_str().unwrap_or("no status yet").to_owned()
+            }
+            Ok(None) => "does not exist".to_owned(),
+            Err(error) => format!("unknown ({})", error.to_string().lines().next().unwrap_or_default()),
+        }
+    }
+
+    /// KubeVirt's own words on what holds the VM back.
+    fn vm_troubles(&self) -> Vec<String> {
+        let Ok(Some(vm)) = self.vm else { return Vec::new() };
+        let conditions = vm.data["status"]["conditions"].as_array().into_iter().flatten();
+        let troubled = conditions.filter(|condition| match condition["type"].as_str() {
+            Some("Failure" | "Paused") => condition["status"] == "True",
+            Some("Ready" | "PodScheduled" | "Synchronized") => condition["status"] == "False",
+            _ => false,
+        });
+        let words = |condition: &serde_json::Value| {
+            Some(format!("{}: {}", condition["reason"].as_str()?, condition["message"].as_str()?))
+        };
+        troubled.filter_map(words).collect()
+    }
+
+    /// Only where the learner stands: a long lab would not fit.
+    fn steps(&self, status: &LabSessionStatus) -> String {
+        let Some(lab) = self.lab.filter(|lab| !lab.spec.steps.is_empty() && status.ready_at.is_some()) else {
+            return String::new();
+        };
+        let Some(index) = status.current_step(&lab.spec) else { return "all passed".to_owned() };
+        let step = &lab.spec.steps[index];
+        let position =
+            format!("at {} of {}, {}: {}", index + 1, lab.spec.steps.len(), step.id, text::line(&step.title));
+        match status.step(step.id.as_str()) {
+            None => position,
+            Some(result) => {
+                let attempts = text::count(result.attempts.unsigned_abs() as usize, "attempt");
+                let said = text::tail(result.message.as_deref().unwrap_or_default(), LOG_LINES);
+                format!("{position} ({attempts})\n{}", text::indent(&said, 2))
+            }
+        }
+    }
+
+    fn next(&self, status: &LabSessionStatus) -> Vec<Vec<String>> {
+        let (name, scope) = (self.session.name_any(), self.scope);
+        let labyard = |verb: &str, why: &str| vec![format!("labyard {verb} {name}{scope}"), why.to_owned()];
+        let kubectl = |words: &str, why: &str| vec![format!("kubectl {words}{scope}"), why.to_owned()];
+        let vm = status.vm_name.as_deref().unwrap_or_default();
+
+        let mut next = match super::reason(self.session) {
+            None => {
+                let logs = "kubectl -n labyard-system logs deployment/labyard".to_owned();
+                return vec![
+                    vec![
+                        "labyard local status".to_owned(),
+                        "the operator has not answered; see if it runs".to_owned(),
+                    ],
+                    vec![logs, "the same, on other clusters".to_owned()],
+                ];
+            }
+            Some(Reason::LabNotFound) => {
+                vec![vec![format!("labyard apply -f DIR{scope}"), "install the lab".to_owned()]]
+            }
+            Some(Reason::QuotaExceeded) => vec![kubectl("describe resourcequota", "see what is used up")],
+            Some(Reason::Unschedulable) => {
+                vec![kubectl("describe nodes", "see what room and labels they have")]
+            }
+            Some(Reason::DiskUnavailable) => {
+                vec![kubectl(&format!("describe pvc {vm}"), "see why there is no volume")]
+            }
+            Some(Reason::WaitingForSlot) => {
+                vec![vec![format!("labyard list{scope}"), "see who holds the slots".to_owned()]]
+            }
+            Some(
+                Reason::PodRefused
+                | Reason::ImagePullFailed
+                | Reason::VMIRefused
+                | Reason::CrashLoop
+                | Reason::Paused,
+            ) => vec![kubectl(&format!("describe virtualmachine {vm}"), "see KubeVirt's events")],
+            Some(_) => Vec::new(),
+        };
+        let logs = (!status.stages.is_empty()).then(|| labyard("logs", "read the stages' logs"));
+        match self.session.phase() {
+            Phase::Ready => {
+                next.push(labyard("shell", "open a terminal"));
+                next.extend(
+                    self.lab
+                        .and_then(|lab| status.current_step(&lab.spec))
+                        .map(|_| labyard("check", "grade the current step")),
+                );
+                next.push(labyard("end", "remove the machine and keep the grades"));
+            }
+            Phase::Pending | Phase::Starting | Phase::Provisioning => {
+                next.extend(logs);
+                next.push(labyard("status --wait", "follow it until it is ready"));
+            }
+            Phase::Failed => {
+                next.extend(logs);
+                next.push(labyard("reset", "try again on a fresh machine, once the cause is mended"));
+            }
+            Phase::Stopped => next.push(labyard("resume", "start the machine again")),
+            Phase::Ended => {
+                next.push(kubectl(&format!("delete labsession {name}"), "remove it, grades and all"))
+            }
+        }
+        next
+    }
+}
+
+fn conditions(status: &LabSessionStatus) -> String {
+    let rows = status.conditions.iter().map(|condition| {
+        vec![
+            condition.type_.clone(),
+            condition.status.clone(),
+            condition.reason.clone(),
+            condition.message.clone(),
+        ]
+    });
+    output::table(&[], rows)
+}
+
+fn stages_in_brief(status: &LabSessionStatus) -> String {
+    let stages = status
+        .stages
+        .iter()
+        .map(|stage| format!("{} {}", stage.name, stage_outcome(stage).trim_start_matches("done in ")));
+    text::line(&stages.collect::<Vec<_>>().join(", "))
+}
+
+fn inventory(inventory: &Inventory) -> String {
+    let absent = || "not installed".to_owned();
+    let kernel = inventory.kernel.as_ref().map(|kernel| format!(", kernel {kernel}")).unwrap_or_default();
+    let mut rows = vec![
+        vec!["System".to_owned(), format!("{}{kernel}", inventory.os)],
+        vec!["Docker".to_owned(), inventory.docker.clone().unwrap_or_else(absent)],
+        vec!["OpenTofu".to_owned(), inventory.open_tofu.clone().unwrap_or_else(absent)],
+    ];
+    rows.extend(
+        inventory
+            .providers
+            .iter()
+            .map(|it| vec!["Provider".to_owned(), format!("{} {}", it.source, it.version)]),
+    );
+    rows.extend(
+        inventory
+            .images
+            .iter()
+            .map(|it| vec!["Image".to_owned(), format!("{} ({:.19})", it.name, it.digest)]),
+    );
+    output::table(&[], rows)
+}

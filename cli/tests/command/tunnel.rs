@@ -1,0 +1,126 @@
+//! A local cluster has no kubelet to forward a port, so a small server speaks that protocol here.
+
+use std::net::SocketAddr;
+use std::process::Output;
+
+use axum::extract::WebSocketUpgrade;
+use axum::extract::ws::{Message, WebSocket};
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::{labyard, refused, succeeded};
+
+async fn serve(router: Router) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, router).into_future());
+    address
+}
+
+/// A gateway whose guest answers every download with one file, named `name`, that holds the caller's token.
+async fn gateway(name: &'static str) -> SocketAddr {
+    let download = move |headers: HeaderMap| async move {
+        let token = headers["authorization"].as_bytes();
+        let mut header = tar::Header::new_old();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(token.len() as u64);
+        header.set_mode(0o644);
+        header.set_cksum();
+        let mut archive = tar::Builder::new(Vec::new());
+        archive.append(&header, token).unwrap();
+        archive.into_inner().unwrap()
+    };
+    serve(Router::new().route("/v1/namespaces/class/sessions/alice/files", get(download))).await
+}
+
+/// An API server with two operator pods, of which only `second` can be ready and forwards to `gateway`.
+async fn api_server(gateway: SocketAddr, ready: &'static str) -> SocketAddr {
+    let service = json!({"metadata": {}, "spec": {"clusterIP": "None", "selector": {"app": "labyard"}}});
+    let pod = |name, ready| json!({"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": ready}]}});
+    let pods = json!({"metadata": {}, "items": [pod("first", "False"), pod("second", ready)]});
+    let token = json!({"metadata": {}, "spec": {"audiences": []}, "status": {"token": "minted", "expirationTimestamp": "2100-01-01T00:00:00Z"}});
+    let forward = move |upgrade: WebSocketUpgrade| async move {
+        upgrade.protocols(["v4.channel.k8s.io"]).on_upgrade(move |socket| forward(socket, gateway))
+    };
+    let routes = Router::new()
+        .route("/labyard-system/services/labyard", get(Json(service)))
+        .route("/labyard-system/pods", get(Json(pods)))
+        .route("/labyard-system/pods/second/portforward", get(forward))
+        .route("/class/serviceaccounts/labyard-instructor/token", post((StatusCode::CREATED, Json(token))));
+    serve(Router::new().nest("/api/v1/namespaces", routes)).await
+}
+
+/// Each message starts with its channel, 0 for data and 1 for errors, and each channel with the port.
+async fn forward(mut socket: WebSocket, gateway: SocketAddr) {
+    let [low, high] = labyard_api::names::GATEWAY_PORT.to_le_bytes();
+    for channel in [0, 1] {
+        socket.send(Message::binary(vec![channel, low, high])).await.unwrap();
+    }
+    let mut pod = TcpStream::connect(gateway).await.unwrap();
+    loop {
+        let mut reply = vec![0];
+        tokio::select! {
+            message = socket.recv() => match message {
+                Some(Ok(Message::Binary(data))) => pod.write_all(&data[1..]).await.unwrap(),
+                _ => return,
+            },
+            Ok(1..) = pod.read_buf(&mut reply) => socket.send(Message::binary(reply)).await.unwrap(),
+        }
+    }
+}
+
+/// Copies `alice:notes` into `home/into`, as a user whose kubeconfig is the local cluster's.
+async fn copy(server: SocketAddr, user: serde_json::Value, flags: &[&str]) -> (TempDir, Output) {
+    let home = TempDir::new().unwrap();
+    let kubeconfig = json!({
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u", "namespace": "class"}}],
+        "clusters": [{"name": "c", "cluster": {"server": format!("http://{server}")}}],
+        "users": [{"name": "u", "user": user}],
+    });
+    std::fs::write(home.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
+    std::fs::create_dir(home.path().join("into")).unwrap();
+    let command = labyard(home.path(), &[&["cp", "alice:notes", "into"], flags].concat());
+    (home, tokio::process::Command::from(command).output().await.unwrap())
+}
+
+fn copied((home, output): (TempDir, Output)) -> String {
+    succeeded(output);
+    std::fs::read_to_string(home.path().join("into/notes")).unwrap()
+}
+
+#[tokio::test]
+async fn the_gateway_is_reached_through_a_ready_pod_with_the_kubeconfigs_token_or_a_minted_one() {
+    let server = api_server(gateway("notes").await, "True").await;
+    assert_eq!(copied(copy(server, json!({"token": "own"}), &[]).await), "Bearer own");
+    assert_eq!(copied(copy(server, json!({}), &[]).await), "Bearer minted");
+    refused(copy(server, json!({}), &["-n", "other"]).await.1, "kubectl -n other create serviceaccount");
+}
+
+#[tokio::test]
+async fn with_no_ready_pod_only_a_given_gateway_works() {
+    let gateway = gateway("notes").await;
+    let server = api_server(gateway, "False").await;
+    refused(copy(server, json!({}), &[]).await.1, "no operator pod is ready");
+    assert_eq!(
+        copied(copy(server, json!({}), &["--gateway", &format!("http://{gateway}/")]).await),
+        "Bearer minted"
+    );
+}
+
+#[tokio::test]
+async fn a_guest_cannot_choose_where_its_file_lands() {
+    for name in ["../escaped", "../../escaped", ".profile"] {
+        let (home, _) = copy(api_server(gateway(name).await, "True").await, json!({}), &[]).await;
+        let names = |directory: &str| -> Vec<_> {
+            home.path().join(directory).read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect()
+        };
+        assert_eq!(names(".").len(), 2, "{name}");
+        assert_eq!(names("into"), if name == ".profile" { vec!["notes"] } else { vec![] }, "{name}");
+    }
+}
