@@ -1,0 +1,10 @@
+#!/bin/bash
+# Installs the agent unless the image has one. systemd runs this again until the network lets it through.
+[[ -x /usr/local/bin/labyard-agent ]] && exit
+# shellcheck source=SCRIPTDIR/lib.sh
+source /usr/local/lib/labyard/lib.sh
+
+attempts=1
+download agent /usr/local/bin/.labyard-agent
+chmod 755 /usr/local/bin/.labyard-agent
+mv /usr/local/bin/.labyard-agent /usr/local/bin/labyard-agent

@@ -1,0 +1,46 @@
+"""Prints what is really installed, as the agent's protocol describes it.
+
+Usage: inventory.py TOFU_HOME PROVIDER_MIRROR allow|refuse IMAGE...
+
+A stand-in declares itself: a release in a file named SUBSTITUTE, an image in a label, a disk in /etc/labyard.
+"""
+
+import json
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+
+def output(*command):
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    return result.stdout.strip() if result.returncode == 0 else None
+
+
+def main(tofu_home, mirror, absent, *names):
+    providers = sorted(Path(mirror, "registry.opentofu.org").glob("*/*/*/linux_*"))
+    notes = [Path(directory, "SUBSTITUTE") for directory in ["/etc/labyard", tofu_home, *providers]]
+    substitutes = [note.read_text().strip() for note in notes if note.exists()]
+    images = []
+    for name in names:
+        found = output("docker", "image", "inspect", "--", name)
+        if found:
+            image = json.loads(found)[0]
+            digest = (image.get("RepoDigests") or [image["Id"]])[0].rpartition("@")[2]
+            images.append({"name": name, "digest": digest})
+            substitutes.append((image["Config"].get("Labels") or {}).get("dev.labyard.substitute"))
+        elif absent == "refuse":
+            sys.exit(f"the image {name} is missing")
+    inventory = {
+        "os": platform.freedesktop_os_release()["PRETTY_NAME"],
+        "kernel": platform.release(),
+        "docker": output("docker", "version", "--format", "{{.Server.Version}}"),
+        "openTofu": json.loads(output("tofu", "version", "-json"))["terraform_version"],
+        "providers": [{"source": "/".join(path.parts[-4:-2]), "version": path.parts[-2]} for path in providers],
+        "images": images,
+        "substitutes": [substitute for substitute in substitutes if substitute],
+    }
+    print(json.dumps(inventory))
+
+
+main(*sys.argv[1:])

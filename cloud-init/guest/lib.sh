@@ -1,0 +1,108 @@
+# shellcheck shell=bash disable=SC2034
+# What every script shares: the machine's settings, paths, failures, retries and downloads.
+set -euo pipefail
+
+# /root is the learner's, so no program here may read its configuration from there.
+export HOME=/run/labyard/home LC_ALL=C.UTF-8
+mkdir -p "$HOME" /var/lib/labyard
+
+declare time_scale data_disk apt_mirror registry_mirror tofu_version
+declare -a packages images providers nameservers
+declare -A downloads
+# shellcheck source=/dev/null
+source /etc/labyard/machine.sh
+
+architecture=$(dpkg --print-architecture)
+tofu_home=/usr/local/lib/labyard/opentofu
+provider_mirror=/usr/local/share/labyard/providers
+# Written by the agent once the network is closed.
+sealed=/var/lib/labyard/sealed
+# Present on a data disk that a learner may have had.
+used=/data/labyard/used
+attempts=6
+
+# fail CAUSE: ends the stage. The last line of a failed stage's log is reported as its cause.
+fail() {
+    printf '%s\n' "${*//$'\n'/ }" >&2
+    exit 1
+}
+
+# retry WHAT COMMAND...: runs a command until it works, for about half a minute. Status 99 means that it never will.
+retry() {
+    local what=$1 attempt output status
+    shift
+    output=$(mktemp -p /run/labyard)
+    for ((attempt = 1; ; attempt++)); do
+        "$@" 2>&1 | tee "$output" && break
+        status=${PIPESTATUS[0]}
+        if ((status == 99 || attempt == attempts)); then
+            status=$(tail -n 1 "$output")
+            rm "$output"
+            fail "cannot $what (attempt $attempt): $status"
+        fi
+        sleep $((1 << (attempt - 1)))
+    done
+    rm "$output"
+}
+
+free_megabytes() {
+    df --output=avail --block-size=1M "$1" | tail -n 1 | tr -d ' '
+}
+
+# Sets $scratch to a directory for downloads that lasts as long as the stage. A small root disk is spared.
+make_scratch() {
+    local parent=/var/tmp
+    if (($(free_megabytes /var/tmp) < 1500)) && [[ -d /data ]]; then parent=/data; fi
+    scratch=$(mktemp -d "$parent/labyard.XXXXXX")
+    chmod 755 "$scratch"
+    trap 'rm -rf "$scratch"' EXIT
+}
+
+# checksum_of KEY: the SHA-256 that the settings give for a download.
+checksum_of() {
+    local entry=${downloads[$1/$architecture]-}
+    [[ $entry ]] || fail "$1 has no sha256 for $architecture: add one, or run this machine on another architecture"
+    echo "${entry%% *}"
+}
+
+get() {
+    local code
+    code=$(curl -q --silent --show-error --fail --location --globoff --write-out '%{http_code}' \
+        --connect-timeout $((5 * time_scale)) --speed-limit 1024 --speed-time $((30 * time_scale)) \
+        --output "$2" "$1") && return
+    case $code in 401 | 404 | 410) return 99 ;; *) return 1 ;; esac
+}
+
+# download KEY FILE: fetches a download and verifies it.
+download() {
+    local expected found url
+    expected=$(checksum_of "$1")
+    url=${downloads[$1/$architecture]#* }
+    echo "Downloading $url"
+    retry "download $url" get "$url" "$2"
+    found=$(sha256sum <"$2")
+    found=${found%% *}
+    [[ $found == "$expected" ]] || fail "wrong checksum for $url: expected $expected, found $found"
+}
+
+# has_release KEY DIRECTORY
+has_release() {
+    [[ -f $2/.sha256 && $(<"$2/.sha256") == "$(checksum_of "$1")" ]]
+}
+
+# install_release KEY DIRECTORY: unpacks a zip archive, unless it is there. The checksum is recorded last.
+install_release() {
+    if has_release "$1" "$2"; then return; fi
+    download "$1" "$scratch/release.zip"
+    rm -rf "$2"
+    # Stock images have no unzip, but cloud-init needs Python.
+    python3 -I -m zipfile -e "$scratch/release.zip" "$2"
+    checksum_of "$1" >"$2/.sha256"
+}
+
+start_docker() {
+    touch /run/labyard/docker-allowed
+    systemctl start docker.service && return
+    journalctl --no-pager --lines=20 --unit=docker.service
+    fail "Docker did not start; this stage's log ends with its journal"
+}

@@ -1,0 +1,71 @@
+#!/bin/bash
+# Mounts the data disk at /data, moves /root onto it, and checks that the root disk has room for the other stages.
+# shellcheck source=SCRIPTDIR/../lib.sh
+source /usr/local/lib/labyard/lib.sh
+
+baked=/var/lib/labyard/baked-docker
+
+check_room() {
+    local needed=0 free provider
+    command -v dockerd >/dev/null || needed=$((needed + 420))
+    has_release opentofu "$tofu_home" || needed=$((needed + 100))
+    for provider in "${providers[@]}"; do
+        [[ -d $provider_mirror/registry.opentofu.org/$provider ]] || needed=$((needed + 30))
+    done
+    free=$(free_megabytes /usr/local)
+    ((free >= needed)) ||
+        fail "the root disk needs $needed MB free and has $free MB: use a baked image, or one with a larger disk"
+}
+
+mount_data_disk() {
+    local device=/dev/disk/by-id/virtio-${data_disk:0:20} waited status=0
+    for ((waited = 0; waited < 30 * time_scale; waited++)); do
+        [[ -e $device ]] && break
+        sleep 1
+    done
+    [[ -e $device ]] || fail "no disk with the serial $data_disk is attached"
+
+    # Only status 2, no signature of any kind, allows formatting.
+    blkid --probe "$device" || status=$?
+    if ((status == 2)); then
+        echo "Formatting the empty data disk"
+        mkfs.ext4 -q -m 1 -E nodiscard,lazy_itable_init=1,lazy_journal_init=1 "$device"
+    fi
+
+    # A baked image has its Docker data at the same path, which the mount is about to hide.
+    if [[ -d /data/docker && ! -e $baked ]]; then mv /data/docker "$baked"; fi
+    mount -o noatime "$device" /data || fail "the data disk is not empty and cannot be mounted; it was left as it is"
+}
+
+# Gives Docker the baked images without copying their files: each layer's content is a link to the root disk.
+link_baked_images() {
+    local new=/data/docker.new layer
+    rm -rf "$new"
+    mkdir -m 710 "$new"
+    tar -C "$baked" -c --exclude='overlay2/*/diff' image overlay2 | tar -C "$new" -x
+    for layer in "$baked"/overlay2/*/diff; do
+        if [[ -d $layer ]]; then ln -s "$layer" "$new${layer#"$baked"}"; fi
+    done
+    mv "$new" /data/docker
+}
+
+check_room
+mkdir -p /data
+if [[ $data_disk ]]; then
+    if ! mountpoint -q /data; then
+        mount_data_disk
+        # Docker starts on a disk without the marker while the network is open, so nothing may be waiting in it.
+        [[ -e $used || -e $sealed ]] || rm -rf /data/docker
+    fi
+    if [[ -d $baked && ! -e /data/docker ]]; then link_baked_images; fi
+    for layer in /data/docker/overlay2/*/diff; do
+        [[ ! -L $layer || -e $layer ]] ||
+            fail "the data disk was made with another build of this image: restore that build, or reset the session"
+    done
+    if [[ ! -d /data/root ]]; then
+        cp -aT /root /data/root.new
+        mv -T /data/root.new /data/root
+    fi
+    mountpoint -q /root || mount --bind /data/root /root
+fi
+mkdir -p /data/labyard

@@ -1,0 +1,56 @@
+#!/bin/bash
+# Proves with the network closed that Docker and OpenTofu work, and writes the inventory.
+# shellcheck source=SCRIPTDIR/../lib.sh
+source /usr/local/lib/labyard/lib.sh
+
+limit=$((60 * time_scale))
+
+test_tofu() {
+    local provider directory count=0 configurations=('')
+    # One configuration each, as two versions of a provider cannot share one.
+    for provider in "${providers[@]}"; do
+        configurations[count++]="it = { source = \"${provider%/*}\", version = \"${provider##*/}\" }"
+    done
+    for provider in "${configurations[@]}"; do
+        directory=$(mktemp -d -p "$scratch")
+        printf 'terraform {\n required_providers {\n %s\n }\n}\n' "$provider" >"$directory/main.tf"
+        timeout "$limit" tofu -chdir="$directory" init -no-color &&
+            timeout "$limit" tofu -chdir="$directory" providers schema -json >/dev/null || return
+    done
+}
+
+test_docker() {
+    local image
+    for image in "${images[@]}"; do
+        if docker image inspect -- "$image" >/dev/null; then
+            # The agent is static, so it runs in any image, even one without a shell.
+            timeout "$limit" docker run --rm --volume /usr/local/bin/labyard-agent:/self-test:ro \
+                --entrypoint /self-test -- "$image" --help >/dev/null
+            return
+        fi
+    done
+}
+
+scratch=$(mktemp -d -p /run/labyard)
+trap 'rm -rf "$scratch"' EXIT
+
+test_tofu &
+tofu=$!
+# The mirror has closed too, and a mistyped image name would wait for it.
+if [[ $registry_mirror ]]; then
+    sed -i 's/"registry-mirrors": \[".*"\]/"registry-mirrors": []/' /etc/docker/daemon.json
+    if systemctl --quiet is-active docker.service; then systemctl reload docker.service; fi
+fi
+start_docker
+status=0
+test_docker || status=$?
+wait "$tofu" || fail "OpenTofu cannot load its providers without a network"
+((status == 0)) || fail "Docker cannot run a container"
+
+# A learner may have removed images, which must not lock them out of their own disk.
+absent=refuse
+if [[ -e $used ]]; then absent=allow; fi
+python3 -I /usr/local/lib/labyard/inventory.py "$tofu_home" "$provider_mirror" "$absent" "${images[@]}" >"$scratch/inventory"
+mv "$scratch/inventory" /run/labyard/inventory.json
+touch "$used"
+sync -f /data

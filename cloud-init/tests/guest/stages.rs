@@ -1,0 +1,175 @@
+use std::fs;
+use std::process::Command;
+
+use labyard_cloud_init::Architecture;
+use serde_json::{Value, json};
+
+use crate::sandbox::Sandbox;
+use crate::{TOKEN, run};
+
+const DEVICE: &str = "dev/disk/by-id/virtio-labyard-data";
+
+#[track_caller]
+fn assert_fails(guest: &Sandbox, stage: &str, cause: &str) {
+    drop(guest.boot());
+    assert!(!guest.path("run/labyard/released").exists());
+    let state = guest.state(stage);
+    assert!(state.starts_with("failed ") && state.contains(cause), "{stage}: {state}");
+    assert_eq!(guest.state("self-test"), "");
+}
+
+fn json(guest: &Sandbox, path: &str) -> Value {
+    serde_json::from_str(&guest.read(path)).unwrap()
+}
+
+fn with_data_disk() -> Sandbox {
+    let mut guest = Sandbox::new();
+    guest.data.data_disk = Some("labyard-data".into());
+    guest.write(DEVICE, vec![0; 4 << 20]);
+    guest
+}
+
+fn disk_stage(guest: &Sandbox) -> String {
+    String::from_utf8(run(&mut guest.command("bash /usr/local/lib/labyard/stages/disk.sh"), "")).unwrap()
+}
+
+#[test]
+fn the_self_test_waits_for_the_seal_and_a_second_boot_downloads_nothing() {
+    let guest = Sandbox::new();
+    let boot = guest.boot();
+    assert!(guest.path("run/labyard/released").exists());
+    assert_eq!(guest.state("self-test"), "");
+    assert!(boot.seal(), "{}", guest.state("self-test"));
+
+    let inventory = json(&guest, "run/labyard/inventory.json");
+    assert_eq!(inventory["providers"], json!([{"source": "hashicorp/local", "version": "2.5.3"}]));
+    assert_eq!(inventory["images"][1], json!({"name": "nginx:1.27-alpine", "digest": "sha256:1"}));
+    let daemon = json(&guest, "etc/docker/daemon.json");
+    assert_eq!(daemon["registry-mirrors"], json!([]));
+    assert_eq!(daemon["mtu"], 1400);
+    assert_eq!(daemon["default-network-opts"]["bridge"]["com.docker.network.driver.mtu"], "1400");
+    let tofu = run(&mut guest.command("env -i tofu"), "");
+    assert_eq!(serde_json::from_slice::<Value>(&tofu).unwrap()["config"], "/etc/labyard/tofurc");
+    assert!(!guest.read("etc/labyard/tofurc").contains("direct"));
+    assert!(
+        !String::from_utf8_lossy(&run(&mut guest.command("cat /run/labyard/stages/*"), "")).contains(TOKEN)
+    );
+
+    // A baked image is one that has been through this, less the seal and the marker.
+    fs::remove_file(guest.path("var/lib/labyard/sealed")).unwrap();
+    fs::remove_file(guest.path("data/labyard/used")).unwrap();
+    let requests = guest.requests("");
+    assert!(guest.boot().seal());
+    assert_eq!(guest.requests(""), requests);
+}
+
+#[test]
+fn a_wrong_checksum_stops_the_guest_although_other_stages_succeed() {
+    let mut guest = Sandbox::new();
+    guest.data.open_tofu.sha256.insert(Architecture::HOST, "f".repeat(64));
+    assert_fails(&guest, "opentofu", &format!("expected {}, found ", "f".repeat(64)));
+    assert!(guest.state("images").starts_with("succeeded "));
+    assert!(!guest.path("usr/local/bin/tofu").exists());
+}
+
+#[test]
+fn a_release_that_does_not_exist_fails_without_retries() {
+    let mut guest = Sandbox::new();
+    guest.data.providers[0].version = "9.9.9".into();
+    assert_fails(&guest, "providers", "404");
+    assert_eq!(guest.requests("9.9.9"), 1);
+}
+
+#[test]
+fn a_registry_that_answers_429_is_retried_and_then_named() {
+    let guest = Sandbox::new();
+    guest.mirror.lock().unwrap().throttled = 8;
+    assert_fails(&guest, "images", "cannot pull alpine:3.20");
+    assert!(guest.state("images").contains("429"));
+    assert_eq!(guest.requests("library/alpine"), 6);
+
+    assert!(guest.boot().seal());
+    assert_eq!(guest.requests("library/alpine"), 9);
+}
+
+#[test]
+fn a_small_root_disk_fails_early_or_is_spared_the_downloads() {
+    let guest = Sandbox::new();
+    guest.write("run/free-megabytes", "300\n");
+    assert_fails(&guest, "disk", "needs 550 MB free and has 300 MB");
+    assert_eq!(guest.requests(""), 0);
+
+    guest.write("run/free-megabytes", "600\n");
+    fs::remove_dir(guest.path("var/tmp")).unwrap();
+    assert!(guest.boot().seal());
+}
+
+#[test]
+fn a_used_disk_starts_docker_only_after_the_seal() {
+    let guest = Sandbox::new();
+    guest.write("data/labyard/used", "");
+    let boot = guest.boot();
+    assert!(guest.path("run/labyard/released").exists());
+    assert!(
+        !guest.read("run/calls").contains("docker") && !guest.path("run/labyard/docker-allowed").exists()
+    );
+    // This learner has removed every image.
+    assert!(boot.seal());
+    assert!(guest.read("run/calls").contains("systemctl start docker"));
+    assert_eq!(json(&guest, "run/labyard/inventory.json")["images"], json!([]));
+}
+
+#[test]
+fn internet_egress_switches_resolvers_at_the_seal() {
+    let mut guest = Sandbox::new();
+    guest.data.nameservers = vec![[192, 0, 2, 1].into()];
+    let boot = guest.boot();
+    assert_eq!(guest.read("etc/resolv.conf"), "");
+    assert!(boot.seal());
+    assert_eq!(guest.read("etc/resolv.conf"), "nameserver 192.0.2.1\n");
+    assert!(guest.read("etc/labyard/tofurc").contains("direct"));
+}
+
+#[test]
+fn a_data_disk_is_formatted_only_while_blank() {
+    let guest = with_data_disk();
+    assert!(disk_stage(&guest).contains("Formatting"));
+    let formatted = fs::read(guest.path(DEVICE)).unwrap();
+    disk_stage(&guest);
+    assert!(fs::read(guest.path(DEVICE)).unwrap() == formatted);
+
+    fs::remove_file(guest.path(DEVICE)).unwrap();
+    assert_fails(&guest, "disk", "no disk with the serial labyard-data");
+}
+
+#[test]
+fn baked_layers_are_linked_into_the_data_disk() {
+    let guest = with_data_disk();
+    guest.write("data/docker/image/overlay2/repositories.json", "{}");
+    guest.write("data/docker/overlay2/layer/diff/bin/sh", "shell");
+    disk_stage(&guest);
+    assert!(guest.path("data/docker/overlay2/layer/diff").is_symlink());
+    let mut read =
+        guest.command("cd /data/docker && cat image/overlay2/repositories.json overlay2/layer/diff/bin/sh");
+    assert_eq!(run(&mut read, ""), b"{}shell");
+
+    guest.write("data/labyard/used", "");
+    run(Command::new("rm").arg("-r").arg(guest.path("var/lib/labyard/baked-docker/overlay2/layer")), "");
+    assert_fails(&guest, "disk", "another build of this image");
+}
+
+#[test]
+fn the_agent_is_installed_only_with_its_checksum_and_only_once() {
+    let guest = Sandbox::new();
+    let install = || guest.command("bash /usr/local/lib/labyard/get-agent.sh").output().unwrap();
+    let genuine = guest.mirror.lock().unwrap().files.insert("/agent".into(), "forged".into()).unwrap();
+    assert!(String::from_utf8_lossy(&install().stderr).contains("wrong checksum"));
+    assert!(!guest.path("usr/local/bin/labyard-agent").exists());
+
+    guest.mirror.lock().unwrap().files.insert("/agent".into(), genuine);
+    assert!(install().status.success() && install().status.success());
+    assert_eq!(
+        (guest.read("usr/local/bin/labyard-agent").as_str(), guest.requests("/agent")),
+        ("#!/bin/sh\n", 2)
+    );
+}
