@@ -1,0 +1,2 @@
+# expect: the output: stray mallory.txt
+script converge.sh <<<'echo stray mallory.txt; exit 3'

@@ -1,0 +1,2 @@
+count_demo
+plan_without_a /root/iac-conv/count-demo/shift.tfplan

@@ -1,0 +1,4 @@
+# expect: found: ["b","c"]
+count_demo
+set_names '["b", "c"]'
+tofu plan -out=shift.tfplan

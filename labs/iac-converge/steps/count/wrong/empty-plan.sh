@@ -1,0 +1,3 @@
+# expect: found: a plan with no changes
+count_demo
+tofu plan -out=shift.tfplan

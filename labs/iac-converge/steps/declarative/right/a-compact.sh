@@ -1,0 +1,2 @@
+write_users_tf
+init_and_apply

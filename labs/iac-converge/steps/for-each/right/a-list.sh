@@ -1,0 +1,2 @@
+foreach_demo
+plan_without_a /root/iac-conv/foreach-demo/drop.tfplan

@@ -1,0 +1,4 @@
+# expect: found: local_file.n["b"]
+foreach_demo
+plan_without_a drop.tfplan
+tofu apply drop.tfplan

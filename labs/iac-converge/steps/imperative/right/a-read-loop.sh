@@ -1,0 +1,3 @@
+write_imperative
+run_imperative
+run_imperative

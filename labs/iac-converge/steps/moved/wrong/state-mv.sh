@@ -1,0 +1,5 @@
+# expect: local_file.n["a"] (create)
+key_by_name
+tofu state mv 'local_file.n[0]' 'local_file.n["a"]'
+tofu state mv 'local_file.n[1]' 'local_file.n["b"]'
+tofu state mv 'local_file.n[2]' 'local_file.n["c"]'

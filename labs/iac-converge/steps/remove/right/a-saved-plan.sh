@@ -1,0 +1,2 @@
+remove_carol
+run_imperative

@@ -1,0 +1,4 @@
+# expect: local_file.user["dave"] create
+echo dave >>users.txt
+remove_carol
+run_imperative

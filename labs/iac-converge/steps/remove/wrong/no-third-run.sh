@@ -1,0 +1,2 @@
+# expect: alice 2 times and carol 2 times
+remove_carol

@@ -1,0 +1,2 @@
+write_orphans
+./orphans.sh "$PWD/decl" "$PWD" >orphans.txt

@@ -1,0 +1,3 @@
+# expect: page-one.txt
+write_orphans
+script orphans.sh <<<'ls "$1"'

@@ -1,0 +1,3 @@
+# expect: the file /root/iac-conv/decl/mallory.txt
+write_orphans
+rm decl/mallory.txt

@@ -1,0 +1,2 @@
+absorb_port
+apply

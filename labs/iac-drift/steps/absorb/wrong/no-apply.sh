@@ -1,0 +1,2 @@
+# expect: local_file.fw create
+absorb_port

@@ -1,0 +1,2 @@
+# expect: found: allow 443
+tofu apply monday.tfplan

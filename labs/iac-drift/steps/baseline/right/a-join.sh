@@ -1,0 +1,2 @@
+write_baseline
+init_and_apply

@@ -1,0 +1,4 @@
+# expect: Unclosed configuration block
+write_baseline
+init_and_apply
+echo 'locals {' >>main.tf

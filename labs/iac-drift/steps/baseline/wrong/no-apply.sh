@@ -1,0 +1,3 @@
+# expect: nothing has been applied
+write_baseline
+tofu init

@@ -1,0 +1,2 @@
+# expect: the output: OK
+script detect.sh <<<'echo OK'

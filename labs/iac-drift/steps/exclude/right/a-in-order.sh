@@ -1,0 +1,3 @@
+repair_cache
+edit cache.tf s/v1/v2/
+restrict_rules

@@ -1,0 +1,3 @@
+# expect: found: cache v1
+repair_cache
+restrict_rules

@@ -1,0 +1,2 @@
+open_port
+tofu plan -refresh-only >drift.txt

@@ -1,0 +1,3 @@
+# expect: found: allow 443
+tofu plan -out=monday.tfplan
+cp out/firewall.rules lost.txt

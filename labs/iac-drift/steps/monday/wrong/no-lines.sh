@@ -1,0 +1,3 @@
+# expect: found: nothing
+tofu plan -out=monday.tfplan
+touch lost.txt

@@ -1,0 +1,3 @@
+spoil_motd
+tofu plan -refresh-only >revert-drift.txt
+apply

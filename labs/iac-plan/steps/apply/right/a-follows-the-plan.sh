@@ -1,0 +1,2 @@
+write_apply
+./apply.sh

@@ -1,0 +1,3 @@
+# expect: ~ update iac-
+write_plan
+edit plan.sh '/~ update/d'

@@ -1,0 +1,3 @@
+# expect: +create iac-
+write_plan
+edit plan.sh 's/+ create/+create/'

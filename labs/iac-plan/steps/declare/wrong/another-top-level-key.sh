@@ -1,0 +1,3 @@
+# expect: found: containers, version
+write_declaration
+echo 'version: 1' >>desired.yaml

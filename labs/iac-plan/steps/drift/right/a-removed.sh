@@ -1,0 +1,2 @@
+docker rm -f iac-cache
+fresh_plan >drift.txt

@@ -1,0 +1,4 @@
+docker container rm --force iac-cache
+./actual.sh >seen.json
+./plan.sh desired.json seen.json | tee drift.txt
+./apply.sh

@@ -1,0 +1,3 @@
+# expect: found: no changes
+fresh_plan >drift.txt
+docker rm -f iac-cache

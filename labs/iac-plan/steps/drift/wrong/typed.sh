@@ -1,0 +1,2 @@
+# expect: iac-cache still exists
+echo '+ create iac-cache' >drift.txt

@@ -1,0 +1,1 @@
+expect_settled plan3.txt

@@ -1,0 +1,2 @@
+./apply.sh
+fresh_plan >plan3.txt

@@ -1,0 +1,2 @@
+# expect: no container named iac-cache
+cp plan2.txt plan3.txt

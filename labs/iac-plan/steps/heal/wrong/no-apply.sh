@@ -1,0 +1,2 @@
+# expect: found: + create iac-cache
+fresh_plan >plan3.txt

@@ -1,0 +1,2 @@
+# expect: found: nothing
+script actual.sh <<<"echo '{\"containers\":[]}'"

@@ -1,0 +1,3 @@
+# expect: no name or image missing or empty
+write_actual
+edit actual.sh 's/, image: .*))})/})/'

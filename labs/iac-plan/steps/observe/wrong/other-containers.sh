@@ -1,0 +1,3 @@
+# expect: busybox:1.36
+write_actual
+edit actual.sh 's/startswith("iac-")/true/'

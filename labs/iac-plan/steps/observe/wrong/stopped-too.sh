@@ -1,0 +1,3 @@
+# expect: -stopped busybox:1.36
+write_actual
+edit actual.sh 's/docker ps/docker ps -a/'

@@ -1,0 +1,2 @@
+write_parse
+./parse.sh

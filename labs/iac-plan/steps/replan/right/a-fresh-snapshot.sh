@@ -1,0 +1,1 @@
+fresh_plan >plan2.txt

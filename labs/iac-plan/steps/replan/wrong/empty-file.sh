@@ -1,0 +1,2 @@
+# expect: found: an empty file
+touch plan2.txt

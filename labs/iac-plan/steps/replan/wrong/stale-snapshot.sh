@@ -1,0 +1,2 @@
+# expect: found: + create iac-cache
+stale_plan >plan2.txt

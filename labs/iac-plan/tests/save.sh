@@ -1,0 +1,1 @@
+docker ps --all --format '{{.Names}} {{.State}} {{.Image}}' >"$LABYARD_SNAPSHOT/containers"
