@@ -6,9 +6,9 @@ mod token;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use labyard_protocol::{CheckOutcome, FileQuery, TerminalQuery, limits};
+use labyard_gateway::wire::{CheckQuery, CheckReply, Problem};
+use labyard_protocol::{FileQuery, TerminalQuery, limits};
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Upgraded, header};
-use serde::Deserialize;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
@@ -31,13 +31,6 @@ pub struct Gateway {
     route: Route,
     tokens: Tokens,
     namespace: String,
-}
-
-#[derive(Default, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CheckQuery {
-    pub dry_run: bool,
-    pub lab: Option<String>,
 }
 
 /// An answer that is not a success.
@@ -77,11 +70,11 @@ impl Gateway {
     }
 
     pub async fn log(&self, session: &str, stage: &str) -> Result<String> {
-        let request = self.request(Method::GET, session, &["stages", stage, "log"])?.timeout(REPLY_TIMEOUT);
+        let request = self.request(Method::GET, session, &["logs", stage])?.timeout(REPLY_TIMEOUT);
         self.send(request).await?.text().await.map_err(|error| self.route.explain(error))
     }
 
-    pub async fn check(&self, session: &str, step: &str, query: &CheckQuery) -> Result<CheckOutcome> {
+    pub async fn check(&self, session: &str, step: &str, query: &CheckQuery) -> Result<CheckReply> {
         let request = self.request(Method::POST, session, &["steps", step, "check"])?.query(query);
         self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
     }
@@ -154,10 +147,6 @@ impl Gateway {
     }
 
     async fn refusal(&self, response: Response) -> Refusal {
-        #[derive(Deserialize)]
-        struct Problem {
-            detail: String,
-        }
         let status = response.status();
         let detail = match response.json::<Problem>().await {
             Ok(problem) => text::line(&problem.detail),

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use kube::ResourceExt;
-use labyard_protocol::Verdict;
+use labyard_gateway::wire::{CheckQuery, CheckReply, CheckResult};
 
 use crate::cluster::{self, Cluster};
-use crate::gateway::{CheckQuery, Gateway};
+use crate::gateway::Gateway;
 use crate::options::Options;
 use crate::{output, session, text};
 
@@ -39,7 +39,7 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let current =
         session.status.unwrap_or_default().current_step(&lab.spec).map_or(steps.len(), |index| index + 1);
     let wanted = args.step.unwrap_or_else(|| current.to_string());
-    let Some((index, step)) = lab.spec.step(&wanted) else {
+    let Some((_, step)) = lab.spec.step(&wanted) else {
         let known: Vec<_> =
             steps.iter().zip(1..).map(|(step, number)| format!("{number} {}", step.id)).collect();
         bail!("{} has no step {wanted:?}; its steps are {}", lab.name_any(), known.join(", "));
@@ -47,27 +47,37 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
 
     let gateway = Gateway::connect(&cluster, options).await?;
     let query = CheckQuery { dry_run: args.dry_run, ..CheckQuery::default() };
-    let result = gateway.check(&args.name, step.id.as_str(), &query).await?;
-    let heading = format!("step {} of {}, {}: {}", index + 1, steps.len(), step.id, text::line(&step.title));
-    let (code, words) = describe(&result.verdict, &heading, &result.output);
+    let reply = gateway.check(&args.name, step.id.as_str(), &query).await?;
     match options.output {
-        Some(format) => format.print(&result)?,
-        None => output::print(words.trim_end())?,
+        Some(format) => format.print(&reply)?,
+        None => output::print(describe(&reply, steps.len()).trim_end())?,
     }
-    Ok(ExitCode::from(code))
+    Ok(ExitCode::from(match reply.result {
+        CheckResult::Passed => 0,
+        CheckResult::CouldNotCheck => 1,
+        CheckResult::NotYet => 2,
+    }))
 }
 
-fn describe(verdict: &Verdict, heading: &str, output: &str) -> (u8, String) {
-    let labelled = |label: &str, words: &str| format!("  {label:10}{}", text::indent(words, 12).trim_start());
-    match verdict {
-        Verdict::Passed => (0, format!("Passed {heading}")),
-        Verdict::NotYet { expected, found } => (
-            2,
-            format!("Not yet: {heading}\n{}\n{}", labelled("expected:", expected), labelled("found:", found)),
-        ),
-        Verdict::CouldNotCheck { reason } => {
-            let why = format!("{reason}\n{}", text::tail(output, 12));
-            (1, format!("Could not check {heading}\n{}", text::indent(&why, 2)))
+fn describe(reply: &CheckReply, steps: usize) -> String {
+    let step = format!("step {} of {steps}, {}: {}", reply.number, reply.step, text::line(&reply.title));
+    let labelled =
+        |label: &str, words: &str| format!("\n  {label:10}{}", text::indent(words, 12).trim_start());
+    let gap = reply.expected.as_ref().zip(reply.found.as_ref());
+    let gap = gap.map(|(expected, found)| labelled("expected:", expected) + &labelled("found:", found));
+    match (reply.result, gap) {
+        (CheckResult::Passed, None) => format!("Passed {step}"),
+        (CheckResult::Passed, Some(gap)) => {
+            format!("Passed {step}\nThe earlier pass stands, though this time:{gap}")
+        }
+        (CheckResult::NotYet, gap) => format!("Not yet: {step}{}", gap.unwrap_or_default()),
+        (CheckResult::CouldNotCheck, _) => {
+            format!("Could not check {step}\n{}", text::indent(&breakdown(reply), 2))
         }
     }
+}
+
+/// Why a grader gave no verdict, with the last of what it printed.
+pub fn breakdown(reply: &CheckReply) -> String {
+    format!("{}\n{}", reply.message, text::tail(reply.output.as_deref().unwrap_or_default(), 12))
 }

@@ -60,7 +60,8 @@ finish() {
   rm -rf "$work"
 }
 
-# Lines of `thing<TAB>property`. The docker command takes seconds to start under emulation; curl does not.
+# Lines of `thing<TAB>property`.
+# One curl asks Docker for both lists, since each process is slow under emulation.
 describe() {
   find /root -xdev -type d -printf '%p/\t%m %U\n' -o -printf '%p\t%y %m %U %T@ %l\n'
   find /root -xdev -type f -exec sha256sum {} + | sed -E 's/^\\?([0-9a-f]+) .(.*)/\2\t\1/'

@@ -3,13 +3,14 @@
 use std::time::Instant;
 
 use anyhow::{Result, bail};
+use labyard_gateway::wire::{CheckQuery, CheckReply, CheckResult};
 use labyard_protocol::{Frame, Verdict, limits};
 
 use super::judge::{self, Wanted};
 use super::plan::{Case, StepPlan};
 use super::report;
-use crate::gateway::{CheckQuery, Gateway};
-use crate::guest::exec;
+use crate::gateway::Gateway;
+use crate::guest::{check, exec};
 use crate::lab::answers::Answer;
 use crate::lab::folder::Folder;
 use crate::{output, text};
@@ -105,12 +106,9 @@ impl Runner<'_> {
     async fn check(&self, step: &str, checks: &[Wanted<'_>]) -> Result<Option<String>> {
         for (round, wanted) in checks.iter().enumerate() {
             let query = CheckQuery { dry_run: true, lab: Some(self.lab.to_owned()) };
-            let mut outcome = self.gateway.check(self.session, step, &query).await?;
-            if let Verdict::CouldNotCheck { reason } = &mut outcome.verdict {
-                *reason = format!("{reason}\n{}", text::tail(&outcome.output, 12));
-            }
+            let verdict = verdict(self.gateway.check(self.session, step, &query).await?);
             let changed: Vec<_> = self.require("changes\n").await?.lines().map(str::to_owned).collect();
-            if let Some(problem) = judge::misjudgement(*wanted, &outcome.verdict, &changed) {
+            if let Some(problem) = judge::misjudgement(*wanted, &verdict, &changed) {
                 return Ok(Some(if round == 0 {
                     problem
                 } else {
@@ -147,6 +145,17 @@ impl Runner<'_> {
             (code, "") => Err(format!("the guest's shell exited with status {code}")),
             (_, why) => Err(why.to_owned()),
         })
+    }
+}
+
+fn verdict(reply: CheckReply) -> Verdict {
+    match reply.result {
+        CheckResult::Passed => Verdict::Passed,
+        CheckResult::NotYet => Verdict::NotYet {
+            expected: reply.expected.unwrap_or_default(),
+            found: reply.found.unwrap_or_default(),
+        },
+        CheckResult::CouldNotCheck => Verdict::CouldNotCheck { reason: check::breakdown(&reply) },
     }
 }
 
