@@ -1,0 +1,234 @@
+//! Decides which of a guest's packets may leave it, as a network plugin would.
+//!
+//! QEMU's user-mode network cannot change what it allows while it runs, so it allows everything and gets only what
+//! passes here. A guest cannot send to the host's loopback addresses either, so it knows the cluster's 127.a.b.c as
+//! 10.a.b.c, and packets are translated on the way.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use ipnet::Ipv4Net;
+
+use crate::node::Destination;
+
+/// The user-mode network, in which the gateway is also an alias of the host's 127.0.0.1.
+const LINK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 2, 0), 24);
+pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
+pub const RESOLVER: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 3);
+pub const GUEST: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 15);
+
+const ARP: &[u8] = &[8, 6];
+const IPV4: &[u8] = &[8, 0];
+const TCP: u8 = 6;
+const UDP: u8 = 17;
+const SYN: u8 = 0x02;
+const ACK: u8 = 0x10;
+
+/// Offsets in a frame.
+const IP_HEADER: usize = 14;
+const IP_CHECKSUM: usize = IP_HEADER + 10;
+const SOURCE: usize = IP_HEADER + 12;
+const DESTINATION: usize = IP_HEADER + 16;
+
+/// One of the cluster's loopback addresses, as guests know it.
+pub fn as_seen(address: Ipv4Addr) -> Ipv4Addr {
+    with_first_octet(address, 10)
+}
+
+fn with_first_octet(address: Ipv4Addr, first: u8) -> Ipv4Addr {
+    let [_, a, b, c] = address.octets();
+    Ipv4Addr::new(first, a, b, c)
+}
+
+pub struct Firewall {
+    /// The cluster's part of 127.0.0.0/8.
+    pub services: Ipv4Net,
+    pub operator: Ipv4Addr,
+    /// The guest's forwarded ports, from which it may always answer.
+    pub ports: Vec<u16>,
+}
+
+impl Firewall {
+    /// Whether a frame from the guest may go on. If so, it has been translated.
+    pub fn outbound(&self, frame: &mut [u8], allows: impl Fn(Destination) -> bool) -> bool {
+        let Some(packet) = Packet::parse(frame) else { return frame.get(12..14) == Some(ARP) };
+        let Packet { to, to_port, is_tcp, .. } = packet;
+        let address = SocketAddr::from((to, to_port));
+        let on_loopback = with_first_octet(to, 127);
+
+        if !is_tcp && to_port == 67 && (to.is_broadcast() || to == GATEWAY) {
+            true // DHCP
+        } else if to == RESOLVER {
+            to_port == 53 && allows(Destination::ClusterDns)
+        } else if LINK.contains(&to) {
+            to == GATEWAY && is_tcp && !packet.opens && self.ports.contains(&packet.from_port)
+        } else if as_seen(to) == to && self.services.contains(&on_loopback) {
+            let is_operator = on_loopback == self.operator;
+            let allowed = is_tcp
+                && (allows(Destination::Tcp(address))
+                    || is_operator && allows(Destination::Operator(to_port)));
+            if allowed {
+                packet.translate(frame, DESTINATION, 127);
+            }
+            allowed
+        } else if matches!(to.octets()[0], 0 | 127 | 224..) {
+            // On a real node these would never leave the pod. Here they would reach the host.
+            false
+        } else {
+            allows(if is_tcp { Destination::Tcp(address) } else { Destination::Udp(address) })
+        }
+    }
+
+    /// Translates a frame for the guest.
+    pub fn inbound(&self, frame: &mut [u8]) {
+        if let Some(packet) =
+            Packet::parse(frame).filter(|packet| packet.is_tcp && self.services.contains(&packet.from))
+        {
+            packet.translate(frame, SOURCE, 10);
+        }
+    }
+}
+
+/// A whole TCP or UDP packet over IPv4. Policies cannot speak of anything else.
+#[derive(Clone, Copy)]
+struct Packet {
+    from: Ipv4Addr,
+    from_port: u16,
+    to: Ipv4Addr,
+    to_port: u16,
+    is_tcp: bool,
+    /// Whether it asks for a new TCP connection.
+    opens: bool,
+    /// The offset of the TCP or UDP header.
+    transport: usize,
+}
+
+impl Packet {
+    fn parse(frame: &[u8]) -> Option<Self> {
+        let ip = frame.get(IP_HEADER..IP_HEADER + 20).filter(|_| &frame[12..14] == IPV4)?;
+        let is_fragment = word(ip, 6) & 0x3fff != 0;
+        if !matches!(ip[0], 0x45..=0x4f) || is_fragment || !matches!(ip[9], TCP | UDP) {
+            return None;
+        }
+        let (is_tcp, transport) = (ip[9] == TCP, IP_HEADER + usize::from(ip[0] & 0xf) * 4);
+        let header = frame.get(transport..transport + if is_tcp { 20 } else { 8 })?;
+        let address = |at: usize| Ipv4Addr::new(frame[at], frame[at + 1], frame[at + 2], frame[at + 3]);
+        Some(Self {
+            from: address(SOURCE),
+            from_port: word(header, 0),
+            to: address(DESTINATION),
+            to_port: word(header, 2),
+            is_tcp,
+            opens: is_tcp && header[13] & (SYN | ACK) == SYN,
+            transport,
+        })
+    }
+
+    /// Replaces the first octet of a TCP packet's address, and mends both checksums as RFC 1624 describes.
+    fn translate(self, frame: &mut [u8], address: usize, first_octet: u8) {
+        let old = word(frame, address);
+        frame[address] = first_octet;
+        let new = word(frame, address);
+        for checksum in [IP_CHECKSUM, self.transport + 16] {
+            let mended = !add(add(!word(frame, checksum), !old), new);
+            frame[checksum..checksum + 2].copy_from_slice(&mended.to_be_bytes());
+        }
+    }
+}
+
+fn word(bytes: &[u8], at: usize) -> u16 {
+    u16::from_be_bytes([bytes[at], bytes[at + 1]])
+}
+
+/// Ones' complement addition.
+fn add(a: u16, b: u16) -> u16 {
+    let (sum, carry) = a.overflowing_add(b);
+    sum + u16::from(carry)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::SocketAddrV4;
+
+    use super::*;
+
+    fn firewall() -> Firewall {
+        Firewall {
+            services: "127.20.0.0/18".parse().unwrap(),
+            operator: [127, 20, 0, 10].into(),
+            ports: vec![8080],
+        }
+    }
+
+    /// A frame whose checksums are worked out in full.
+    fn frame(protocol: u8, from: &str, to: &str, flags: u8) -> Vec<u8> {
+        let (from, to): (SocketAddrV4, SocketAddrV4) = (from.parse().unwrap(), to.parse().unwrap());
+        let addresses = [from.ip().octets(), to.ip().octets()].concat();
+        let checksum =
+            |bytes: &[u8]| (!(0..bytes.len() / 2).map(|at| word(bytes, at * 2)).fold(0, add)).to_be_bytes();
+        let mut ip = [&[0x45, 0, 0, 40, 0, 0, 0x40, 0, 64, protocol, 0, 0], &addresses[..]].concat();
+        let mut transport = [&from.port().to_be_bytes()[..], &to.port().to_be_bytes(), &[0; 16]].concat();
+        transport[13] = flags;
+        let sums = (checksum(&ip), checksum(&[&addresses[..], &[0, protocol, 0, 20], &transport].concat()));
+        ip[10..12].copy_from_slice(&sums.0);
+        transport[16..18].copy_from_slice(&sums.1);
+        [&[0; 12], IPV4, &ip, &transport].concat()
+    }
+
+    fn passes(protocol: u8, to: &str, allows: impl Fn(Destination) -> bool) -> bool {
+        firewall().outbound(&mut frame(protocol, "10.0.2.15:8080", to, SYN), allows)
+    }
+
+    #[test]
+    fn a_packet_passes_only_if_a_policy_allows_its_destination() {
+        for (protocol, to, destination) in [
+            (TCP, "10.20.0.10:7471", Destination::Operator(7471)),
+            (TCP, "10.20.0.1:5000", Destination::Tcp("10.20.0.1:5000".parse().unwrap())),
+            (UDP, "10.0.2.3:53", Destination::ClusterDns),
+            (TCP, "192.0.2.1:443", Destination::Tcp("192.0.2.1:443".parse().unwrap())),
+            (UDP, "192.0.2.1:67", Destination::Udp("192.0.2.1:67".parse().unwrap())),
+        ] {
+            assert!(passes(protocol, to, |asked| asked == destination), "{to}");
+            assert!(!passes(protocol, to, |asked| asked != destination && !to.ends_with("7471")), "{to}");
+        }
+    }
+
+    #[test]
+    fn no_policy_opens_the_hosts_own_loopback() {
+        for to in
+            ["10.0.2.2:22", "10.0.2.4:22", "10.0.2.3:22", "127.0.0.1:22", "0.0.0.0:22", "255.255.255.255:22"]
+        {
+            assert!(!passes(TCP, to, |_| true) && !passes(UDP, to, |_| true), "{to}");
+        }
+    }
+
+    #[test]
+    fn a_closed_guest_still_gets_its_address_and_answers_on_its_port() {
+        assert!(passes(UDP, "255.255.255.255:67", |_| false));
+        let answers =
+            |from| firewall().outbound(&mut frame(TCP, from, "10.0.2.2:40000", SYN | ACK), |_| false);
+        assert!(answers("10.0.2.15:8080") && !answers("10.0.2.15:22"));
+    }
+
+    #[test]
+    fn translation_gives_the_frame_that_the_other_address_would_have() {
+        for port in (0..=u16::MAX).step_by(97) {
+            let guest = &format!("10.0.2.15:{port}");
+            let mut request = frame(TCP, guest, "10.20.0.10:7471", SYN);
+            assert!(firewall().outbound(&mut request, |_| true));
+            assert_eq!(request, frame(TCP, guest, "127.20.0.10:7471", SYN));
+            let mut reply = frame(TCP, "127.20.0.10:7471", guest, ACK);
+            firewall().inbound(&mut reply);
+            assert_eq!(reply, frame(TCP, "10.20.0.10:7471", guest, ACK));
+        }
+    }
+
+    #[test]
+    fn fragments_and_cut_frames_are_dropped() {
+        let mut whole = frame(TCP, "10.0.2.15:1", "192.0.2.1:443", SYN);
+        for length in 0..whole.len() {
+            assert!(!firewall().outbound(&mut whole[..length], |_| true));
+        }
+        whole[IP_HEADER + 7] = 1;
+        assert!(!firewall().outbound(&mut whole, |_| true));
+    }
+}

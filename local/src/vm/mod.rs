@@ -1,0 +1,119 @@
+//! The `vm` node: each VirtualMachineInstance is a QEMU guest that boots a real disk and runs cloud-init.
+
+mod container_disk;
+mod disks;
+mod firewall;
+mod guest;
+mod qemu;
+mod wire;
+
+use std::net::{IpAddr, SocketAddr};
+
+use anyhow::{Result, ensure};
+use labyard_api::{Config, Duration, Machine};
+use serde::{Deserialize, Serialize};
+
+use crate::node::{Backend, GuestSpec, Prepared};
+use crate::offline::{self, Offline};
+use crate::{Cluster, progress, tools};
+use container_disk::Store;
+use guest::Vm;
+use qemu::Accelerator;
+
+pub struct Qemu {
+    cluster: Cluster,
+    settings: Settings,
+    store: Store,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Settings {
+    accelerator: Accelerator,
+    offline: Option<Offline>,
+}
+
+impl Backend for Qemu {
+    type Settings = Settings;
+    type Guest = Vm;
+
+    async fn prepare(cluster: &Cluster, config: &mut Config) -> Result<Prepared<Settings>> {
+        qemu::program()?;
+        tools::require("qemu-img", "qemu-utils")?;
+        tools::require("mformat", "mtools")?;
+        let accelerator = Accelerator::detect()?;
+        if accelerator == Accelerator::Tcg {
+            eprintln!(
+                "There is no KVM, so guests are emulated: each has one processor and takes minutes to start."
+            );
+            config.time_scale = 10;
+            config.start_deadline = Duration::from_seconds(30 * 60);
+        }
+        config.advertise_address = Some(firewall::as_seen(cluster.operator_ip()).into());
+
+        if !is_offline(cluster).await? {
+            let (store, image) = (Store::new(&cluster.paths), Machine::standard().image);
+            if store.find(image.as_str()).is_err() {
+                progress::step(&format!("Pulling {}", image.as_str()), store.pull(image.as_str())).await?;
+            }
+            let settings = Settings { accelerator, offline: None };
+            return Ok(Prepared { settings, daemons: Vec::new(), substitutes: Vec::new() });
+        }
+        let as_seen = |address: SocketAddr| match address.ip() {
+            IpAddr::V4(ip) => (firewall::as_seen(ip), address.port()).into(),
+            IpAddr::V6(_) => address,
+        };
+        let Prepared { settings, daemons, substitutes } = Offline::prepare(cluster, config, as_seen).await?;
+        Ok(Prepared { settings: Settings { accelerator, offline: Some(settings) }, daemons, substitutes })
+    }
+
+    async fn open(cluster: &Cluster, settings: Settings) -> Result<Self> {
+        if let Some(offline) = &settings.offline {
+            offline.serve().await?;
+        }
+        Ok(Self { cluster: cluster.clone(), settings, store: Store::new(&cluster.paths) })
+    }
+
+    async fn pull(&self, image: &str) -> Result<()> {
+        if self.stand_in(image).is_some() {
+            return Ok(());
+        }
+        if self.settings.offline.is_some() && !container_disk::is_on_loopback(image) {
+            ensure!(
+                self.store.find(image).is_ok(),
+                "{image} is not in the cache, and this cluster is offline: use {}, or a registry on loopback",
+                Machine::standard().image.as_str()
+            );
+            return Ok(());
+        }
+        self.store.pull(image).await
+    }
+
+    async fn start(&self, spec: GuestSpec) -> Result<Vm> {
+        let base = match self.stand_in(&spec.image) {
+            Some(offline) => offline.disk(),
+            None => self.store.find(&spec.image)?,
+        };
+        Vm::start(&self.cluster, spec, &base, self.settings.accelerator).await
+    }
+
+    async fn adopt(&self, spec: GuestSpec) -> Option<Vm> {
+        Vm::adopt(&self.cluster, spec).await
+    }
+}
+
+impl Qemu {
+    fn stand_in(&self, image: &str) -> Option<&Offline> {
+        self.settings.offline.as_ref().filter(|_| image == Machine::standard().image.as_str())
+    }
+}
+
+async fn is_offline(cluster: &Cluster) -> Result<bool> {
+    if cluster.offline {
+        return Ok(true);
+    }
+    let unreachable = offline::unreachable_host().await?;
+    if let Some(url) = &unreachable {
+        eprintln!("{url} cannot be reached, so this cluster is offline.");
+    }
+    Ok(unreachable.is_some())
+}
