@@ -9,13 +9,20 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+/// Fails as [`pack`] would before its first byte.
+pub fn check_source(source: &Path) -> io::Result<()> {
+    let metadata = source.metadata()?;
+    if !metadata.is_file() && !metadata.is_dir() {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "only files and directories can be copied"));
+    }
+    Ok(())
+}
+
 /// Writes `source` as an archive. If `source` is itself a link it is followed; links below it are not.
 /// Sockets, pipes and devices below it are left out.
 pub fn pack(source: &Path, writer: impl Write) -> io::Result<()> {
+    check_source(source)?;
     let real = source.canonicalize()?;
-    if !real.is_file() && !real.is_dir() {
-        return Err(io::Error::new(ErrorKind::InvalidInput, "only files and directories can be copied"));
-    }
     let name = source.file_name().or(real.file_name()).unwrap_or(OsStr::new("root")).to_owned();
     let mut builder = tar::Builder::new(writer);
     builder.follow_symlinks(false);

@@ -141,7 +141,7 @@ impl Agent {
 
     /// Runs a grader after those before it. Refused with 429 if its turn does not come in time.
     pub async fn check(&self, check: &Check) -> Result<CheckOutcome, Error> {
-        let longest = check.timeout().saturating_mul(2).saturating_add(check.grace());
+        let longest = check.timeout().saturating_add(check.queue_time() + check.grace());
         parse(&self.post("/v1/check", check, longest).await?)
     }
 

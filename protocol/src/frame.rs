@@ -11,9 +11,14 @@
 //! A socket that closes without `Exit` or `Error` was dropped: a command is then killed, and a
 //! terminal waits for the next connection.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio_tungstenite::tungstenite::Message;
+
+/// How often the agent pings on a quiet socket, so that each end notices if the other vanishes.
+pub const HEARTBEAT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Frame {

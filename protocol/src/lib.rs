@@ -11,7 +11,7 @@ mod text;
 mod work;
 
 pub use client::{Agent, Error, Socket};
-pub use frame::{Control, Encoded, Frame, TerminalQuery};
+pub use frame::{Control, Encoded, Frame, HEARTBEAT, TerminalQuery};
 pub use guest::*;
 pub use text::{printable, printable_line};
 pub use work::*;

@@ -34,9 +34,14 @@ pub struct Check {
 }
 
 impl Check {
-    /// How long the grader may run, and also how long it may wait for earlier ones.
+    /// How long the grader may run.
     pub fn timeout(&self) -> Duration {
         Duration::from_secs(self.timeout_seconds)
+    }
+
+    /// How long it may wait for earlier graders to finish.
+    pub fn queue_time(&self) -> Duration {
+        self.timeout().min(Duration::from_secs(30) * self.time_scale.max(1))
     }
 
     /// How long a grader that timed out has to clean up, between TERM and KILL.

@@ -1,1 +1,0 @@
-//! The one listener inside a Labyard guest.

@@ -1,0 +1,211 @@
+//! The agent's routes. All but readiness need this VM's token, and errors are one line of plain text.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, Path, Query, Request, State, WebSocketUpgrade};
+use axum::http::{StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use labyard_protocol::{
+    Check, CheckOutcome, Dial, DialOutcome, FileQuery, GuestState, Notice, READY_PATH, Run, RunOutcome,
+    STAGES, Setup, TOKEN_HEADER, TerminalQuery, limits,
+};
+use serde::Deserialize;
+use subtle::ConstantTimeEq;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::activity::Activity;
+use crate::root::{self, Root};
+use crate::terminal::{self, Terminals};
+use crate::{exec, files, provisioning, script, setup, socket};
+
+const LONGEST_POLL: Duration = Duration::from_secs(300);
+
+pub struct Guest {
+    pub root: Root,
+    pub activity: Activity,
+    token: String,
+    setup: Arc<setup::Runner>,
+    terminals: Terminals,
+    /// Held by the one check that is running. Waiters are served in order.
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Guest {
+    fn state(&self) -> GuestState {
+        let state = provisioning::state(&self.root, self.setup.stage(&self.root));
+        GuestState { idle_seconds: self.activity.idle_seconds(), ..state }
+    }
+}
+
+type Shared = State<Arc<Guest>>;
+type Refusal = (StatusCode, String);
+
+pub fn router(root: Root, token: &str) -> Router {
+    let guest = Arc::new(Guest {
+        root,
+        activity: Activity::default(),
+        token: token.into(),
+        setup: Arc::default(),
+        terminals: Terminals::default(),
+        turn: Arc::default(),
+    });
+    Router::new()
+        .route("/v1/state", get(state))
+        .route("/v1/stages/{name}/log", get(log))
+        .route("/v1/dial", post(dial))
+        .route("/v1/seal", post(seal))
+        .route("/v1/setup", post(start_setup))
+        .route("/v1/notice", post(notice))
+        .route("/v1/run", post(run))
+        .route("/v1/check", post(check))
+        .route("/v1/exec", get(exec))
+        .route("/v1/files", get(download).put(upload))
+        .route("/v1/terminal", get(terminal))
+        .layer(DefaultBodyLimit::max(limits::REQUEST_BYTES))
+        .layer(middleware::from_fn_with_state(guest.clone(), require_token))
+        .route(READY_PATH, get(ready))
+        .with_state(guest)
+}
+
+async fn require_token(State(guest): Shared, request: Request, next: Next) -> Response {
+    let offered = request.headers().get(TOKEN_HEADER).map(|value| value.as_bytes()).unwrap_or_default();
+    if offered.ct_eq(guest.token.as_bytes()).into() {
+        next.run(request).await
+    } else {
+        (StatusCode::UNAUTHORIZED, format!("send this VM's token in {TOKEN_HEADER}")).into_response()
+    }
+}
+
+async fn ready(State(guest): Shared) -> (StatusCode, &'static str) {
+    if provisioning::is_done(&guest.root) {
+        (StatusCode::OK, "ready")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not provisioned")
+    }
+}
+
+#[derive(Deserialize)]
+struct Poll {
+    after: Option<u64>,
+    #[serde(default)]
+    wait: u64,
+}
+
+async fn state(State(guest): Shared, Query(poll): Query<Poll>) -> Json<GuestState> {
+    let deadline = Instant::now() + Duration::from_secs(poll.wait).min(LONGEST_POLL);
+    let mut setup = guest.setup.changes();
+    loop {
+        let state = guest.state();
+        if Some(state.revision) != poll.after || Instant::now() >= deadline {
+            return Json(state);
+        }
+        // The stages' files have to be polled, but stop changing once all have succeeded.
+        let pause = Duration::from_millis(if state.is_provisioned() { 10_000 } else { 200 });
+        let _ = timeout_at(deadline.min(Instant::now() + pause), setup.changed()).await;
+    }
+}
+
+async fn log(State(guest): Shared, Path(name): Path<String>) -> Result<Vec<u8>, Refusal> {
+    if name != setup::NAME && !STAGES.contains(&name.as_str()) {
+        return Err((
+            StatusCode::NOT_FOUND,
+            format!("no such stage; there are {}, setup", STAGES.join(", ")),
+        ));
+    }
+    match root::read_tail(&guest.root.stage(&name, "log")) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        log => log.map_err(failed("read the log")),
+    }
+}
+
+async fn dial(Json(dial): Json<Dial>) -> Json<DialOutcome> {
+    Json(provisioning::dial(&dial).await)
+}
+
+async fn seal(State(guest): Shared) -> Result<(), Refusal> {
+    root::replace(guest.root.sealed(), String::new()).await.map_err(failed("record the seal"))
+}
+
+async fn start_setup(State(guest): Shared, Json(setup): Json<Setup>) -> Result<StatusCode, Refusal> {
+    // Any earlier, the record could land beneath the data disk's mount point.
+    if !provisioning::is_done(&guest.root) {
+        return Err((StatusCode::CONFLICT, "setup has to wait until provisioning has succeeded".into()));
+    }
+    guest.setup.start(&guest.root, setup);
+    Ok(StatusCode::ACCEPTED)
+}
+
+async fn notice(State(guest): Shared, Json(notice): Json<Notice>) {
+    guest.terminals.notify(&notice.text);
+}
+
+// Scripts run as tasks, so that their timeouts and clean-up hold even if the caller hangs up.
+
+async fn run(State(guest): Shared, Json(run): Json<Run>) -> Result<Json<RunOutcome>, Refusal> {
+    let task = tokio::spawn(async move {
+        let _active = guest.activity.begin();
+        script::run(&guest.root, &run).await
+    });
+    task.await.map_err(io::Error::from).flatten().map(Json).map_err(failed("run the script"))
+}
+
+async fn check(State(guest): Shared, Json(check): Json<Check>) -> Result<Json<CheckOutcome>, Refusal> {
+    let Ok(turn) = timeout(check.queue_time(), guest.turn.clone().lock_owned()).await else {
+        return Err((StatusCode::TOO_MANY_REQUESTS, "earlier checks are still running; try again".into()));
+    };
+    let task = tokio::spawn(async move {
+        let (_turn, _active) = (turn, guest.activity.begin());
+        script::check(&guest.root, &check).await
+    });
+    task.await.map_err(io::Error::from).map(Json).map_err(failed("run the check"))
+}
+
+async fn exec(State(guest): Shared, upgrade: WebSocketUpgrade) -> Response {
+    socket::bounded(upgrade).on_upgrade(|socket| exec::serve(guest, socket))
+}
+
+async fn download(State(guest): Shared, Query(file): Query<FileQuery>) -> Result<Response, Refusal> {
+    guest.activity.touch();
+    let body = files::download(guest.root.home().join(&file.path)).map_err(not_copied(&file))?;
+    Ok(([(header::CONTENT_TYPE, "application/x-tar")], body).into_response())
+}
+
+async fn upload(State(guest): Shared, Query(file): Query<FileQuery>, body: Body) -> Result<(), Refusal> {
+    let _active = guest.activity.begin();
+    files::upload(guest.root.home().join(&file.path), body).await.map_err(not_copied(&file))
+}
+
+async fn terminal(
+    State(guest): Shared,
+    Query(query): Query<TerminalQuery>,
+    upgrade: WebSocketUpgrade,
+) -> Result<Response, Refusal> {
+    query.validate().map_err(|rule| (StatusCode::BAD_REQUEST, rule.into()))?;
+    let viewer = guest.terminals.attach(&guest.root, &query).map_err(|error| match error {
+        terminal::Error::TooMany(_) => (StatusCode::CONFLICT, error.to_string()),
+        terminal::Error::Spawn(_) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+    })?;
+    Ok(socket::bounded(upgrade).on_upgrade(|socket| terminal::serve(guest, viewer, socket)))
+}
+
+fn failed(action: &'static str) -> impl Fn(io::Error) -> Refusal {
+    move |error| (StatusCode::INTERNAL_SERVER_ERROR, format!("cannot {action}: {error}"))
+}
+
+fn not_copied(file: &FileQuery) -> impl Fn(io::Error) -> Refusal {
+    |error| {
+        let status = match error.kind() {
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::FileTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            _ => StatusCode::UNPROCESSABLE_ENTITY,
+        };
+        // The tar crate keeps the cause, such as a full disk, beneath its own message.
+        (status, format!("{}: {:#}", file.path, anyhow::Error::from(error)))
+    }
+}
