@@ -10,6 +10,7 @@ mod lab;
 mod manifest;
 mod options;
 mod output;
+mod render;
 mod session;
 mod source;
 mod text;
@@ -62,6 +63,8 @@ enum Command {
     End(lifecycle::Args),
     /// Create or update labs and other Labyard resources from files
     Apply(manifest::Files),
+    /// Print the Lab that a folder becomes, or the objects that a session would own. Needs no cluster
+    Render(manifest::Files),
     /// Write and test labs
     #[command(subcommand)]
     Lab(lab::Command),
@@ -84,6 +87,7 @@ async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
         Command::Reset(args) => lifecycle::run(Change::Reset, args, options).await,
         Command::End(args) => lifecycle::run(Change::End, args, options).await,
         Command::Apply(files) => apply::run(&files, options).await,
+        Command::Render(files) => render::run(&files, options),
         Command::Lab(command) => lab::run(command, options).await,
     }
 }
