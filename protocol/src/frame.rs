@@ -51,6 +51,7 @@ pub enum Control {
 #[serde(default)]
 pub struct TerminalQuery {
     /// Connections that give the same name share one shell.
+    #[serde(rename = "id")]
     pub name: String,
     pub cols: u16,
     pub rows: u16,

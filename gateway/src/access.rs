@@ -1,0 +1,252 @@
+//! Who may do what. Kubernetes decides: a TokenReview says who calls, a SubjectAccessReview what they may do.
+//!
+//! A handler's first argument is an [`Allowed`], which is also its only source of the namespace.
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::extract::{FromRequestParts, Path};
+use axum::http::header;
+use axum::http::request::Parts;
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::api::PostParams;
+use kube::{Api, Client, Resource};
+use labyard_api::{LabSession, ObjectName};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
+
+use crate::Gateway;
+use crate::problem::{Error, Result};
+use crate::store::{Store, call};
+
+/// How long a yes is remembered, and so how long a revoked right lingers. A no is never remembered.
+const CACHE_TIME: Duration = Duration::from_secs(10);
+const CACHE_ENTRIES: usize = 10_000;
+/// Reviews in flight, so that strangers cannot use up the operator's share of the API server.
+const REVIEWS: usize = 32;
+
+pub trait Permission {
+    const VERB: &'static str;
+    /// As an RBAC rule writes it.
+    const RESOURCE: &'static str;
+}
+
+macro_rules! permissions {
+    ($($name:ident: $verb:literal $resource:literal,)*) => {$(
+        pub enum $name {}
+
+        impl Permission for $name {
+            const VERB: &'static str = $verb;
+            const RESOURCE: &'static str = $resource;
+        }
+    )*};
+}
+
+permissions! {
+    ListLabs: "list" "labs",
+    List: "list" "labsessions",
+    Get: "get" "labsessions",
+    Watch: "watch" "labsessions",
+    Create: "create" "labsessions",
+    Patch: "patch" "labsessions",
+    Check: "create" "labsessions/check",
+    Exec: "create" "labsessions/exec",
+}
+
+/// Proof that the caller has permission `P` on what the path names.
+pub struct Allowed<P> {
+    /// Reaches only the path's namespace.
+    pub store: Store,
+    caller: Caller,
+    target: Target,
+    permission: PhantomData<fn() -> P>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Target {
+    ns: String,
+    /// Empty on a route of the whole collection.
+    #[serde(default)]
+    name: String,
+}
+
+/// A hash of a token, which is all that is kept of it.
+type Fingerprint = [u8; 32];
+
+#[derive(Clone)]
+struct Caller {
+    token: Fingerprint,
+    user: Arc<UserInfo>,
+}
+
+impl<P> Allowed<P> {
+    /// The session that the path names.
+    pub async fn session(&self) -> Result<LabSession> {
+        self.store.session(&self.target.name).await
+    }
+
+    /// Requires a second permission on the same target.
+    pub async fn also<Q: Permission>(&self, gateway: &Gateway) -> Result<()> {
+        gateway.access.authorize::<Q>(&self.caller, &self.target).await
+    }
+}
+
+impl<P: Permission> FromRequestParts<Arc<Gateway>> for Allowed<P> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self> {
+        let token = parts.headers.get(header::AUTHORIZATION).and_then(|value| bearer(value.to_str().ok()?));
+        let token = token
+            .ok_or(Error::Unauthenticated("send a Kubernetes token as `Authorization: Bearer TOKEN`"))?;
+        let caller = gateway.access.authenticate(token).await?;
+
+        let path = Path::<Target>::from_request_parts(parts, gateway).await;
+        let Path(target) = path.map_err(|rejection| Error::Invalid(rejection.body_text()))?;
+        // These go into the API server's paths unescaped.
+        object_name(&target.ns)?;
+        if !target.name.is_empty() {
+            object_name(&target.name)?;
+        }
+        gateway.access.authorize::<P>(&caller, &target).await?;
+        Ok(Self {
+            store: Store::new(gateway.client.clone(), &target.ns),
+            caller,
+            target,
+            permission: PhantomData,
+        })
+    }
+}
+
+pub fn object_name(text: &str) -> Result<ObjectName> {
+    text.parse::<ObjectName>().map_err(|malformed| Error::Invalid(malformed.to_string()))
+}
+
+fn bearer(header: &str) -> Option<&str> {
+    let (scheme, token) = header.trim().split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+pub struct Access {
+    client: Client,
+    reviews: Semaphore,
+    users: Cache<Fingerprint, Arc<UserInfo>>,
+    grants: Cache<(Fingerprint, String), ()>,
+}
+
+impl Access {
+    pub fn new(client: Client) -> Self {
+        Self { client, reviews: Semaphore::new(REVIEWS), users: Cache::default(), grants: Cache::default() }
+    }
+
+    async fn authenticate(&self, token: &str) -> Result<Caller> {
+        let fingerprint = Sha256::digest(token).into();
+        if let Some(user) = self.users.get(&fingerprint, Instant::now()) {
+            return Ok(Caller { token: fingerprint, user });
+        }
+        let spec = TokenReviewSpec { token: Some(token.into()), audiences: None };
+        let review = self.review(TokenReview { spec, ..TokenReview::default() }).await?;
+        let user =
+            review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
+        let user = Arc::new(
+            user.ok_or(Error::Unauthenticated("Kubernetes does not accept this token; it may have expired"))?,
+        );
+        self.users.insert(fingerprint, user.clone(), Instant::now());
+        Ok(Caller { token: fingerprint, user })
+    }
+
+    async fn authorize<P: Permission>(&self, caller: &Caller, target: &Target) -> Result<()> {
+        let key = (caller.token, format!("{} {} {} {}", P::VERB, P::RESOURCE, target.ns, target.name));
+        if self.grants.get(&key, Instant::now()).is_some() {
+            return Ok(());
+        }
+        let (resource, subresource) = P::RESOURCE.split_once('/').unwrap_or((P::RESOURCE, ""));
+        let UserInfo { username, uid, groups, extra } = UserInfo::clone(&caller.user);
+        let spec = SubjectAccessReviewSpec {
+            user: username.clone(),
+            uid,
+            groups,
+            extra,
+            resource_attributes: Some(ResourceAttributes {
+                group: Some(LabSession::group(&()).into()),
+                verb: Some(P::VERB.into()),
+                resource: Some(resource.into()),
+                subresource: Some(subresource.into()),
+                namespace: Some(target.ns.clone()),
+                name: Some(target.name.clone()),
+                ..ResourceAttributes::default()
+            }),
+            non_resource_attributes: None,
+        };
+        let review = self.review(SubjectAccessReview { spec, ..SubjectAccessReview::default() }).await?;
+        if !review.status.is_some_and(|status| status.allowed) {
+            return Err(Error::Forbidden(format!(
+                "{} may not {} {} in the namespace {}; a RoleBinding there to labyard-backend would allow it",
+                username.unwrap_or_default(),
+                P::VERB,
+                P::RESOURCE,
+                target.ns,
+            )));
+        }
+        self.grants.insert(key, (), Instant::now());
+        Ok(())
+    }
+
+    async fn review<K>(&self, question: K) -> Result<K>
+    where
+        K: Resource<DynamicType = ()>
+            + Clone
+            + std::fmt::Debug
+            + serde::Serialize
+            + serde::de::DeserializeOwned,
+    {
+        call(async {
+            let _permit = self.reviews.acquire().await;
+            Api::all(self.client.clone()).create(&PostParams::default(), &question).await
+        })
+        .await
+    }
+}
+
+/// Forgets everything at once, when it is old or full. That bounds both age and size without a sweep.
+struct Cache<K, V>(Mutex<(Instant, HashMap<K, V>)>);
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self(Mutex::new((Instant::now(), HashMap::new())))
+    }
+}
+
+impl<K: Eq + std::hash::Hash, V: Clone> Cache<K, V> {
+    fn get(&self, key: &K, now: Instant) -> Option<V> {
+        let (since, entries) = &*self.0.lock();
+        entries.get(key).filter(|_| now < *since + CACHE_TIME).cloned()
+    }
+
+    fn insert(&self, key: K, value: V, now: Instant) {
+        let (since, entries) = &mut *self.0.lock();
+        if now >= *since + CACHE_TIME || entries.len() >= CACHE_ENTRIES {
+            (*since, *entries) = (now, HashMap::new());
+        }
+        entries.insert(key, value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_is_bounded_in_age_and_size() {
+        let (cache, now) = (Cache::default(), Instant::now() + CACHE_TIME);
+        cache.insert(0, (), now);
+        assert!(cache.get(&0, now + CACHE_TIME / 2).is_some());
+        assert!(cache.get(&0, now + CACHE_TIME).is_none());
+        (0..3 * CACHE_ENTRIES).for_each(|key| cache.insert(key, (), now));
+        assert!(cache.0.lock().1.len() <= CACHE_ENTRIES);
+    }
+}

@@ -1,0 +1,69 @@
+//! Carries WebSocket messages between a caller and a guest without reading them.
+//!
+//! Each direction holds one message at a time, so a slow reader slows its writer and nothing piles up.
+
+use std::time::Duration;
+
+use axum::extract::ws::{self, WebSocket, WebSocketUpgrade};
+use axum::response::Response;
+use futures::stream::{SplitSink, SplitStream};
+use futures::{SinkExt, StreamExt};
+use labyard_protocol::limits::FRAME_BYTES;
+use labyard_protocol::{HEARTBEAT, Socket};
+use tokio::time::{sleep, timeout};
+use tokio_tungstenite::tungstenite::Message;
+
+use crate::limits::Slot;
+
+/// A guest that has missed this many heartbeats is gone.
+const SILENCE: Duration = HEARTBEAT.saturating_mul(6);
+/// How long a caller has to read the last messages and close its side.
+const CLOSING: Duration = Duration::from_secs(60);
+
+pub fn upgrade(upgrade: WebSocketUpgrade, guest: Socket, slot: Slot) -> Response {
+    let bounded = upgrade
+        .read_buffer_size(16 << 10)
+        .max_write_buffer_size(2 * FRAME_BYTES)
+        .max_frame_size(FRAME_BYTES)
+        .max_message_size(FRAME_BYTES);
+    bounded.on_upgrade(async |caller| {
+        let ((to_caller, from_caller), (to_guest, from_guest)) = (caller.split(), guest.split());
+        tokio::select! {
+            () = inward(from_caller, to_guest) => {}
+            () = outward(from_guest, to_caller) => {}
+        }
+        drop(slot);
+    })
+}
+
+/// Ends when the caller closes.
+async fn inward(mut caller: SplitStream<WebSocket>, mut guest: SplitSink<Socket, Message>) {
+    while let Some(Ok(message)) = caller.next().await {
+        let message = match message {
+            ws::Message::Binary(data) => Message::Binary(data),
+            ws::Message::Text(text) => Message::text(text.as_str()),
+            ws::Message::Ping(_) | ws::Message::Pong(_) | ws::Message::Close(_) => continue,
+        };
+        // A guest that has stopped listening may still have output on its way.
+        let _ = guest.send(message).await;
+    }
+}
+
+async fn outward(mut guest: SplitStream<Socket>, mut caller: SplitSink<WebSocket, ws::Message>) {
+    while let Ok(Some(Ok(message))) = timeout(SILENCE, guest.next()).await {
+        let message = match message {
+            Message::Binary(data) => ws::Message::Binary(data),
+            Message::Text(text) => ws::Message::text(text.as_str()),
+            // Passed on, it keeps load balancers from closing a quiet terminal.
+            Message::Ping(data) => ws::Message::Ping(data),
+            Message::Pong(_) | Message::Frame(_) => continue,
+            Message::Close(_) => break,
+        };
+        if caller.send(message).await.is_err() {
+            return;
+        }
+    }
+    // Dropping the socket over unread input would reset it, and could lose the exit code.
+    let _ = timeout(CLOSING, caller.close()).await;
+    sleep(CLOSING).await;
+}

@@ -1,0 +1,101 @@
+//! Runs a step's grader and stores its verdict.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use labyard_api::{Lab, LabSession, Step};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::SessionPath;
+use crate::access::{self, Allowed, object_name};
+use crate::grading::{self, Finding};
+use crate::problem::{Error, Result};
+use crate::store::{Change, Store};
+use crate::wire::{CheckQuery, CheckReply};
+use crate::{Gateway, view};
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct StepPath {
+    /// The step's id, or its number from 1.
+    step: String,
+}
+
+/// Check a step
+///
+/// Steps unlock in order, and a pass is never revoked.
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/steps/{step}/check", tag = "grading",
+    params(SessionPath, StepPath, CheckQuery),
+    responses((status = 200, description = "What the grader decided", body = CheckReply)))]
+pub async fn check_step(
+    allowed: Allowed<access::Check>,
+    State(gateway): State<Arc<Gateway>>,
+    Path(path): Path<StepPath>,
+    Query(query): Query<CheckQuery>,
+) -> Result<Json<CheckReply>> {
+    let session = allowed.session().await?;
+    let uid = session.uid().unwrap_or_default();
+    gateway.check_rate.take(&uid, Instant::now())?;
+    let lab = match (&query.lab, &session.spec.lab) {
+        (Some(_), _) if !query.dry_run => return Err(Error::Invalid("lab needs dryRun=true".into())),
+        // Choosing the script amounts to running a command.
+        (Some(other), _) => allowed.also::<access::Exec>(&gateway).await.and_then(|()| object_name(other))?,
+        (None, Some(own)) => own.clone(),
+        (None, None) => return Err(Error::NotFound("the session has no lab, and so no steps".into())),
+    };
+    let lab = allowed.store.lab(lab.as_str()).await?;
+    let (index, _) = find_step(&lab, &path.step)?;
+    let agent = allowed.store.ready_agent(&session).await?;
+    let blocker = session.status.as_ref().and_then(|status| view::blocker(status, &lab, index));
+    if let Some(first) = blocker.filter(|_| !query.dry_run) {
+        return Err(Error::StepLocked { number: first + 1, id: lab.spec.steps[first].id.to_string() });
+    }
+
+    // A task of its own, so that a caller who hangs up does not cost the learner a pass.
+    let slot = gateway.connections.open(&uid)?;
+    let task = tokio::spawn(async move {
+        let _slot = slot;
+        let step = &lab.spec.steps[index];
+        let request = grading::request(&lab, step, gateway.config.time_scale);
+        let finding = Finding::from(agent.check(&request).await.map_err(Error::from_guest)?);
+        let session = if query.dry_run {
+            session
+        } else {
+            record(&allowed.store, session, &lab, step, &finding).await?
+        };
+        Ok(finding.reply(&lab, (index, step), &session.status.unwrap_or_default(), query.dry_run))
+    });
+    task.await.map_err(|_| Error::Unavailable("the check was interrupted; try again".into()))?.map(Json)
+}
+
+fn find_step<'a>(lab: &'a Lab, id_or_number: &str) -> Result<(usize, &'a Step)> {
+    lab.spec.step(id_or_number).ok_or_else(|| {
+        let ids: Vec<_> = lab.spec.steps.iter().map(|step| step.id.as_str()).collect();
+        let steps = if ids.is_empty() { "none".into() } else { ids.join(", ") };
+        Error::NotFound(format!("the lab {} has no step {id_or_number}; it has {steps}", lab.name_any()))
+    })
+}
+
+async fn record(
+    store: &Store,
+    session: LabSession,
+    lab: &Lab,
+    step: &Step,
+    finding: &Finding,
+) -> Result<LabSession> {
+    let Some(grade) = finding.grade() else { return Ok(session) };
+    let (namespace, name, now) = (session.namespace(), session.name_any(), Timestamp::now());
+    let stored = store.update(session, |current| {
+        let mut status = current.status.clone().unwrap_or_default();
+        status.record(&lab.spec, step.id.as_str(), grade, now);
+        Ok(Change::Status(json!({"steps": status.steps, "score": status.score})))
+    });
+    stored.await.inspect_err(|error| {
+        tracing::warn!(namespace, session = name, step = %step.id, %error, "a grade could not be stored");
+    })
+}

@@ -1,0 +1,73 @@
+//! A session's changes as server-sent events.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt};
+use kube::ResourceExt;
+use labyard_api::{Lab, LabSession, Phase};
+use serde_json::json;
+
+use super::SessionPath;
+use crate::access::{Allowed, Watch};
+use crate::limits::Slot;
+use crate::problem::Result;
+use crate::store::Store;
+use crate::{Gateway, view, wire};
+
+/// Follow a session
+///
+/// A `session` event, whose data is a Session, comes at once and after each change. The stream closes
+/// after one whose phase is Ended, or after a `deleted` event.
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/events", tag = "sessions", params(SessionPath),
+    responses((status = 200, description = "Server-sent events", body = String, content_type = "text/event-stream")))]
+pub async fn watch_session(
+    allowed: Allowed<Watch>,
+    State(gateway): State<Arc<Gateway>>,
+) -> Result<Sse<impl Stream<Item = Result<Event, axum::Error>>>> {
+    let session = allowed.session().await?;
+    let feed = Feed {
+        _slot: gateway.connections.open(&session.uid().unwrap_or_default())?,
+        name: session.name_any(),
+        states: allowed.store.watch(&session).boxed(),
+        store: allowed.store,
+        lab: None,
+        sent: None,
+        over: false,
+    };
+    let events = stream::unfold(feed, async |mut feed| Some((feed.next().await?, feed)));
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+}
+
+struct Feed {
+    _slot: Slot,
+    name: String,
+    states: BoxStream<'static, Option<LabSession>>,
+    store: Store,
+    lab: Option<Lab>,
+    sent: Option<wire::Session>,
+    over: bool,
+}
+
+impl Feed {
+    async fn next(&mut self) -> Option<Result<Event, axum::Error>> {
+        while !self.over {
+            let Some(session) = self.states.next().await? else {
+                self.over = true;
+                return Some(Event::default().event("deleted").json_data(json!({"name": self.name})));
+            };
+            // If the Lab cannot be read now, its last titles are better than a broken stream.
+            if let Ok(lab) = self.store.lab_of(&session).await {
+                self.lab = lab;
+            }
+            let shown = view::session(&session, self.lab.as_ref());
+            if self.sent.as_ref() != Some(&shown) {
+                self.over = shown.phase == Phase::Ended;
+                return Some(Event::default().event("session").json_data(self.sent.insert(shown)));
+            }
+        }
+        None
+    }
+}

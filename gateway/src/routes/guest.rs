@@ -1,0 +1,154 @@
+//! The ways into a guest. Only its state and logs can be read before it is ready, since until then its
+//! network may be open.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Path, Query, State, WebSocketUpgrade};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures::StreamExt;
+use kube::ResourceExt;
+use labyard_protocol::limits::ARCHIVE_BYTES;
+use labyard_protocol::{Agent, FileQuery, STAGES, TerminalQuery, printable_line};
+use serde::Deserialize;
+
+use super::SessionPath;
+use crate::access::{Allowed, Exec, Get};
+use crate::limits::Slot;
+use crate::problem::{Error, Result};
+use crate::wire::{Guest, GuestStage};
+use crate::{Gateway, relay};
+
+const ARCHIVE: &str = "application/x-tar";
+const PATH_BYTES: usize = 4096;
+
+/// An archive's bytes, for the OpenAPI document.
+#[derive(utoipa::ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code)]
+struct Archive(Vec<u8>);
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct StagePath {
+    /// disk, docker, opentofu, providers, images, self-test or setup.
+    stage: String,
+}
+
+/// Ask the guest how provisioning is going
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/guest", tag = "guest", params(SessionPath),
+    responses((status = 200, description = "The guest's own report", body = Guest)))]
+pub async fn get_guest(allowed: Allowed<Get>) -> Result<Json<Guest>> {
+    let state = allowed.store.agent(&allowed.session().await?).await?.state().await?;
+    let stages = state.stages.into_iter().take(2 * STAGES.len()).chain(state.setup).map(|stage| GuestStage {
+        name: printable_line(stage.name, 32),
+        state: stage.state,
+        millis: stage.millis,
+        error: stage.error.map(|error| printable_line(error, 500)),
+    });
+    Ok(Json(Guest { stages: stages.collect(), network: state.network, idle_seconds: state.idle_seconds }))
+}
+
+/// Read the end of a stage's log
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/logs/{stage}", tag = "guest",
+    params(SessionPath, StagePath),
+    responses((status = 200, description = "The last 64 KiB, without terminal escapes", body = String)))]
+pub async fn get_log(allowed: Allowed<Get>, Path(path): Path<StagePath>) -> Result<String> {
+    let agent = allowed.store.agent(&allowed.session().await?).await?;
+    agent.log(&path.stage).await.map_err(Error::from_guest)
+}
+
+/// Attach to a terminal (WebSocket)
+///
+/// The shell outlives the connection. A binary message is a stream number (0 input, 1 output) and then
+/// bytes; a text message is JSON of the type `attached`, `resize`, `exit` or `error`.
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/terminal", tag = "guest",
+    params(
+        SessionPath,
+        ("id" = Option<String>, Query, description = "Connections that give the same id share a shell; the default is main"),
+        ("cols" = Option<u16>, Query, description = "The width; the default is 80"),
+        ("rows" = Option<u16>, Query, description = "The height; the default is 24"),
+        ("shell" = Option<u64>, Query, description = "To resume: `shell` from the last `attached`"),
+        ("offset" = Option<u64>, Query, description = "To resume: that message's `offset` plus the bytes received since"),
+    ),
+    responses((status = 101, description = "A WebSocket")))]
+pub async fn open_terminal(
+    allowed: Allowed<Exec>,
+    State(gateway): State<Arc<Gateway>>,
+    query: Query<TerminalQuery>,
+    upgrade: WebSocketUpgrade,
+) -> Result<Response> {
+    query.validate().map_err(|rule| Error::Invalid(rule.into()))?;
+    let (agent, slot) = enter(&allowed, &gateway).await?;
+    Ok(relay::upgrade(upgrade, agent.terminal(&query).await.map_err(Error::from_guest)?, slot))
+}
+
+/// Run a command (WebSocket)
+///
+/// Send `{"type":"start","command":[...]}`, then input and `{"type":"eof"}`. A binary message is a stream
+/// number (0 stdin, 1 stdout, 2 stderr) and then bytes. The last message is of the type `exit` or `error`.
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/exec", tag = "guest", params(SessionPath),
+    responses((status = 101, description = "A WebSocket")))]
+pub async fn exec(
+    allowed: Allowed<Exec>,
+    State(gateway): State<Arc<Gateway>>,
+    upgrade: WebSocketUpgrade,
+) -> Result<Response> {
+    let (agent, slot) = enter(&allowed, &gateway).await?;
+    Ok(relay::upgrade(upgrade, agent.exec().await?, slot))
+}
+
+/// Copy a file or directory out of the guest
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/files", tag = "guest",
+    params(SessionPath, ("path" = String, Query, description = "Absolute, or relative to /root")),
+    responses((status = 200, description = "A tar archive, made by the untrusted guest", body = Archive, content_type = ARCHIVE)))]
+pub async fn download(
+    allowed: Allowed<Exec>,
+    State(gateway): State<Arc<Gateway>>,
+    file: Query<FileQuery>,
+) -> Result<Response> {
+    let path = guest_path(&file)?;
+    let (agent, slot) = enter(&allowed, &gateway).await?;
+    let chunks = agent.download(path).await.map_err(Error::from_guest)?.inspect(move |_| {
+        let _held_to_the_end = &slot;
+    });
+    Ok(([(header::CONTENT_TYPE, ARCHIVE)], Body::from_stream(chunks)).into_response())
+}
+
+/// Copy a file or directory into the guest
+///
+/// The archive has one entry at its top, which lands inside `path` if that is a directory, else as `path`.
+#[utoipa::path(put, path = "/v1/namespaces/{ns}/sessions/{name}/files", tag = "guest",
+    params(SessionPath, ("path" = String, Query, description = "Absolute, or relative to /root")),
+    request_body(content = Archive, content_type = ARCHIVE),
+    responses((status = 204, description = "All of it is in place")))]
+pub async fn upload(
+    allowed: Allowed<Exec>,
+    State(gateway): State<Arc<Gateway>>,
+    file: Query<FileQuery>,
+    body: Body,
+) -> Result<StatusCode> {
+    let path = guest_path(&file)?;
+    // The agent counts a body of unknown length, which only passes through here.
+    if body.size_hint().lower() > ARCHIVE_BYTES {
+        return Err(Error::TooLarge(format!("an archive is at most {ARCHIVE_BYTES} bytes")));
+    }
+    let (agent, _slot) = enter(&allowed, &gateway).await?;
+    agent.upload(path, body.into_data_stream()).await.map_err(Error::from_guest)?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn guest_path(file: &FileQuery) -> Result<&str> {
+    if file.path.len() > PATH_BYTES || file.path.contains('\0') {
+        return Err(Error::Invalid(format!("a path is at most {PATH_BYTES} bytes, none of them NUL")));
+    }
+    Ok(&file.path)
+}
+
+async fn enter(allowed: &Allowed<Exec>, gateway: &Gateway) -> Result<(Agent, Slot)> {
+    let session = allowed.session().await?;
+    let slot = gateway.connections.open(&session.uid().unwrap_or_default())?;
+    Ok((allowed.store.ready_agent(&session).await?, slot))
+}

@@ -1,0 +1,97 @@
+//! Ending, extending, stopping, resuming and resetting. Each only edits the spec; the operator does the rest.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::Query;
+use labyard_api::{Lab, LabSession, State};
+use serde_json::{Value, json};
+
+use super::SessionPath;
+use crate::access::{Allowed, Patch};
+use crate::problem::{Error, Result};
+use crate::store::Change;
+use crate::view;
+use crate::wire::{ExtendRequest, Session, WaitQuery};
+
+/// How long a reply waits for the operator, so that it can show the new phase and expiry.
+const CATCH_UP: Duration = Duration::from_secs(3);
+
+/// End a session
+///
+/// Its machine is removed and its grades stay. Ending it again changes nothing.
+#[utoipa::path(delete, path = "/v1/namespaces/{ns}/sessions/{name}", tag = "sessions", params(SessionPath),
+    responses((status = 200, description = "The ended session", body = Session)))]
+pub async fn end_session(allowed: Allowed<Patch>) -> Result<Json<Session>> {
+    edit(allowed, Duration::ZERO, |_, _| Ok(json!({"state": State::Ended}))).await
+}
+
+/// Give a session more time
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/extend", tag = "sessions", params(SessionPath),
+    request_body = ExtendRequest,
+    responses((status = 200, description = "The session", body = Session)))]
+pub async fn extend_session(
+    allowed: Allowed<Patch>,
+    Json(request): Json<ExtendRequest>,
+) -> Result<Json<Session>> {
+    let extra: labyard_api::Duration =
+        request.duration.parse().map_err(|malformed| Error::Invalid(format!("duration: {malformed}")))?;
+    if extra.seconds() == 0 {
+        return Err(Error::Invalid("duration must be at least 1s".into()));
+    }
+    edit(allowed, Duration::ZERO, |session, lab| {
+        let ttl =
+            unended(session)?.extended_ttl(lab, &extra).map_err(|why| Error::Refused(why.to_string()))?;
+        Ok(json!({"ttl": ttl}))
+    })
+    .await
+}
+
+/// Stop a session's machine
+///
+/// Only a session with a persistent disk can be stopped.
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/stop", tag = "sessions", params(SessionPath),
+    responses((status = 200, description = "The session", body = Session)))]
+pub async fn stop_session(allowed: Allowed<Patch>) -> Result<Json<Session>> {
+    edit(allowed, Duration::ZERO, |session, _| unended(session).map(|_| json!({"state": State::Stopped})))
+        .await
+}
+
+/// Start a stopped session's machine
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/resume", tag = "sessions",
+    params(SessionPath, WaitQuery),
+    responses((status = 200, description = "The session", body = Session)))]
+pub async fn resume_session(allowed: Allowed<Patch>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
+    edit(allowed, wait.patience()?, |session, _| unended(session).map(|_| json!({"state": State::Running})))
+        .await
+}
+
+/// Replace a session's machine with a fresh one
+///
+/// The learner's files are lost, and the grades stay.
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/reset", tag = "sessions",
+    params(SessionPath, WaitQuery),
+    responses((status = 200, description = "The session", body = Session)))]
+pub async fn reset_session(allowed: Allowed<Patch>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
+    edit(allowed, wait.patience()?, |session, _| {
+        Ok(json!({"resets": unended(session)?.spec.resets.unwrap_or(0).saturating_add(1)}))
+    })
+    .await
+}
+
+fn unended(session: &LabSession) -> Result<&LabSession> {
+    if session.is_ended() { Err(Error::Ended) } else { Ok(session) }
+}
+
+async fn edit(
+    allowed: Allowed<Patch>,
+    patience: Duration,
+    spec: impl Fn(&LabSession, Option<&Lab>) -> Result<Value>,
+) -> Result<Json<Session>> {
+    let (store, session) = (&allowed.store, allowed.session().await?);
+    let lab = store.lab_of(&session).await?;
+    let session = store.update(session, |current| spec(current, lab.as_ref()).map(Change::Spec)).await?;
+    let session = store.wait(session, CATCH_UP, LabSession::is_observed).await?;
+    let session = store.wait(session, patience, view::is_settled).await?;
+    Ok(Json(view::session(&session, lab.as_ref())))
+}

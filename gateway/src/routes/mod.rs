@@ -1,0 +1,82 @@
+//! The routes. Each is declared once, which both serves it and puts it in the OpenAPI document.
+
+mod checks;
+mod events;
+mod guest;
+mod lifecycle;
+mod sessions;
+
+use std::sync::Arc;
+
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::{IntoParams, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::{Gateway, problem, wire};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Labyard", description = "Start, grade and end hands-on labs."),
+    components(schemas(wire::Problem)),
+    security(("kubernetes" = []))
+)]
+struct Document;
+
+/// Only describes the path; `Allowed` reads it.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code)]
+struct NamespacePath {
+    /// The Kubernetes namespace.
+    ns: String,
+}
+
+/// Only describes the path; `Allowed` reads it.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code)]
+struct SessionPath {
+    /// The Kubernetes namespace.
+    ns: String,
+    /// The session's name.
+    name: String,
+}
+
+pub fn all() -> (axum::Router<Arc<Gateway>>, utoipa::openapi::OpenApi) {
+    let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(sessions::list_labs))
+        .routes(routes!(sessions::list_sessions, sessions::start_session))
+        .routes(routes!(sessions::get_session, lifecycle::end_session))
+        .routes(routes!(lifecycle::extend_session))
+        .routes(routes!(lifecycle::stop_session))
+        .routes(routes!(lifecycle::resume_session))
+        .routes(routes!(lifecycle::reset_session))
+        .routes(routes!(checks::check_step))
+        .routes(routes!(events::watch_session))
+        .routes(routes!(guest::get_guest))
+        .routes(routes!(guest::get_log))
+        .routes(routes!(guest::open_terminal))
+        .routes(routes!(guest::exec))
+        .routes(routes!(guest::download, guest::upload))
+        .split_for_parts();
+    describe_what_all_share(&mut document);
+    (router, document)
+}
+
+fn describe_what_all_share(document: &mut utoipa::openapi::OpenApi) {
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("kubernetes", bearer);
+    let problem = ResponseBuilder::new()
+        .description("What went wrong, and what to do")
+        .content(problem::MEDIA_TYPE, Content::new(Some(Ref::from_schema_name("Problem"))))
+        .build();
+    for path in document.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.delete].into_iter().flatten()
+        {
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Finding labs and sessions, and starting a session at most once per user and lab.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::Query;
+use axum::http::StatusCode;
+use kube::ResourceExt;
+use labyard_api::{LabSession, LabSessionSpec, ObjectName, names};
+
+use super::{NamespacePath, SessionPath};
+use crate::access::{self, Allowed, object_name};
+use crate::problem::{Error, Result};
+use crate::store::Store;
+use crate::wire::{LabList, ListQuery, Session, SessionList, StartRequest, WaitQuery};
+use crate::{limits, view};
+
+/// Lost races for a name before a start gives up. One is usual; more need sessions that end at once.
+const RACES: usize = 10;
+
+impl WaitQuery {
+    pub(crate) fn patience(&self) -> Result<Duration> {
+        match self.wait.unwrap_or(0) {
+            seconds @ ..=limits::WAIT_SECONDS => Ok(Duration::from_secs(seconds.into())),
+            _ => Err(Error::Invalid(format!("wait is at most {} seconds", limits::WAIT_SECONDS))),
+        }
+    }
+}
+
+/// List the labs
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/labs", tag = "labs", params(NamespacePath),
+    responses((status = 200, description = "Every lab in the namespace", body = LabList)))]
+pub async fn list_labs(allowed: Allowed<access::ListLabs>) -> Result<Json<LabList>> {
+    Ok(Json(LabList { items: allowed.store.labs().await?.into_iter().map(view::lab).collect() }))
+}
+
+/// List sessions
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions", tag = "sessions", params(NamespacePath, ListQuery),
+    responses((status = 200, description = "Up to 500 sessions, ended ones included", body = SessionList)))]
+pub async fn list_sessions(
+    allowed: Allowed<access::List>,
+    Query(query): Query<ListQuery>,
+) -> Result<Json<SessionList>> {
+    let ((sessions, next), labs) = tokio::try_join!(allowed.store.sessions(&query), allowed.store.labs())?;
+    let items = sessions.iter().map(|session| {
+        let name = session.spec.lab.as_ref().map(ObjectName::as_str);
+        view::session(session, labs.iter().find(|lab| lab.metadata.name.as_deref() == name))
+    });
+    Ok(Json(SessionList { items: items.collect(), next }))
+}
+
+/// Get a session, or wait for it
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}", tag = "sessions", params(SessionPath, WaitQuery),
+    responses((status = 200, description = "The session. After a wait, see `ready`", body = Session)))]
+pub async fn get_session(
+    allowed: Allowed<access::Get>,
+    Query(wait): Query<WaitQuery>,
+) -> Result<Json<Session>> {
+    let patience = wait.patience()?;
+    let session = allowed.store.wait(allowed.session().await?, patience, view::is_settled).await?;
+    Ok(Json(view::session(&session, allowed.store.lab_of(&session).await?.as_ref())))
+}
+
+/// Start a lab
+///
+/// Safe to retry: while the user has a session of this lab that has neither ended nor failed, that one is returned.
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions", tag = "sessions", params(NamespacePath, WaitQuery),
+    request_body = StartRequest,
+    responses(
+        (status = 201, description = "A new session", body = Session),
+        (status = 200, description = "The user's live session of this lab", body = Session),
+    ))]
+pub async fn start_session(
+    allowed: Allowed<access::Create>,
+    Query(wait): Query<WaitQuery>,
+    Json(request): Json<StartRequest>,
+) -> Result<(StatusCode, Json<Session>)> {
+    let patience = wait.patience()?;
+    let lab_name = object_name(&request.lab)?;
+    let longest = labyard_api::limits::USER;
+    if request.user.is_empty() || request.user.chars().count() > longest {
+        return Err(Error::Invalid(format!("user must be 1 to {longest} characters")));
+    }
+    let lab = allowed.store.lab(lab_name.as_str()).await?;
+    let (status, session) = find_or_create(&allowed.store, lab_name, request.user).await?;
+    let session = allowed.store.wait(session, patience, view::is_settled).await?;
+    Ok((status, Json(view::session(&session, Some(&lab)))))
+}
+
+/// Replicas need no lock: they all choose the same name, and the API server lets one of them have it.
+async fn find_or_create(store: &Store, lab: ObjectName, user: String) -> Result<(StatusCode, LabSession)> {
+    let mut taken = HashSet::new();
+    for _ in 0..RACES {
+        let earlier = sessions_of(store, &lab, &user).await?;
+        taken.extend(earlier.iter().map(ResourceExt::name_any));
+        let live = earlier.into_iter().filter(view::is_live);
+        if let Some(oldest) = live.min_by_key(|session| (session.creation_timestamp(), session.name_any())) {
+            return Ok((StatusCode::OK, oldest));
+        }
+        let name = free_name(lab.as_str(), &user, &taken);
+        let spec =
+            LabSessionSpec { lab: Some(lab.clone()), user: Some(user.clone()), ..LabSessionSpec::default() };
+        let mut session = LabSession::new(&name, spec);
+        session.labels_mut().insert(names::MANAGED_BY.into(), names::MANAGER.into());
+        if let Some(created) = store.create(&session).await? {
+            return Ok((StatusCode::CREATED, created));
+        }
+        taken.insert(name);
+    }
+    Err(Error::Unavailable("other requests kept taking the session's name; try again".into()))
+}
+
+/// Also finds sessions that were made with kubectl or by a class.
+async fn sessions_of(store: &Store, lab: &ObjectName, user: &str) -> Result<Vec<LabSession>> {
+    let mut query = ListQuery { lab: Some(lab.to_string()), user: Some(user.into()), page: None };
+    let mut all = Vec::new();
+    loop {
+        let (sessions, next) = store.sessions(&query).await?;
+        all.extend(sessions);
+        if next.is_none() {
+            return Ok(all);
+        }
+        query.page = next;
+    }
+}
+
+fn free_name(lab: &str, user: &str, taken: &HashSet<String>) -> String {
+    let name = |serial: usize| names::hashed(&format!("{lab}-{user}"), &[lab, user, &serial.to_string()]);
+    (0..).map(name).find(|name| !taken.contains(name)).unwrap_or_default()
+}

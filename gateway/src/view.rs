@@ -1,0 +1,152 @@
+//! Sessions and labs as callers see them. Nothing here does I/O.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::ResourceExt;
+use labyard_api::{ConditionType, Lab, LabSession, LabSessionStatus, Phase, State};
+
+use crate::problem::Error;
+use crate::wire;
+
+/// Whether the status has yet to take in a reset, and so describes the machine before it.
+fn is_resetting(session: &LabSession) -> bool {
+    let observed = session.status.as_ref().and_then(|status| status.observed_resets);
+    session.spec.resets.unwrap_or(0) != observed.unwrap_or(0)
+}
+
+fn ready_condition(session: &LabSession) -> Option<&Condition> {
+    session.status.as_ref()?.condition(ConditionType::Ready)
+}
+
+/// Whether a learner may use the machine. A change to the spec that leaves the machine alone, such as
+/// an extension, does not interrupt that.
+pub fn is_ready(session: &LabSession) -> bool {
+    session.spec.state.unwrap_or_default() == State::Running
+        && !is_resetting(session)
+        && ready_condition(session).is_some_and(|condition| condition.status == "True")
+}
+
+/// Whether waiting any longer for Ready would be pointless.
+pub fn is_settled(session: &LabSession) -> bool {
+    is_ready(session)
+        || session.is_ended()
+        || (session.is_observed() && matches!(session.phase(), Phase::Failed | Phase::Stopped))
+}
+
+/// Whether starting the same lab again should give this session back.
+pub fn is_live(session: &LabSession) -> bool {
+    let failed = session.phase() == Phase::Failed && !is_resetting(session);
+    !failed && !session.is_ended() && session.metadata.deletion_timestamp.is_none()
+}
+
+pub fn not_ready(session: &LabSession) -> Error {
+    match ready_condition(session).filter(|condition| condition.status != "True") {
+        _ if session.is_ended() => Error::Ended,
+        Some(why) => Error::NotReady(format!("the session is not ready ({}): {}", why.reason, why.message)),
+        None => Error::NotReady("the session is not ready yet".into()),
+    }
+}
+
+/// The step that has to pass before the one at `index` can be checked, if any has to.
+pub fn blocker(status: &LabSessionStatus, lab: &Lab, index: usize) -> Option<usize> {
+    let passed = lab.spec.steps.get(index).is_some_and(|step| status.has_passed(step.id.as_str()));
+    status.current_step(&lab.spec).filter(|&current| current < index && !passed)
+}
+
+pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
+    let blank = LabSessionStatus::default();
+    let status = session.status.as_ref().unwrap_or(&blank);
+    let ready = ready_condition(session);
+    wire::Session {
+        name: session.name_any(),
+        lab: session.spec.lab.as_ref().map(ToString::to_string),
+        user: session.spec.user.clone(),
+        phase: if session.is_ended() { Phase::Ended } else { session.phase() },
+        ready: is_ready(session),
+        reason: ready.map(|condition| condition.reason.clone()),
+        message: ready.map(|condition| condition.message.clone()),
+        ready_at: status.ready_at.as_ref().map(|time| time.0),
+        expires_at: status.expires_at.as_ref().map(|time| time.0),
+        score: lab.map_or_else(|| status.score.clone(), |lab| status.score_for(&lab.spec)),
+        steps: steps(status, lab),
+    }
+}
+
+fn steps(status: &LabSessionStatus, lab: Option<&Lab>) -> Vec<wire::StepProgress> {
+    let progress = |id: &str, title: Option<&String>, locked| {
+        let result = status.step(id).cloned().unwrap_or_default();
+        wire::StepProgress {
+            id: id.into(),
+            title: title.cloned(),
+            locked,
+            passed: result.passed,
+            attempts: result.attempts,
+            passed_at: result.passed_at.map(|time| time.0),
+            message: result.message,
+        }
+    };
+    let current = lab.into_iter().flat_map(|lab| {
+        let steps = lab.spec.steps.iter().enumerate();
+        steps.map(|(index, step)| {
+            progress(step.id.as_str(), Some(&step.title), blocker(status, lab, index).is_some())
+        })
+    });
+    let removed =
+        status.steps.iter().filter(|result| lab.and_then(|lab| lab.spec.step(&result.id)).is_none());
+    current.chain(removed.map(|result| progress(&result.id, None, false))).collect()
+}
+
+pub fn lab(lab: Lab) -> wire::Lab {
+    let name = lab.name_any();
+    let steps = lab.spec.steps.into_iter().map(|step| wire::LabStep {
+        id: step.id.to_string(),
+        title: step.title,
+        task: step.task,
+        hint: step.hint,
+    });
+    wire::Lab { name, title: lab.spec.title, intro: lab.spec.intro, steps: steps.collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn stored(spec: Value, status: Value) -> LabSession {
+        let mut session = LabSession::new("alice", serde_json::from_value(spec).unwrap());
+        session.metadata.generation = Some(2);
+        session.status = Some(serde_json::from_value(status).unwrap());
+        session
+    }
+
+    #[test]
+    fn a_status_that_lags_is_trusted_only_while_the_machine_stays() {
+        let ready = json!({"phase": "Ready", "observedGeneration": 1, "conditions": [{
+            "type": "Ready", "status": "True", "reason": "Ready", "message": "",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        }]});
+        assert!(is_ready(&stored(json!({"ttl": "2h"}), ready.clone())));
+        for spec in [json!({"resets": 1}), json!({"state": "Stopped"}), json!({"state": "Ended"})] {
+            assert!(!is_ready(&stored(spec, ready.clone())));
+        }
+        let retried = stored(json!({"resets": 1}), json!({"phase": "Failed", "observedGeneration": 1}));
+        assert!(is_live(&retried) && !is_settled(&retried));
+        let failed = stored(json!({}), json!({"phase": "Failed", "observedGeneration": 2}));
+        assert!(!is_live(&failed) && is_settled(&failed));
+    }
+
+    #[test]
+    fn an_edited_lab_keeps_old_passes_open_and_shows_removed_results() {
+        let step = |id| json!({"id": id, "title": id, "task": "", "check": "true"});
+        let lab = serde_json::from_value(json!({"steps": [step("new"), step("old"), step("last")]})).unwrap();
+        let passed = |id| json!({"id": id, "passed": true, "attempts": 1});
+        let stored = stored(json!({}), json!({"steps": [passed("gone"), passed("old")]}));
+        let shown = session(&stored, Some(&Lab::new("intro", lab)));
+        let steps: Vec<_> = shown.steps.iter().map(|step| (&*step.id, step.locked, step.passed)).collect();
+        assert_eq!(
+            steps,
+            [("new", false, false), ("old", false, true), ("last", true, false), ("gone", false, true)]
+        );
+        assert_eq!(shown.score.as_deref(), Some("1/3"));
+    }
+}

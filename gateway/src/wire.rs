@@ -1,0 +1,205 @@
+//! The gateway's requests and replies. Their doc comments are the descriptions in `/openapi.json`.
+
+use jiff::Timestamp;
+use labyard_api::Phase;
+use labyard_protocol::{Network, StageState};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+/// Every error, as RFC 9457 describes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    /// Always `about:blank`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The name of the HTTP status.
+    pub title: String,
+    pub status: u16,
+    /// One word for programs to match, such as `NotReady` or `StepLocked`.
+    pub reason: String,
+    /// What went wrong and what to do, for people.
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LabList {
+    pub items: Vec<Lab>,
+}
+
+/// What a learner may read of a lab. Its scripts are left out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Lab {
+    pub name: String,
+    pub title: String,
+    /// Markdown.
+    pub intro: Option<String>,
+    pub steps: Vec<LabStep>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LabStep {
+    pub id: String,
+    pub title: String,
+    /// Markdown.
+    pub task: String,
+    /// Markdown.
+    pub hint: Option<String>,
+}
+
+/// Who starts which lab. The machine is the lab's, and cannot be changed here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StartRequest {
+    /// The name of a Lab in the namespace.
+    #[schema(min_length = 1, max_length = 253, example = "iac-drift")]
+    pub lab: String,
+    /// Any text that identifies the learner. It is compared exactly.
+    #[schema(min_length = 1, max_length = 256, example = "alice@example.com")]
+    pub user: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExtendRequest {
+    /// How much time to add, as far as the lab's `maxTtl` allows.
+    #[schema(example = "1h30m")]
+    pub duration: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct WaitQuery {
+    /// Hold the reply for up to this many seconds, until the session is ready or cannot become so.
+    #[param(maximum = 900)]
+    pub wait: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ListQuery {
+    /// Only sessions of this lab.
+    pub lab: Option<String>,
+    /// Only sessions of this user.
+    pub user: Option<String>,
+    /// The `next` of the previous page.
+    pub page: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SessionList {
+    pub items: Vec<Session>,
+    /// Set when there are more sessions; pass it as `page`.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Session {
+    pub name: String,
+    pub lab: Option<String>,
+    pub user: Option<String>,
+    /// Pending, Starting, Provisioning, Ready, Stopped, Ended or Failed.
+    #[schema(value_type = String)]
+    pub phase: Phase,
+    /// Whether terminals, commands and checks can be used now.
+    pub ready: bool,
+    /// The reason of the Ready condition, such as `Provisioning` or `QuotaExceeded`.
+    pub reason: Option<String>,
+    /// The same for people, with what to do.
+    pub message: Option<String>,
+    pub ready_at: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
+    /// Steps passed out of the lab's steps, such as `3/8`.
+    pub score: Option<String>,
+    /// The lab's steps in order, then the results of any that it no longer has.
+    pub steps: Vec<StepProgress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StepProgress {
+    pub id: String,
+    /// Null if the lab no longer has this step.
+    pub title: Option<String>,
+    /// Whether an earlier step has to pass before this one can be checked.
+    pub locked: bool,
+    /// Whether the step has ever passed.
+    pub passed: bool,
+    /// How many checks gave a verdict.
+    pub attempts: i32,
+    pub passed_at: Option<Timestamp>,
+    /// What the last check expected and found, until the step passes.
+    pub message: Option<String>,
+}
+
+// Unknown keys are refused: a misspelt `dryRun` must not record a grade.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct CheckQuery {
+    /// Record nothing, and ignore the order of steps and earlier passes.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// Take the step from this Lab instead of the session's. Needs `dryRun` and the right to exec.
+    pub lab: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum CheckResult {
+    Passed,
+    NotYet,
+    /// The grader broke or timed out. This is not a wrong answer, and is not counted.
+    CouldNotCheck,
+}
+
+/// Outside a dry run, a verdict has been stored by the time that this is sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct CheckReply {
+    /// The step's id.
+    pub step: String,
+    /// The step's place in the lab, from 1.
+    pub number: usize,
+    pub title: String,
+    /// Outside a dry run, always `Passed` for a step that has passed before.
+    pub result: CheckResult,
+    /// Whether `result` is `Passed`.
+    pub passed: bool,
+    /// Plain text for the learner.
+    pub message: String,
+    /// Set, with `found`, whenever this run of the grader was not satisfied.
+    pub expected: Option<String>,
+    pub found: Option<String>,
+    /// The end of what the grader printed, in a dry run or when it broke.
+    pub output: Option<String>,
+    /// How many checks of this step have given a verdict.
+    pub attempts: i32,
+    /// Steps passed out of the lab's steps, such as `3/8`.
+    pub score: Option<String>,
+}
+
+/// Provisioning as the guest reports it at this moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Guest {
+    /// The stages in order, then `setup` once it has begun.
+    pub stages: Vec<GuestStage>,
+    /// Needed while stages download, then Released, then Sealed.
+    #[schema(value_type = String)]
+    pub network: Network,
+    /// Time since the last terminal input, command or check, if there has been any.
+    pub idle_seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GuestStage {
+    pub name: String,
+    /// Pending, Running, Succeeded or Failed.
+    #[schema(value_type = String)]
+    pub state: StageState,
+    /// How long the stage took.
+    pub millis: Option<u64>,
+    /// Why it failed.
+    pub error: Option<String>,
+}
