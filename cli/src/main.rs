@@ -7,6 +7,7 @@ mod cluster;
 mod gateway;
 mod guest;
 mod lab;
+mod local;
 mod manifest;
 mod options;
 mod output;
@@ -68,6 +69,8 @@ enum Command {
     /// Write and test labs
     #[command(subcommand)]
     Lab(lab::Command),
+    /// Run a cluster on this machine
+    Local(local::Args),
 }
 
 async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
@@ -89,6 +92,7 @@ async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
         Command::Apply(files) => apply::run(&files, options).await,
         Command::Render(files) => render::run(&files, options),
         Command::Lab(command) => lab::run(command, options).await,
+        Command::Local(args) => local::run(args, options).await,
     }
 }
 

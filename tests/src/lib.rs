@@ -1,1 +1,18 @@
-//! End-to-end tests and benchmarks.
+//! The harness of the end-to-end tests: real clusters, started with the built `labyard` binary.
+//!
+//! Most tests take a [`Namespace::shared`], which is their own namespace on one simulated cluster
+//! per test binary. A test that kills processes or needs other settings starts a private
+//! [`Cluster`]. Run `cargo build` first: Cargo does not build other packages' binaries for a test.
+
+// Failing the test is this crate's way to report an error.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod cluster;
+mod command;
+mod namespace;
+mod wait;
+
+pub use cluster::{Builder, Cluster, Node};
+pub use command::{Command, Output, binary, repository};
+pub use namespace::Namespace;
+pub use wait::{eventually, eventually_within};

@@ -1,0 +1,194 @@
+//! The parts of a VirtualMachineInstance's spec that the node acts on.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{LocalObjectReference, Probe};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::quantity;
+
+const MEBIBYTE: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum RunStrategy {
+    Always,
+    Halted,
+    RerunOnFailure,
+    Manual,
+    Once,
+}
+
+impl RunStrategy {
+    /// Reads it from a VirtualMachine's spec, which may use the older `running`.
+    pub fn of(spec: &Value) -> Option<Self> {
+        match spec["running"].as_bool() {
+            Some(running) => Some(if running { Self::Always } else { Self::Halted }),
+            None => Self::deserialize(&spec["runStrategy"]).ok(),
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InstanceSpec {
+    pub architecture: Option<String>,
+    pub hostname: Option<String>,
+    pub domain: Domain,
+    pub networks: Vec<Named>,
+    pub volumes: Vec<Volume>,
+    pub node_selector: BTreeMap<String, String>,
+    pub readiness_probe: Option<Probe>,
+    pub termination_grace_period_seconds: Option<u64>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Domain {
+    pub cpu: Value,
+    pub memory: Value,
+    pub resources: Value,
+    pub firmware: Value,
+    pub features: Value,
+    pub machine: Value,
+    pub devices: Devices,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Devices {
+    pub disks: Vec<DiskDevice>,
+    pub interfaces: Vec<Interface>,
+    pub autoattach_pod_interface: Option<bool>,
+    pub autoattach_graphics_device: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Named {
+    pub name: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct DiskDevice {
+    pub name: String,
+    pub serial: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Interface {
+    pub name: String,
+    pub masquerade: Option<Value>,
+    pub bridge: Option<Value>,
+    pub ports: Vec<Port>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Port {
+    pub name: Option<String>,
+    pub port: i64,
+    pub protocol: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Volume {
+    pub name: String,
+    pub container_disk: Option<Value>,
+    pub empty_disk: Option<Value>,
+    pub persistent_volume_claim: Option<Value>,
+    pub cloud_init_no_cloud: Option<CloudInit>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct CloudInit {
+    pub secret_ref: Option<LocalObjectReference>,
+    pub network_data_secret_ref: Option<LocalObjectReference>,
+    pub user_data: Option<String>,
+    pub network_data: Option<String>,
+}
+
+impl Volume {
+    pub fn claim_name(&self) -> Option<&str> {
+        self.persistent_volume_claim.as_ref()?["claimName"].as_str()
+    }
+}
+
+impl InstanceSpec {
+    pub fn image(&self) -> &str {
+        self.volumes.iter().find_map(|v| v.container_disk.as_ref()?["image"].as_str()).unwrap_or_default()
+    }
+
+    pub fn cloud_init(&self) -> Option<&CloudInit> {
+        self.volumes.iter().find_map(|volume| volume.cloud_init_no_cloud.as_ref())
+    }
+
+    pub fn cpus(&self) -> u32 {
+        let count = |part| self.domain.cpu[part].as_u64().and_then(|n| u32::try_from(n).ok()).unwrap_or(1);
+        ["cores", "sockets", "threads"].map(count).into_iter().fold(1, |all, n| all.saturating_mul(n.max(1)))
+    }
+
+    pub fn guest_memory(&self) -> Option<u64> {
+        let Domain { memory, resources, .. } = &self.domain;
+        [&memory["guest"], &resources["requests"]["memory"], &resources["limits"]["memory"]]
+            .into_iter()
+            .find_map(quantity::bytes)
+    }
+
+    /// What the launcher pod requests: the guest's memory and the hypervisor's.
+    pub fn pod_memory(&self) -> u64 {
+        let requested = quantity::bytes(&self.domain.resources["requests"]["memory"]);
+        let graphics = if self.domain.devices.autoattach_graphics_device == Some(false) { 0 } else { 32 };
+        let overhead =
+            (228 + 8 * u64::from(self.cpus()) + graphics) * MEBIBYTE + requested.unwrap_or(0) / 512;
+        requested.or(self.guest_memory()).unwrap_or(0).saturating_add(overhead)
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = &Port> {
+        self.domain.devices.interfaces.iter().flat_map(|interface| &interface.ports)
+    }
+
+    /// The ports that masquerade forwards. Empty means all.
+    pub fn forwarded_ports(&self) -> Vec<u16> {
+        let masqueraded = self.domain.devices.interfaces.iter().filter(|i| i.masquerade.is_some());
+        masqueraded.flat_map(|i| &i.ports).filter_map(|port| port.port.try_into().ok()).collect()
+    }
+
+    pub fn hostname(&self, vm: &str) -> String {
+        self.hostname.clone().unwrap_or_else(|| vm.chars().take_while(|c| *c != '.').take(63).collect())
+    }
+}
+
+/// Whether a running guest needs a restart to follow its template. Placement is updated live.
+pub fn needs_restart(started_with: &Value, template: &Value) -> bool {
+    let fixed = |spec: &Value| {
+        let mut spec = spec.as_object().cloned().unwrap_or_default();
+        spec.retain(|field, _| !matches!(field.as_str(), "nodeSelector" | "affinity" | "tolerations"));
+        spec
+    };
+    started_with != template && fixed(started_with) != fixed(template)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_pod_requests_the_overhead_that_kubevirt_does() {
+        let spec = json!({"domain": {"cpu": {"cores": 2}, "memory": {"guest": "2Gi"}}});
+        assert_eq!(InstanceSpec::deserialize(spec).unwrap().pod_memory(), 2324 * MEBIBYTE);
+    }
+
+    #[test]
+    fn only_placement_changes_without_a_restart() {
+        let before = json!({"hostname": "a"});
+        assert!(!needs_restart(&before, &json!({"hostname": "a", "nodeSelector": {"zone": "b"}})));
+        assert!(needs_restart(&before, &json!({"hostname": "b"})));
+    }
+}

@@ -1,0 +1,164 @@
+//! Whether a guest may run here: the scheduler's answer, and the namespace quota's.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::DynamicObject;
+use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::world::{Topic, World, namespace};
+use super::{Capacity, api};
+use crate::kubevirt::spec::InstanceSpec;
+use crate::kubevirt::{NODE_NAME, quantity};
+use crate::tools::ARCH;
+
+const NODE_LABELS: [(&str, &str); 4] = [
+    ("kubernetes.io/arch", ARCH),
+    ("kubernetes.io/os", "linux"),
+    ("kubernetes.io/hostname", NODE_NAME),
+    ("kubevirt.io/schedulable", "true"),
+];
+
+pub struct Scheduler {
+    capacity: Capacity,
+    overcommits: bool,
+    reserved: Arc<Mutex<u64>>,
+}
+
+/// A guest's share of the node's memory, given back on drop.
+pub struct Reservation {
+    bytes: u64,
+    reserved: Arc<Mutex<u64>>,
+}
+
+impl Scheduler {
+    pub fn new(capacity: Capacity, overcommits: bool) -> Self {
+        Self { capacity, overcommits, reserved: Arc::default() }
+    }
+
+    pub fn place(&self, spec: &InstanceSpec) -> Result<Reservation, String> {
+        let matches = spec.node_selector.iter().all(|(key, value)| NODE_LABELS.contains(&(key, value)))
+            && spec.architecture.as_ref().is_none_or(|architecture| architecture == ARCH);
+        let mut reserved = self.reserved.lock();
+        let why = if !matches {
+            "node(s) didn't match Pod's node affinity/selector"
+        } else if spec.cpus() > self.capacity.cpus {
+            "Insufficient cpu"
+        } else if spec.pod_memory() > self.capacity.memory_bytes.saturating_sub(*reserved) {
+            "Insufficient memory"
+        } else {
+            return Ok(self.reserve(&mut reserved, spec));
+        };
+        Err(format!("0/1 nodes are available: 1 {why}."))
+    }
+
+    /// Counts a guest that already runs.
+    pub fn keep(&self, spec: &InstanceSpec) -> Reservation {
+        self.reserve(&mut self.reserved.lock(), spec)
+    }
+
+    fn reserve(&self, reserved: &mut u64, spec: &InstanceSpec) -> Reservation {
+        let bytes = if self.overcommits { 0 } else { spec.pod_memory() };
+        *reserved += bytes;
+        Reservation { bytes, reserved: self.reserved.clone() }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        *self.reserved.lock() -= self.bytes;
+    }
+}
+
+/// A real Pod that never runs, for the API server's quota to count or refuse.
+/// A namespace without a ResourceQuota is spared the writes.
+pub struct QuotaPod {
+    pods: Api<Pod>,
+    namespace: [Topic; 1],
+    name: String,
+    owner: Value,
+    exists: bool,
+}
+
+impl QuotaPod {
+    pub fn new(client: Client, vmi: &DynamicObject) -> Self {
+        let suffix: String = vmi.uid().unwrap_or_default().chars().take(5).collect();
+        Self {
+            pods: Api::namespaced(client, &namespace(vmi)),
+            namespace: [Topic::Namespace(namespace(vmi))],
+            name: format!("virt-launcher-{}-{suffix}", vmi.name_any()),
+            owner: api::controller("VirtualMachineInstance", vmi),
+            exists: false,
+        }
+    }
+
+    pub async fn ensure(&mut self, world: &World, spec: &InstanceSpec) -> Result<()> {
+        let quotas = world.quotas.under(&self.namespace);
+        if self.exists || quotas.is_empty() {
+            return Ok(());
+        }
+        let limited = |resource| quotas.iter().any(|quota| json!(quota.spec)["hard"].get(resource).is_some());
+        let storage = quantity::bytes(&spec.domain.resources["requests"]["ephemeral-storage"]).unwrap_or(0);
+        let mebibytes = spec.pod_memory().div_ceil(1 << 20);
+        let mut resources = json!({"requests": {
+            "cpu": format!("{}m", 100 * u64::from(spec.cpus())),
+            "memory": format!("{mebibytes}Mi"),
+            "ephemeral-storage": storage.saturating_add(50_000_000).to_string(),
+        }});
+        if limited("limits.cpu") {
+            resources["limits"]["cpu"] = json!(spec.cpus().to_string());
+        }
+        if limited("limits.memory") {
+            resources["limits"]["memory"] = json!(format!("{}Mi", 2 * mebibytes));
+        }
+        let pod = serde_json::from_value(json!({
+            "metadata": {"name": self.name, "labels": {"kubevirt.io": "virt-launcher"}, "ownerReferences": [self.owner]},
+            "spec": {"containers": [{"name": "compute", "image": "virt-launcher", "resources": resources}]},
+        }))?;
+        // Quota is checked before the name is, so a pod from before a restart would be refused too.
+        if self.pods.get_metadata_opt(&self.name).await?.is_none() {
+            match self.pods.create(&Default::default(), &pod).await {
+                Err(kube::Error::Api(status)) => bail!("{}", status.message),
+                outcome => outcome?,
+            };
+        }
+        self.exists = true;
+        Ok(())
+    }
+
+    pub async fn delete(&self, world: &World) -> Result<()> {
+        if !self.exists && world.quotas.under(&self.namespace).is_empty() {
+            return Ok(());
+        }
+        api::settled(self.pods.delete(&self.name, &Default::default()).await)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec(value: Value) -> InstanceSpec {
+        serde_json::from_value(value).unwrap()
+    }
+
+    #[test]
+    fn memory_that_one_guest_gives_back_lets_the_next_in() {
+        let scheduler = Scheduler::new(Capacity { cpus: 4, memory_bytes: 4 << 30 }, false);
+        let guest = spec(json!({"domain": {"memory": {"guest": "2Gi"}}}));
+        let first = scheduler.place(&guest).unwrap();
+        assert!(scheduler.place(&guest).err().unwrap().contains("Insufficient memory"));
+        drop(first);
+        assert!(scheduler.place(&guest).is_ok());
+    }
+
+    #[test]
+    fn a_selector_must_match_the_node() {
+        let scheduler = Scheduler::new(Capacity { cpus: 4, memory_bytes: 4 << 30 }, true);
+        assert!(scheduler.place(&spec(json!({"nodeSelector": {"kubernetes.io/os": "linux"}}))).is_ok());
+        assert!(scheduler.place(&spec(json!({"nodeSelector": {"gpu": "yes"}}))).is_err());
+    }
+}

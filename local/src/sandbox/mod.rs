@@ -1,0 +1,127 @@
+//! The `sandbox` node: the real agent and OpenTofu under bubblewrap, on this machine's kernel and `/usr`.
+
+mod assets;
+mod root;
+
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use labyard_api::Config;
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpStream;
+
+use crate::node::{Backend, Connection, Exit, Guest, GuestSpec, Prepared};
+use crate::process::{self, Process};
+use crate::{Cluster, Paths, files, tools};
+
+const SUBSTITUTE: &str = "A sandbox stands in for the VM: this machine's programs and the standard OpenTofu and \
+                          provider, with no Docker, images, extra packages or network.";
+
+pub struct Sandbox {
+    cluster: Cluster,
+    settings: Settings,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Settings {
+    bubblewrap: PathBuf,
+    agent: PathBuf,
+    /// Holds `tofu` and `providers`.
+    open_tofu: PathBuf,
+    /// Stands in for `/usr/bin`.
+    programs: PathBuf,
+    substitutes: Vec<String>,
+}
+
+impl Backend for Sandbox {
+    type Settings = Settings;
+    type Guest = SandboxGuest;
+
+    const OVERCOMMITS: bool = true;
+
+    async fn prepare(cluster: &Cluster, _: &mut Config) -> Result<Prepared<Settings>> {
+        let bubblewrap = tools::require("bwrap", "bubblewrap")?;
+        root::check_host(&bubblewrap).await?;
+        let (open_tofu, replaced) = assets::open_tofu(cluster).await?;
+        let substitutes: Vec<_> = [SUBSTITUTE].iter().chain(replaced).map(|text| text.to_string()).collect();
+        let settings = Settings {
+            bubblewrap,
+            agent: tools::sibling("labyard-agent")?,
+            open_tofu,
+            programs: root::link_programs(&cluster.paths.home.join("run/sandbox-bin"))?,
+            substitutes: substitutes.clone(),
+        };
+        Ok(Prepared { settings, daemons: Vec::new(), substitutes })
+    }
+
+    async fn open(cluster: &Cluster, settings: Settings) -> Result<Self> {
+        Ok(Self { cluster: cluster.clone(), settings })
+    }
+
+    async fn pull(&self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    async fn start(&self, spec: GuestSpec) -> Result<SandboxGuest> {
+        // A socket keeps its network namespace, so this one is the only way in.
+        let listener = TcpListener::bind((self.cluster.host_ip(), 0))?;
+        let address = listener.local_addr()?;
+        files::write(&spec.dir.join("address"), address.to_string())?;
+        let mut command = root::command(&self.settings, &spec)?;
+        let (paths, log) = (&self.cluster.paths, self.cluster.paths.log("sandboxes"));
+        let stdin = OwnedFd::from(listener).into();
+        let process = Process::spawn_with(paths, &spec.process_name(), &mut command, stdin, &log)?;
+        drop(command);
+
+        let guest = SandboxGuest { paths: paths.clone(), process, address, dir: spec.dir };
+        (guest.probe(labyard_protocol::PORT, labyard_protocol::READY_PATH).await.ok())
+            .filter(|_| guest.process.is_alive())
+            .with_context(|| format!("the sandbox ended at once: {}", files::tail(&log, 3)))?;
+        Ok(guest)
+    }
+
+    async fn adopt(&self, spec: GuestSpec) -> Option<SandboxGuest> {
+        Some(SandboxGuest {
+            paths: self.cluster.paths.clone(),
+            process: Process::find(&self.cluster.paths, &spec.process_name())?,
+            address: fs::read_to_string(spec.dir.join("address")).ok()?.parse().ok()?,
+            dir: spec.dir,
+        })
+    }
+}
+
+pub struct SandboxGuest {
+    paths: Paths,
+    process: Process,
+    address: SocketAddr,
+    dir: PathBuf,
+}
+
+impl Guest for SandboxGuest {
+    async fn connect(&self, port: u16) -> io::Result<Box<dyn Connection>> {
+        if port != labyard_protocol::PORT {
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
+        let stream = TcpStream::connect(self.address).await?;
+        stream.set_nodelay(true)?;
+        Ok(Box::new(stream))
+    }
+
+    async fn ended(&self) -> Exit {
+        self.process.ended().await;
+        if root::powered_off(&self.dir) { Exit::PoweredOff } else { Exit::Crashed }
+    }
+
+    /// Its files are this machine's, so there is nothing to flush.
+    async fn stop(&self, _: Duration) {
+        let _ = process::stop(&self.paths, Duration::ZERO, |name| name == self.process.name).await;
+    }
+
+    async fn worth_probing(&self) {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}

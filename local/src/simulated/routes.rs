@@ -1,0 +1,189 @@
+//! The agent's protocol, answered by a guest that runs nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::extract::{Path, Query, Request};
+use axum::http::StatusCode;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get, post};
+use axum::{Extension, Json, Router};
+use labyard_protocol::{
+    Check, CheckOutcome, Control, Dial, DialOutcome, Encoded, Frame, GuestState, Notice, RunOutcome, Setup,
+    Verdict,
+};
+use serde::Deserialize;
+
+use super::guest::Simulation;
+
+type Guest = Extension<Arc<Simulation>>;
+type Refusal = (StatusCode, String);
+
+const RUNS_NOTHING: &str = "this guest is simulated and runs nothing; use --node sandbox or --node vm";
+
+pub fn router() -> Router {
+    Router::new()
+        .route("/v1/state", get(state))
+        .route("/v1/stages/{stage}/log", get(log))
+        .route("/v1/dial", post(dial))
+        .route("/v1/seal", post(async |guest: Guest| guest.seal().map_err(internal)))
+        .route("/v1/setup", post(setup))
+        .route("/v1/notice", post(notice))
+        .route("/v1/check", post(check))
+        .route("/v1/run", post(run))
+        .route("/v1/exec", get(async |guest: Guest, ws: WebSocketUpgrade| ws.on_upgrade(|s| exec(guest, s))))
+        .route(
+            "/v1/terminal",
+            get(async |guest: Guest, ws: WebSocketUpgrade| ws.on_upgrade(|s| terminal(guest, s))),
+        )
+        .route("/v1/files", any((StatusCode::BAD_REQUEST, "this guest is simulated and has no files")))
+        .layer(axum::middleware::from_fn(authenticate))
+        .route(labyard_protocol::READY_PATH, get(ready))
+        .with_state(())
+}
+
+async fn authenticate(guest: Guest, request: Request, next: Next) -> Response {
+    if request.headers().get(labyard_protocol::TOKEN_HEADER).is_some_and(|token| *token == guest.memory.token)
+    {
+        return next.run(request).await;
+    }
+    (StatusCode::UNAUTHORIZED, "the token is missing or wrong").into_response()
+}
+
+async fn ready(guest: Guest) -> StatusCode {
+    if guest.state.borrow().is_provisioned() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+}
+
+#[derive(Deserialize)]
+struct Poll {
+    after: Option<u64>,
+    #[serde(default)]
+    wait: u64,
+}
+
+async fn state(guest: Guest, Query(poll): Query<Poll>) -> Json<GuestState> {
+    let mut state = guest.state.subscribe();
+    let changed = async { state.wait_for(|state| Some(state.revision) != poll.after).await.is_ok() };
+    let _ = tokio::time::timeout(Duration::from_secs(poll.wait.min(300)), changed).await;
+    let idle_seconds = guest.last_used.lock().map(|time| time.elapsed().unwrap_or_default().as_secs());
+    Json(GuestState { idle_seconds, ..state.borrow().clone() })
+}
+
+async fn log(guest: Guest, Path(name): Path<String>) -> Result<String, Refusal> {
+    let state = guest.state.borrow();
+    match state.stages.iter().chain(&state.setup).find(|stage| stage.name == name) {
+        Some(stage) => {
+            Ok(format!("Simulating {name}\n{}\n", stage.error.as_deref().unwrap_or("Nothing to do")))
+        }
+        None if name == "setup" => Ok(String::new()),
+        None => Err((StatusCode::NOT_FOUND, "there is no such stage".into())),
+    }
+}
+
+/// The operator's canary is the only thing that greets.
+async fn dial(guest: Guest, Json(dial): Json<Dial>) -> Json<DialOutcome> {
+    let port = dial.address.port();
+    let reached = port == labyard_api::names::CANARY_PORT && guest.reaches(&guest.egress.borrow(), port);
+    Json(DialOutcome { reached })
+}
+
+async fn setup(guest: Guest, Json(setup): Json<Setup>) -> Result<(), Refusal> {
+    guest.set_up(asks_for(&setup.script, "broken")).map_err(internal)
+}
+
+async fn notice(guest: Guest, Json(notice): Json<Notice>) {
+    let _ = guest.notices.send(notice.text);
+}
+
+async fn check(guest: Guest, Json(check): Json<Check>) -> Json<CheckOutcome> {
+    guest.touch();
+    let verdict = if asks_for(&check.script, "broken") {
+        Verdict::CouldNotCheck { reason: "the grader is simulated as broken".into() }
+    } else if asks_for(&check.script, "not-yet") {
+        Verdict::NotYet { expected: "a right answer".into(), found: "a simulated wrong one".into() }
+    } else {
+        Verdict::Passed
+    };
+    Json(CheckOutcome { verdict, output: String::new() })
+}
+
+async fn run(guest: Guest) -> Json<RunOutcome> {
+    guest.touch();
+    Json(RunOutcome { code: Some(127), stdout: String::new(), stderr: format!("{RUNS_NOTHING}\n") })
+}
+
+/// `poweroff` is the one command there is.
+async fn exec(guest: Guest, mut socket: WebSocket) {
+    guest.touch();
+    let Some(Frame::Control(Control::Start { command })) = receive(&mut socket).await else { return };
+    let powers_off = command == ["poweroff"];
+    let reply =
+        if powers_off { Control::Exit { code: 0 } } else { Control::Error { message: RUNS_NOTHING.into() } };
+    send(&mut socket, reply.into()).await;
+    let hang_up = async { while receive(&mut socket).await.is_some() {} };
+    let _ = tokio::time::timeout(Duration::from_secs(1), hang_up).await;
+    if powers_off {
+        guest.powered_off.cancel();
+    }
+}
+
+/// Echoes what is typed, until Ctrl-D.
+async fn terminal(guest: Guest, mut socket: WebSocket) {
+    let mut notices = guest.notices.subscribe();
+    send(&mut socket, Control::Attached { shell: fastrand::u32(..).into(), offset: 0, replay: 0 }.into())
+        .await;
+    let mut output = "This terminal is simulated, and only echoes. Ctrl-D ends it.\r\n".into();
+    while send(&mut socket, Frame::Stdout(output)).await {
+        output = loop {
+            tokio::select! {
+                () = tokio::time::sleep(labyard_protocol::HEARTBEAT) => {
+                    let _ = socket.send(Message::Ping(Default::default())).await;
+                }
+                Ok(notice) = notices.recv() => break format!("\r\n{notice}\r\n").into(),
+                frame = receive(&mut socket) => match frame {
+                    Some(Frame::Stdin(typed)) if typed.contains(&4) => {
+                        send(&mut socket, Control::Exit { code: 0 }.into()).await;
+                        return;
+                    }
+                    Some(Frame::Stdin(typed)) => {
+                        guest.touch();
+                        break typed.split(|byte| *byte == b'\r').collect::<Vec<_>>().join(&b"\r\n"[..]).into();
+                    }
+                    Some(_) => {}
+                    None => return,
+                },
+            }
+        };
+    }
+}
+
+async fn receive(socket: &mut WebSocket) -> Option<Frame> {
+    loop {
+        let frame = match socket.recv().await?.ok()? {
+            Message::Binary(bytes) => Frame::from_binary(&bytes),
+            Message::Text(text) => Frame::from_text(&text),
+            _ => None,
+        };
+        if frame.is_some() {
+            return frame;
+        }
+    }
+}
+
+async fn send(socket: &mut WebSocket, frame: Frame) -> bool {
+    let message = match frame.encode() {
+        Encoded::Binary(bytes) => Message::Binary(bytes),
+        Encoded::Text(text) => Message::text(text),
+    };
+    socket.send(message).await.is_ok()
+}
+
+fn asks_for(script: &str, outcome: &str) -> bool {
+    script.lines().any(|line| line.trim().strip_prefix("# simulated: ") == Some(outcome))
+}
+
+fn internal(error: anyhow::Error) -> Refusal {
+    (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+}
