@@ -97,6 +97,13 @@ named! {
     }
 }
 
+impl Reason {
+    /// Whether somebody may have to act, as opposed to waiting or having got what they asked for.
+    pub fn is_problem(self) -> bool {
+        (Self::LabNotFound..=Self::Drifted).contains(&self)
+    }
+}
+
 /// A condition before it has a time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, Lab, Machine, MachineSpec};
+use crate::{Duration, Lab, Machine, MachineSpec, Origin};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -33,6 +33,7 @@ pub struct Config {
     /// How many spares each pool may have booting at once.
     pub pool_burst: u32,
     pub limits: SessionLimits,
+    pub links: Links,
 }
 
 impl Default for Config {
@@ -51,6 +52,36 @@ impl Default for Config {
             class_lead_time: minutes(20),
             pool_burst: 10,
             limits: SessionLimits::default(),
+            links: Links::default(),
+        }
+    }
+}
+
+/// Signed links, and the pages that they open.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Links {
+    /// Where browsers reach the gateway. Unset, a link has the address at which it was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public_url: Option<Origin>,
+    /// The sites that may show the pages in a frame. By default none may.
+    pub frame_origins: Vec<Origin>,
+    /// How long a link lasts, unless its request says otherwise.
+    pub lifetime: Duration,
+    /// The longest that a request may ask for.
+    pub max_lifetime: Duration,
+    /// The time that one press of Extend adds.
+    pub extension: Duration,
+}
+
+impl Default for Links {
+    fn default() -> Self {
+        Self {
+            public_url: None,
+            frame_origins: Vec::new(),
+            lifetime: Duration::from_seconds(24 * 3600),
+            max_lifetime: Duration::from_seconds(90 * 24 * 3600),
+            extension: Duration::from_seconds(30 * 60),
         }
     }
 }
@@ -71,9 +102,6 @@ pub struct Mirrors {
     /// The URL of a registry that mirrors Docker Hub.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registry: Option<String>,
-    /// Sentences for the inventory, where a mirror serves something other than the real thing.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub substitutes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, MachineSpec, StepId, limits};
+use crate::{Duration, Language, MachineSpec, StepId, limits};
 
 /// A hands-on lab. A session keeps the machine that it started with; text and checks follow the current Lab.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -52,6 +52,53 @@ pub struct LabSpec {
     #[schemars(length(max = limits::STEPS))]
     #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.id == b.id))").message("each step needs an id of its own"))]
     pub steps: Vec<Step>,
+    /// The language of the title, the intro and the steps. The default is en.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub language: Option<Language>,
+    /// The lab's text in other languages. Whatever one leaves out is shown untranslated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::TRANSLATIONS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["language"]))]
+    pub translations: Vec<Translation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Translation {
+    /// The language, such as ja or pt-BR.
+    pub language: Language,
+    /// A line that is shown with the translation, such as who or what wrote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::TITLE))]
+    pub note: Option<String>,
+    /// The lab's title.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::TITLE))]
+    pub title: Option<String>,
+    /// The intro, as Markdown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::TEXT))]
+    pub intro: Option<String>,
+    /// The steps' text, in any order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::STEPS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["id"]))]
+    pub steps: Vec<StepTranslation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StepTranslation {
+    /// The step's id.
+    pub id: StepId,
+    /// The step's heading.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::TITLE))]
+    pub title: Option<String>,
+    /// The task, as Markdown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::TEXT))]
+    pub task: Option<String>,
+    /// The hint, as Markdown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::TEXT))]
+    pub hint: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -116,5 +163,37 @@ impl LabSpec {
             Err(_) => self.steps.iter().position(|step| step.id.as_str() == id_or_number)?,
         };
         Some((index, self.steps.get(index)?))
+    }
+
+    /// This lab with as much of its text replaced as `translation` has.
+    pub fn translated(&self, translation: &Translation) -> Self {
+        let mut lab = self.clone();
+        lab.language = Some(translation.language.clone());
+        lab.title = translation.title.clone().unwrap_or(lab.title);
+        lab.intro = translation.intro.clone().or(lab.intro);
+        for step in &mut lab.steps {
+            let Some(text) = translation.steps.iter().find(|text| text.id == step.id) else { continue };
+            step.title = text.title.as_ref().unwrap_or(&step.title).clone();
+            step.task = text.task.as_ref().unwrap_or(&step.task).clone();
+            step.hint = text.hint.clone().or(step.hint.take());
+        }
+        lab
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_translation_leaves_out_stays_as_it_was() {
+        let lab: LabSpec = serde_yaml::from_str(
+            "{title: Lab, intro: Intro, steps: [{id: a, title: A, task: Do, hint: Try, check: x}],
+              translations: [{language: ja, title: 演習, steps: [{id: gone, title: 無}, {id: a, task: やる}]}]}",
+        )
+        .unwrap();
+        let LabSpec { title, intro, steps, .. } = lab.translated(&lab.translations[0]);
+        assert_eq!((&*title, intro.as_deref()), ("演習", Some("Intro")));
+        assert_eq!((&*steps[0].title, &*steps[0].task, steps[0].hint.as_deref()), ("A", "やる", Some("Try")));
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! The doc comments on fields become the descriptions that `kubectl explain` prints.
 
+// Printer columns repeat `type_ = "string"`, which clippy takes for a repeated attribute.
+#![allow(clippy::duplicated_attributes)]
+
 mod class;
 mod conditions;
 mod config;
@@ -12,6 +15,7 @@ mod scalars;
 mod session;
 mod status;
 
+pub mod gradebook;
 pub mod limits;
 pub mod names;
 pub mod yaml;

@@ -10,6 +10,8 @@ pub const CHECK: usize = 64 * 1024;
 pub const TEXT: usize = 32 * 1024;
 /// Characters in a title.
 pub const TITLE: usize = 200;
+/// Translations of one lab.
+pub const TRANSLATIONS: usize = 16;
 /// Bytes in a whole Lab as JSON, which must fit in one etcd value.
 pub const LAB_BYTES: usize = 1024 * 1024;
 /// Characters in a `user`.

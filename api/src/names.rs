@@ -13,8 +13,10 @@ pub const VM_LABEL: &str = "labyard.dev/vm";
 pub const SESSION_LABEL: &str = "labyard.dev/session";
 /// On a spare VM: [`label_value`] of its pool's name.
 pub const POOL_LABEL: &str = "labyard.dev/pool";
-/// On a class member's session: [`label_value`] of the class's name.
+/// On a class member's session: as a label, [`label_value`] of the class's name; as an annotation, the name itself.
 pub const CLASS_LABEL: &str = "labyard.dev/class";
+/// On a session or a class: a counter that its links sign. Raising it revokes them.
+pub const LINKS_REVOKED: &str = "labyard.dev/links-revoked";
 /// KubeVirt's label on a launcher pod, which holds the UID of its VirtualMachineInstance.
 pub const VMI_UID_LABEL: &str = "kubevirt.io/created-by";
 

@@ -126,6 +126,20 @@ checked_string!(
     r"^[a-z]([a-z0-9-]*[a-z0-9])?$"
 );
 checked_string!(
+    /// A language tag, as browsers send it.
+    Language,
+    "a language tag such as ja or pt-BR",
+    20,
+    r"^[a-z]{2,3}(-[A-Za-z0-9]{2,8}){0,2}$"
+);
+checked_string!(
+    /// A web site's scheme, host and port.
+    Origin,
+    "an origin such as https://labs.example.com: in lower case, with no path and no final '/'",
+    270,
+    r"^https?://([a-z0-9]([a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:.]+\])(:[0-9]{1,5})?$"
+);
+checked_string!(
     /// An amount of memory or storage.
     Size,
     "a size with a unit, such as 512Mi or 10Gi",

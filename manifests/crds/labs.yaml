@@ -35,6 +35,14 @@ spec:
                 maxLength: 32768
                 nullable: true
                 type: string
+              language:
+                description: The language of the title, the intro and the steps. The default is en.
+                maxLength: 20
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a language tag such as ja or pt-BR
+                  rule: self.matches(r'^[a-z]{2,3}(-[A-Za-z0-9]{2,8}){0,2}$')
               library:
                 description: Bash that is put before each of this lab's checks. At most 256 KiB.
                 maxLength: 262144
@@ -395,6 +403,78 @@ spec:
                 description: The lab's name as learners see it.
                 maxLength: 200
                 type: string
+              translations:
+                description: >-
+                  The lab's text in other languages. Whatever one leaves out is shown
+                  untranslated.
+                items:
+                  properties:
+                    intro:
+                      description: The intro, as Markdown.
+                      maxLength: 32768
+                      nullable: true
+                      type: string
+                    language:
+                      description: The language, such as ja or pt-BR.
+                      maxLength: 20
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a language tag such as ja or pt-BR
+                        rule: self.matches(r'^[a-z]{2,3}(-[A-Za-z0-9]{2,8}){0,2}$')
+                    note:
+                      description: A line that is shown with the translation, such as who or what wrote it.
+                      maxLength: 200
+                      nullable: true
+                      type: string
+                    steps:
+                      description: The steps' text, in any order.
+                      items:
+                        properties:
+                          hint:
+                            description: The hint, as Markdown.
+                            maxLength: 32768
+                            nullable: true
+                            type: string
+                          id:
+                            description: The step's id.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "must be a step id such as first-apply: lower-case letters, digits and '-', starting with a letter"
+                              rule: self.matches(r'^[a-z]([a-z0-9-]*[a-z0-9])?$')
+                          task:
+                            description: The task, as Markdown.
+                            maxLength: 32768
+                            nullable: true
+                            type: string
+                          title:
+                            description: The step's heading.
+                            maxLength: 200
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - id
+                        type: object
+                      maxItems: 50
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - id
+                      x-kubernetes-list-type: map
+                    title:
+                      description: The lab's title.
+                      maxLength: 200
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - language
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - language
+                x-kubernetes-list-type: map
             type: object
         required:
         - spec

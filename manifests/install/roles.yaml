@@ -62,3 +62,21 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: labyard-instructor}
 subjects:
   - {kind: ServiceAccount, name: labyard-instructor, namespace: default}
+---
+# Lets the labyard command reach the gateway by port-forwarding. Bind it for people who have no gateway URL.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: labyard-port-forward
+  namespace: labyard-system
+rules:
+  - apiGroups: [""]
+    resources: [services, configmaps]
+    resourceNames: [labyard]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [create, get]

@@ -1,1 +1,23 @@
 //! Turns a LabSession into a KubeVirt VirtualMachine.
+//!
+//! `build` makes the objects and `machine` applies them; `guest` talks to agents. The controllers in `session`,
+//! `pool` and `class` decide what is wanted, `controllers` wires them to the watches in `cluster`, and
+//! `runtime` is the machinery beneath. Every decision is a pure function that is given the time.
+
+mod build;
+mod class;
+mod cluster;
+mod controllers;
+mod guest;
+mod machine;
+mod pool;
+mod render;
+mod run;
+mod runtime;
+mod serve;
+mod session;
+mod site;
+
+pub use render::{RenderError, render};
+pub use run::{Options, run};
+pub use site::read_config;

@@ -1,0 +1,167 @@
+//! Which sessions a class makes and ends.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use labyard_api::{
+    ConditionType, DiskType, Finding, LabClass, LabSession, LabSessionSpec, Phase, Reason, names,
+};
+
+/// Marks a session that its class ended. Only then does the member get another if they are back on the roster.
+pub const ENDED_BY_CLASS: &str = "labyard.dev/ended-by-class";
+
+pub struct Plan<'a> {
+    pub create: Vec<LabSession>,
+    pub end: Vec<&'a LabSession>,
+    /// Members whose session is Ready.
+    pub ready: usize,
+    pub finding: Finding,
+    pub next_change: Option<Timestamp>,
+}
+
+/// `sessions` are all that point at the class, ended ones included.
+pub fn decide<'a>(
+    class: Option<&LabClass>,
+    sessions: &[&'a LabSession],
+    lead_time: Duration,
+    now: Timestamp,
+) -> Plan<'a> {
+    let ends_at = class.and_then(|class| class.spec.ends_at.as_ref()).map(|time| time.0);
+    let open = class.filter(|_| ends_at.is_none_or(|end| now < end));
+    let roster: HashSet<&str> =
+        open.iter().flat_map(|class| &class.spec.members).map(|member| &*member.user).collect();
+    let mut by_user: HashMap<&str, Vec<&LabSession>> = HashMap::new();
+    let mut end = Vec::new();
+    for &session in sessions {
+        let is_this_lab = session.spec.lab.as_ref() == open.map(|class| &class.spec.lab);
+        match session.spec.user.as_deref().filter(|user| is_this_lab && roster.contains(user)) {
+            Some(user) => by_user.entry(user).or_default().push(session),
+            None if session.is_ended() || session.is_protected() => {}
+            None => end.push(session),
+        }
+    }
+    let Some(class) = open else {
+        let finding = Finding::no(
+            Reason::Ended,
+            "The class has ended. Its sessions keep their grades; protected ones keep running.",
+        );
+        return Plan { create: Vec::new(), end, ready: 0, finding, next_change: None };
+    };
+
+    let opens_at = class
+        .spec
+        .starts_at
+        .as_ref()
+        .and_then(|start| start.0.checked_sub(lead_time).ok())
+        .filter(|&time| now < time);
+    let taken: HashSet<String> = sessions.iter().map(|session| session.name_any()).collect();
+    let (mut create, mut current) = (Vec::new(), Vec::new());
+    for member in &class.spec.members {
+        let own = by_user.get(&*member.user).map_or(&[][..], Vec::as_slice);
+        let standing = own
+            .iter()
+            .find(|session| !session.is_ended() || !session.annotations().contains_key(ENDED_BY_CLASS));
+        match standing {
+            Some(&session) => current.push(session),
+            None if opens_at.is_none() => create.push(session_for(class, &member.user, &taken)),
+            None => {}
+        }
+    }
+    let ready = current.iter().filter(|session| session.phase() == Phase::Ready).count();
+    let finding = match opens_at {
+        Some(time) => Finding::no(Reason::Scheduled, format!("The machines start at {time}.")),
+        None => readiness(&current, class.spec.members.len()),
+    };
+    Plan { create, end, ready, finding, next_change: opens_at.or(ends_at) }
+}
+
+fn readiness(sessions: &[&LabSession], members: usize) -> Finding {
+    if sessions.iter().filter(|session| session.phase() == Phase::Ready || session.is_ended()).count()
+        == members
+    {
+        return Finding::yes(Reason::Ready, "Every member who has not finished has a ready machine.");
+    }
+    let trouble = sessions.iter().find_map(|session| {
+        let ready = session.status.as_ref()?.condition(ConditionType::Ready)?;
+        let reason = Reason::parse(&ready.reason)
+            .filter(|&reason| reason.is_problem() || reason == Reason::WaitingForSlot)?;
+        Some(Finding::no(reason, format!("Session {}: {}", session.name_any(), ready.message)))
+    });
+    trouble.unwrap_or_else(|| Finding::no(Reason::Starting, "Not every member's machine is ready."))
+}
+
+fn session_for(class: &LabClass, user: &str, taken: &HashSet<String>) -> LabSession {
+    let class_name = class.name_any();
+    let candidate = |serial: usize| {
+        names::hashed(&format!("{class_name}-{user}"), &[&class_name, user, &serial.to_string()])
+    };
+    let name = (0..=taken.len()).map(candidate).find(|name| !taken.contains(name)).unwrap_or_default();
+    let mut machine = class.spec.machine.clone().unwrap_or_default();
+    machine.disk.get_or_insert_default().kind.get_or_insert(DiskType::Persistent);
+    let spec = LabSessionSpec {
+        lab: Some(class.spec.lab.clone()),
+        user: Some(user.to_owned()),
+        machine: Some(machine),
+        ..LabSessionSpec::default()
+    };
+    let mut session = LabSession::new(&name, spec);
+    session.metadata.namespace = class.namespace();
+    session.metadata.labels = Some(BTreeMap::from([
+        (names::MANAGED_BY.to_owned(), names::MANAGER.to_owned()),
+        (names::CLASS_LABEL.to_owned(), names::label_value(&class_name)),
+    ]));
+    session.metadata.annotations = Some(BTreeMap::from([(names::CLASS_LABEL.to_owned(), class_name)]));
+    session
+}
+
+#[cfg(test)]
+mod tests {
+    use labyard_api::State;
+
+    use super::*;
+
+    fn class(users: &[&str], times: &str) -> LabClass {
+        let members: Vec<_> = users.iter().map(|user| serde_json::json!({"user": user})).collect();
+        let spec = format!("{{lab: intro, members: {}, {times}}}", serde_json::json!(members));
+        LabClass::new("monday", serde_yaml::from_str(&spec).unwrap())
+    }
+
+    fn changes(
+        class: Option<&LabClass>,
+        sessions: &[LabSession],
+        now: i64,
+    ) -> (Vec<LabSession>, Vec<String>) {
+        let sessions: Vec<_> = sessions.iter().collect();
+        let plan = decide(class, &sessions, Duration::from_secs(600), Timestamp::from_second(now).unwrap());
+        (plan.create, plan.end.iter().map(|session| session.spec.user.clone().unwrap()).collect())
+    }
+
+    #[test]
+    fn reordering_changes_nothing_and_a_removal_ends_one_session() {
+        let (sessions, _) = changes(Some(&class(&["a", "A", "山田"], "")), &[], 0);
+        assert_eq!(sessions.iter().map(LabSession::name_any).collect::<HashSet<_>>().len(), 3);
+        assert_eq!(changes(Some(&class(&["山田", "a", "A"], "")), &sessions, 0), (vec![], vec![]));
+        assert_eq!(changes(Some(&class(&["A", "山田"], "")), &sessions, 0), (vec![], vec!["a".to_owned()]));
+        assert_eq!(changes(None, &sessions, 0).1.len(), 3);
+    }
+
+    #[test]
+    fn only_a_member_whom_the_class_ended_gets_a_second_session() {
+        let class = class(&["a"], "");
+        let (mut sessions, _) = changes(Some(&class), &[], 0);
+        sessions[0].spec.state = Some(State::Ended);
+        assert_eq!(changes(Some(&class), &sessions, 0).0, []);
+        sessions[0].annotations_mut().insert(ENDED_BY_CLASS.into(), "true".into());
+        assert_ne!(changes(Some(&class), &sessions, 0).0[0].name_any(), sessions[0].name_any());
+    }
+
+    #[test]
+    fn machines_start_ahead_of_the_class_and_end_with_it() {
+        let class = class(&["a"], "startsAt: '1970-01-01T01:00:00Z', endsAt: '1970-01-01T02:00:00Z'");
+        assert_eq!(changes(Some(&class), &[], 2999).0, []);
+        let (sessions, _) = changes(Some(&class), &[], 3000);
+        assert_eq!([7199, 7200].map(|now| changes(Some(&class), &sessions, now).1.len()), [0, 1]);
+    }
+}

@@ -1,0 +1,269 @@
+//! Makes one machine's objects match its blueprint. Sessions and spares share this.
+
+pub mod diagnose;
+pub mod diff;
+pub mod live;
+pub mod plan;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use labyard_api::{Finding, OwnedKind, Reason, names};
+use serde_json::{Value, json};
+
+use self::live::{Instance, Live};
+use self::plan::{Drifted, Opening, Rules, Write};
+use crate::build::{self, Blueprint, Tenancy};
+use crate::cluster::Cluster;
+use crate::guest::{Contact, Report};
+use crate::runtime::Key;
+use crate::runtime::api::Error;
+
+pub struct Wish<'a> {
+    pub blueprint: Blueprint<'a>,
+    pub running: bool,
+    pub rules: Rules<'a>,
+    /// An instance that is known to be past provisioning, whatever its VM's annotations say.
+    pub proven: Option<&'a str>,
+}
+
+/// The machine as it is after [`apply`].
+#[derive(Default)]
+pub struct Outcome {
+    pub vm: Option<Arc<Live>>,
+    /// The current boot, unless it is shutting down.
+    pub instance: Option<Arc<Instance>>,
+    pub contact: Option<Contact>,
+    /// What the current boot's agent has said.
+    pub guest: Option<Arc<Report>>,
+    /// When provisioning egress runs out, while it is open.
+    pub open_until: Option<Timestamp>,
+    /// The current boot's provisioning egress is known to be closed.
+    pub is_closed: bool,
+    /// What keeps the machine from working until somebody acts.
+    pub obstacle: Option<Finding>,
+    pub drifted: Vec<Drifted>,
+    pub repaired: Vec<Drifted>,
+}
+
+impl Outcome {
+    /// The VMReady condition.
+    pub fn vm_finding(&self) -> Finding {
+        match self.vm.as_deref().and_then(|live| Some((live.terminating, live.vm()?))) {
+            Some((true, _)) => {
+                Finding::no(Reason::Starting, "The VM was deleted, and is made again once it has gone.")
+            }
+            // A VM's status can be older than the loss of its instance.
+            Some((_, vm)) if vm.finding.holds != Some(true) || self.instance.is_some() => vm.finding.clone(),
+            _ => diagnose::starting(),
+        }
+    }
+}
+
+pub async fn apply(cluster: &Cluster, wish: &Wish<'_>, now: Timestamp) -> Result<Outcome, Error> {
+    let mut pass = Pass { cluster, wish, outcome: Outcome::default() };
+    pass.run(now).await?;
+    Ok(pass.outcome)
+}
+
+struct Pass<'a> {
+    cluster: &'a Cluster,
+    wish: &'a Wish<'a>,
+    outcome: Outcome,
+}
+
+impl Pass<'_> {
+    /// The VM is made halted and started last: it must exist to own its Secret, and must not boot without it.
+    async fn run(&mut self, now: Timestamp) -> Result<(), Error> {
+        let Wish { blueprint, running, rules, .. } = self.wish;
+        let (key, site) = (&blueprint.key, &self.cluster.site);
+        // One session's drift policy does not speak for the whole namespace.
+        self.ensure(
+            OwnedKind::NetworkPolicy,
+            &build::namespace_policy(site, &key.namespace),
+            Rules::default(),
+        )
+        .await?;
+
+        let vm = match self.cluster.owned(OwnedKind::VirtualMachine).get(key) {
+            Some(vm) if vm.is_owned_by(&blueprint.holder.uid) => Some(vm),
+            // Only a pool makes spares. This one has been claimed or removed since it was read.
+            _ if blueprint.holder.tenancy == Tenancy::Spare => return Err(Error::Stale),
+            _ => {
+                self.ensure(OwnedKind::VirtualMachine, &build::virtual_machine(blueprint, false), *rules)
+                    .await?
+            }
+        };
+        self.outcome.vm = vm.clone();
+        let Some(vm) = vm.filter(|vm| !vm.terminating) else { return Ok(()) };
+
+        let is_complete = self.ensure_children(&vm).await?;
+        self.outcome.instance = self.cluster.instances.get(key).filter(|instance| !instance.terminating);
+        let report = |instance: &Arc<Instance>| self.cluster.guests.report(key, &instance.uid);
+        self.outcome.guest = self.outcome.instance.as_ref().and_then(report);
+        self.ensure_egress(&vm, now).await?;
+
+        let may_start = is_complete && self.outcome.obstacle.is_none();
+        let is_started = vm.vm().is_some_and(|vm| !vm.is_halted);
+        let wanted = build::virtual_machine(blueprint, *running && (may_start || is_started));
+        match self.carry_out(OwnedKind::VirtualMachine, key, &wanted, Some(vm), *rules).await {
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                self.cluster.fetch(OwnedKind::VirtualMachine, key).await?;
+                return Err(Error::Stale);
+            }
+            vm => self.outcome.vm = vm?,
+        }
+        Ok(())
+    }
+
+    /// Returns whether they all exist.
+    async fn ensure_children(&mut self, vm: &Live) -> Result<bool, Error> {
+        let (key, machine, rules) = (&vm.key, self.wish.blueprint.machine, self.wish.rules);
+        // An intact Secret has the last word, so that guests outlive the loss of the operator's key.
+        let stored = self.cluster.owned(OwnedKind::Secret).get(key);
+        let token = stored
+            .as_deref()
+            .and_then(Live::token)
+            .map_or_else(|| self.cluster.site.token(key), str::to_owned);
+        let secret = match build::user_data(&self.cluster.site, machine, &token) {
+            Ok(user_data) => {
+                self.ensure(OwnedKind::Secret, &build::secret(key, &vm.uid, &user_data, &token), rules)
+                    .await?
+            }
+            Err(error) => {
+                // A running guest has read its user-data already, and is none the worse.
+                if stored.is_none() {
+                    self.outcome.obstacle =
+                        Some(diagnose::invalid("The machine cannot be provisioned", &error));
+                }
+                stored
+            }
+        };
+        let service = self.ensure(OwnedKind::Service, &build::service(key, &vm.uid), rules).await?;
+        let has_disk = match build::volume_claim(key, &vm.uid, machine) {
+            Some(claim) => self.ensure(OwnedKind::PersistentVolumeClaim, &claim, rules).await?.is_some(),
+            None => true,
+        };
+        let address = service.and_then(|service| service.address()).filter(|_| secret.is_some());
+        self.outcome.contact =
+            address.map(|ip| Contact { address: SocketAddr::new(ip, labyard_protocol::PORT), token });
+        Ok(self.outcome.contact.is_some() && has_disk)
+    }
+
+    async fn ensure_egress(&mut self, vm: &Live, now: Timestamp) -> Result<(), Error> {
+        let cluster = self.cluster;
+        let instance = self.outcome.instance.clone();
+        let opening = instance.as_deref().map(|instance| {
+            let records = [vm.vm().and_then(|vm| vm.closed_for.as_deref()), self.wish.proven];
+            let is_done = self.outcome.guest.as_ref().is_some_and(|guest| guest.needs_no_network());
+            let until = instance.created + cluster.site.config.start_deadline.to_std();
+            (
+                instance.uid.as_str(),
+                plan::opening(instance, records.contains(&Some(&instance.uid)), is_done, until, now),
+            )
+        });
+        let mut provisioning = None;
+        match opening {
+            Some((instance, Opening::Open { until })) => {
+                (provisioning, self.outcome.open_until) = (Some(instance), Some(until));
+            }
+            Some((instance, Opening::Closing)) => {
+                let record =
+                    json!({"metadata": {"uid": vm.uid, "annotations": {build::CLOSED_FOR: instance}}});
+                cluster.patch(OwnedKind::VirtualMachine, &vm.key, &record).await?;
+            }
+            Some((_, Opening::Closed)) | None => {}
+        }
+        let rules = if provisioning.is_some() { Rules::default() } else { self.wish.rules };
+        let is_settled = match build::egress_policy(
+            &cluster.site,
+            &vm.key,
+            &vm.uid,
+            self.wish.blueprint.machine,
+            provisioning,
+        ) {
+            Some(policy) => {
+                self.ensure(OwnedKind::NetworkPolicy, &policy, rules).await?;
+                self.outcome.obstacle.is_none()
+            }
+            None => {
+                let policy = cluster.owned(OwnedKind::NetworkPolicy).get(&vm.key);
+                if let Some(policy) = policy.filter(|policy| policy.rendered.is_some() && !policy.terminating)
+                {
+                    cluster.delete(OwnedKind::NetworkPolicy, &policy, false).await?;
+                }
+                true
+            }
+        };
+        self.outcome.is_closed = is_settled && opening.is_some() && provisioning.is_none();
+        Ok(())
+    }
+
+    /// Brings one object into line, and returns it if it exists and is ours.
+    async fn ensure(
+        &mut self,
+        kind: OwnedKind,
+        wanted: &Value,
+        rules: Rules<'_>,
+    ) -> Result<Option<Arc<Live>>, Error> {
+        let name = wanted["metadata"]["name"].as_str().unwrap_or_default();
+        let key = self.wish.blueprint.key.sibling(name);
+        let mut live = self.cluster.owned(kind).get(&key);
+        // An object that has lost our label is missing from the cache, but not from the cluster.
+        if live.is_none() && rules.established {
+            live = self.cluster.fetch(kind, &key).await?;
+        }
+        match self.carry_out(kind, &key, wanted, live, rules).await {
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                let live = self.cluster.fetch(kind, &key).await?;
+                self.carry_out(kind, &key, wanted, live, rules).await
+            }
+            result => result,
+        }
+    }
+
+    async fn carry_out(
+        &mut self,
+        kind: OwnedKind,
+        key: &Key,
+        wanted: &Value,
+        live: Option<Arc<Live>>,
+        rules: Rules<'_>,
+    ) -> Result<Option<Arc<Live>>, Error> {
+        let plan = plan::object(kind, wanted, live.as_deref(), rules);
+        let written = match (&plan.write, &live) {
+            (Write::Foreign, _) => {
+                self.outcome.obstacle.get_or_insert(diagnose::name_taken(kind, &key.name));
+                return Ok(None);
+            }
+            (Write::Create, _) => self.cluster.create(kind, key, wanted).await,
+            (Write::Patch(changes), Some(live)) => {
+                self.cluster.patch(kind, key, &diff::patch(wanted, live, changes)).await
+            }
+            _ => {
+                self.outcome.drifted.extend(plan.drifted);
+                return Ok(live);
+            }
+        };
+        match written {
+            Ok(written) => {
+                let list =
+                    if rules.repairs() { &mut self.outcome.repaired } else { &mut self.outcome.drifted };
+                list.extend(plan.drifted);
+                Ok(Some(written))
+            }
+            Err(error) => {
+                let Some(message) = error.refusal() else { return Err(error) };
+                // An edit that cannot be undone leaves a machine that still works, unless it is the one that isolates it.
+                if live.is_none() || plan.drifted.is_none() || key.name == names::NAMESPACE_POLICY {
+                    self.outcome
+                        .obstacle
+                        .get_or_insert(diagnose::refusal(&build::resource(kind).kind, message));
+                }
+                self.outcome.drifted.extend(plan.drifted);
+                Ok(live)
+            }
+        }
+    }
+}

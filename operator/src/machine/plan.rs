@@ -1,0 +1,227 @@
+//! The decisions behind [`super::apply`]: what to do about one object, and whether egress may be open.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use labyard_api::{Drift, DriftPolicy, OwnedKind};
+use serde_json::Value;
+
+use super::diff::{Difference, differences};
+use super::live::{Instance, Live};
+use crate::build::RENDERED;
+
+/// How hand edits to an object are treated.
+#[derive(Clone, Copy, Default)]
+pub struct Rules<'a> {
+    pub drift: Option<&'a Drift>,
+    /// The object has existed, so its absence is a hand edit too.
+    pub established: bool,
+}
+
+/// A hand edit to one object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Drifted {
+    pub kind: OwnedKind,
+    pub name: String,
+    /// Empty if the object was deleted.
+    pub differences: Vec<Difference>,
+}
+
+impl fmt::Display for Drifted {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let paths: Vec<String> = self.differences.iter().map(Difference::path).collect();
+        let what = if paths.is_empty() { "deleted".to_owned() } else { paths.join(", ") };
+        write!(formatter, "{:?}/{} ({what})", self.kind, self.name)
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Write {
+    Nothing,
+    Create,
+    Patch(Vec<Difference>),
+    /// The name belongs to somebody else's object.
+    Foreign,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Plan {
+    pub write: Write,
+    /// What `write` repairs, or under the policy Report leaves alone.
+    pub drifted: Option<Drifted>,
+}
+
+impl Rules<'_> {
+    pub fn repairs(&self) -> bool {
+        self.drift.and_then(|drift| drift.policy) != Some(DriftPolicy::Report)
+    }
+
+    fn ignores(&self, kind: OwnedKind, difference: Option<&Difference>) -> bool {
+        self.drift.iter().flat_map(|drift| &drift.ignore).any(|rule| match difference {
+            Some(difference) => difference.is_ignored_by(kind, rule),
+            None => rule.kind == kind && rule.path.is_none(),
+        })
+    }
+}
+
+pub fn object(kind: OwnedKind, wanted: &Value, live: Option<&Live>, rules: Rules<'_>) -> Plan {
+    let name = wanted["metadata"]["name"].as_str().unwrap_or_default();
+    let drifted = |differences| Some(Drifted { kind, name: name.to_owned(), differences });
+    let Some(live) = live else {
+        return match rules.established {
+            false => Plan { write: Write::Create, drifted: None },
+            true if rules.ignores(kind, None) => Plan { write: Write::Nothing, drifted: None },
+            true => Plan {
+                write: if rules.repairs() { Write::Create } else { Write::Nothing },
+                drifted: drifted(vec![]),
+            },
+        };
+    };
+    if !is_ours(wanted, live) {
+        return Plan { write: Write::Foreign, drifted: None };
+    }
+    if live.terminating {
+        return Plan { write: Write::Nothing, drifted: None };
+    }
+    // What the operator itself wants has changed: by a stop, a closing network or an upgrade.
+    let is_update = live.rendered.as_deref() != wanted["metadata"]["annotations"][RENDERED].as_str();
+    let is_own = |difference: &Difference| {
+        difference.is_at(&["metadata", "ownerReferences"])
+            || difference.is_at(&["metadata", "annotations", RENDERED])
+            || is_update && (kind != OwnedKind::VirtualMachine || difference.is_at(&["spec", "runStrategy"]))
+    };
+    let (mut changes, mut edits): (Vec<_>, Vec<_>) =
+        differences(kind, wanted, live).into_iter().partition(is_own);
+    // A volume can grow but never shrink, so there is no undoing that edit.
+    let is_growth =
+        |edit: &Difference| kind == OwnedKind::PersistentVolumeClaim && edit.is_at(&["spec", "resources"]);
+    edits.retain(|edit| !rules.ignores(kind, Some(edit)) && !is_growth(edit));
+    if rules.repairs() {
+        changes.extend(edits.iter().cloned());
+    }
+    Plan {
+        write: if changes.is_empty() { Write::Nothing } else { Write::Patch(changes) },
+        drifted: if edits.is_empty() { None } else { drifted(edits) },
+    }
+}
+
+/// Ours if its owner is, or if we made it and it has no owner or that of an earlier VM of this name.
+pub fn is_ours(wanted: &Value, live: &Live) -> bool {
+    let owner = &wanted["metadata"]["ownerReferences"][0];
+    match &live.owner {
+        Some(found) if owner["uid"] == found.uid => true,
+        Some(found) => {
+            live.rendered.is_some() && found.kind == "VirtualMachine" && owner["name"] == found.name
+        }
+        None => live.rendered.is_some() && live.vm().is_none(),
+    }
+}
+
+/// The egress that a fresh guest needs in order to provision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opening {
+    Open {
+        until: Timestamp,
+    },
+    /// Record on the VM that it is over, and then close it.
+    Closing,
+    Closed,
+}
+
+/// A guest's word can end its opening early. Only a new instance can begin one.
+pub fn opening(
+    instance: &Instance,
+    is_recorded: bool,
+    guest_is_done: bool,
+    until: Timestamp,
+    now: Timestamp,
+) -> Opening {
+    if is_recorded || instance.terminating {
+        Opening::Closed
+    } else if guest_is_done || now >= until {
+        Opening::Closing
+    } else {
+        Opening::Open { until }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use labyard_api::{LabSession, Machine};
+    use serde_json::json;
+
+    use super::*;
+    use crate::build::{self, Blueprint, Holder};
+    use crate::runtime::Key;
+
+    fn live(kind: OwnedKind, mut object: Value, edit: impl FnOnce(&mut Value)) -> Live {
+        edit(&mut object);
+        Live::new(kind, &serde_json::from_value(object).unwrap())
+    }
+
+    fn patched(plan: &Plan) -> Vec<String> {
+        if let Write::Patch(changes) = &plan.write {
+            changes.iter().map(Difference::path).collect()
+        } else {
+            vec![]
+        }
+    }
+
+    #[test]
+    fn report_leaves_a_hand_edit_but_never_blocks_a_stop() {
+        let holder = Holder::session(&LabSession::new("alice", Default::default()));
+        let blueprint = Blueprint { key: Key::new("labs", "vm"), machine: &Machine::standard(), holder };
+        let vm = live(OwnedKind::VirtualMachine, build::virtual_machine(&blueprint, true), |vm| {
+            vm["spec"]["template"]["spec"]["domain"]["cpu"]["cores"] = json!(8);
+        });
+        let drift = serde_yaml::from_str("policy: Report").unwrap();
+        let rules = Rules { drift: Some(&drift), established: true };
+        let plan =
+            object(OwnedKind::VirtualMachine, &build::virtual_machine(&blueprint, false), Some(&vm), rules);
+        assert_eq!(patched(&plan), ["metadata.annotations.labyard.dev/rendered", "spec.runStrategy"]);
+        assert_eq!(
+            plan.drifted.unwrap().to_string(),
+            "VirtualMachine/vm (spec.template.spec.domain.cpu.cores)"
+        );
+    }
+
+    #[test]
+    fn new_user_data_after_an_upgrade_is_written_and_is_not_drift() {
+        let secret = |user_data| build::secret(&Key::new("labs", "vm"), "uid", user_data, "token");
+        let drift = serde_yaml::from_str("{policy: Report, ignore: [{kind: Secret}]}").unwrap();
+        let old = live(OwnedKind::Secret, secret("old agent"), |_| {});
+        let plan = object(
+            OwnedKind::Secret,
+            &secret("new agent"),
+            Some(&old),
+            Rules { drift: Some(&drift), established: true },
+        );
+        assert!(patched(&plan).contains(&"data".to_owned()));
+        assert_eq!(plan.drifted, None);
+    }
+
+    #[test]
+    fn an_object_that_we_did_not_make_is_foreign() {
+        let wanted = build::service(&Key::new("labs", "vm"), "uid");
+        let write = |edit: fn(&mut Value)| {
+            let found = live(OwnedKind::Service, wanted.clone(), edit);
+            object(OwnedKind::Service, &wanted, Some(&found), Rules::default()).write
+        };
+        assert_eq!(write(|_| {}), Write::Nothing);
+        assert_eq!(write(|service| service["metadata"] = json!({"name": "vm"})), Write::Foreign);
+        assert!(matches!(
+            write(|service| service["metadata"]["ownerReferences"][0]["uid"] = json!("old")),
+            Write::Patch(_)
+        ));
+    }
+
+    #[test]
+    fn egress_closes_on_the_guests_word_or_the_deadline_and_never_reopens() {
+        let instance = Instance { uid: "a".into(), created: Timestamp::UNIX_EPOCH, terminating: false };
+        let at = |second| Timestamp::from_second(second).unwrap();
+        assert_eq!(opening(&instance, false, false, at(10), at(9)), Opening::Open { until: at(10) });
+        assert_eq!(opening(&instance, false, true, at(10), at(9)), Opening::Closing);
+        assert_eq!(opening(&instance, false, false, at(10), at(10)), Opening::Closing);
+        assert_eq!(opening(&instance, true, false, at(10), at(0)), Opening::Closed);
+    }
+}

@@ -1,0 +1,195 @@
+//! Which spares a pool removes, how many it makes, and what it says of itself.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use labyard_api::{Finding, LabPoolStatus, Reason};
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(10);
+const LAST_BACKOFF: Duration = Duration::from_secs(600);
+/// Refilling waits for this long a gap in claims, so that it does not slow down a rush of starts.
+const LULL: Duration = Duration::from_millis(500);
+/// But it waits no longer than this.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spare {
+    pub standing: Standing,
+    /// When it counts as broken if it is not ready.
+    pub deadline: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Standing {
+    Ready,
+    /// Higher `progress` is nearer to ready.
+    Booting {
+        progress: usize,
+        finding: Finding,
+    },
+    Broken(Finding),
+    /// Made for a machine that the pool no longer has.
+    Outdated,
+    Terminating,
+}
+
+impl Standing {
+    /// Higher is better, and `None` is of no use to a session.
+    pub fn rank(&self) -> Option<usize> {
+        match self {
+            Self::Ready => Some(usize::MAX),
+            Self::Booting { progress, .. } => Some(*progress),
+            Self::Broken(_) | Self::Outdated | Self::Terminating => None,
+        }
+    }
+}
+
+/// What holds a pool back from making spares.
+#[derive(Clone, Debug, Default)]
+pub struct Pace {
+    /// Failures in a row, the latest one, and when to try again.
+    backoff: Option<(u32, Finding, Timestamp)>,
+    paused_since: Option<Timestamp>,
+    ready: usize,
+}
+
+impl Pace {
+    /// Spares that fail together count as one failure.
+    pub fn note_failure(&mut self, finding: Finding, now: Timestamp) {
+        if self.retry_at().is_none_or(|retry_at| retry_at <= now) {
+            let failures = self.backoff.as_ref().map_or(0, |(failures, ..)| *failures);
+            let delay = FIRST_BACKOFF.saturating_mul(1 << failures.min(16)).min(LAST_BACKOFF);
+            self.backoff = Some((failures + 1, finding, now + delay));
+        }
+    }
+
+    pub fn retry_at(&self) -> Option<Timestamp> {
+        self.backoff.as_ref().map(|(.., retry_at)| *retry_at)
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Plan {
+    /// Indexes into the spares.
+    pub remove: Vec<usize>,
+    pub create: usize,
+    pub resume_at: Option<Timestamp>,
+}
+
+pub fn decide(
+    spares: &[Spare],
+    wanted: usize,
+    burst: usize,
+    pace: &mut Pace,
+    last_claim: Option<Timestamp>,
+    now: Timestamp,
+) -> Plan {
+    let ready = spares.iter().filter(|spare| spare.standing == Standing::Ready).count();
+    if ready > std::mem::replace(&mut pace.ready, ready) || ready >= wanted {
+        pace.backoff = None;
+    }
+    let (mut remove, mut usable) = (Vec::new(), Vec::new());
+    for (index, spare) in spares.iter().enumerate() {
+        match &spare.standing {
+            Standing::Terminating => {}
+            Standing::Ready | Standing::Booting { .. } => usable.push(index),
+            Standing::Outdated => remove.push(index),
+            Standing::Broken(finding) => {
+                pace.note_failure(finding.clone(), now);
+                remove.push(index);
+            }
+        }
+    }
+    usable.sort_by_key(|&index| std::cmp::Reverse(spares[index].standing.rank()));
+    remove.extend(usable.iter().skip(wanted));
+
+    // A spare that is going still takes up its node, so it is replaced only once it has gone.
+    let room = wanted.saturating_sub(spares.len()).min(burst.saturating_sub(usable.len() - ready));
+    let paused_since = pace.paused_since.take().unwrap_or(now);
+    let lull = last_claim.map(|claim| (claim + LULL).min(paused_since + LONGEST_PAUSE));
+    if room > 0 && last_claim.is_some_and(|claim| now < claim + LULL) {
+        pace.paused_since = Some(paused_since);
+    }
+    let resume_at = lull.max(pace.retry_at()).filter(|&time| room > 0 && time > now);
+    Plan { remove, create: if resume_at.is_some() { 0 } else { room }, resume_at }
+}
+
+pub fn count(spares: &[Spare], wanted: usize) -> LabPoolStatus {
+    let number = |count: usize| count.try_into().unwrap_or(i32::MAX);
+    LabPoolStatus {
+        wanted: number(wanted),
+        spares: number(spares.iter().filter(|spare| spare.standing.rank().is_some()).count()),
+        ready: number(spares.iter().filter(|spare| spare.standing == Standing::Ready).count()),
+        ..LabPoolStatus::default()
+    }
+}
+
+/// The pool's Ready condition.
+pub fn finding(spares: &[Spare], wanted: usize, pace: &Pace) -> Finding {
+    if spares.iter().filter(|spare| spare.standing == Standing::Ready).count() >= wanted {
+        return Finding::yes(Reason::Ready, "Every spare is ready.");
+    }
+    let stuck = spares.iter().find_map(|spare| match &spare.standing {
+        Standing::Booting { finding, .. } if finding.reason.is_problem() => Some(finding.clone()),
+        _ => None,
+    });
+    let backing_off = pace.backoff.as_ref().map(|(failures, finding, _)| {
+        Finding::no(finding.reason, format!("Backing off after failure {failures}. {}", finding.message))
+    });
+    backing_off.or(stuck).unwrap_or_else(|| Finding::no(Reason::Filling, "Spares are booting."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spares(standings: impl IntoIterator<Item = Standing>) -> Vec<Spare> {
+        standings.into_iter().map(|standing| Spare { standing, deadline: None }).collect()
+    }
+
+    fn booting(progress: usize) -> Standing {
+        Standing::Booting { progress, finding: Finding::no(Reason::Booting, "") }
+    }
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    #[test]
+    fn a_pool_fills_a_burst_at_a_time_and_counts_what_is_still_going() {
+        let create =
+            |found: Vec<Spare>, wanted| decide(&found, wanted, 3, &mut Pace::default(), None, at(0)).create;
+        assert_eq!(create(spares([Standing::Ready, booting(0)]), 30), 2);
+        assert_eq!(create(spares([Standing::Ready, Standing::Terminating]), 2), 0);
+    }
+
+    #[test]
+    fn scaling_down_keeps_the_spares_nearest_to_ready() {
+        let found = spares([booting(1), Standing::Ready, Standing::Outdated, booting(4)]);
+        assert_eq!(decide(&found, 2, 10, &mut Pace::default(), None, at(0)).remove, [2, 0]);
+    }
+
+    #[test]
+    fn broken_spares_are_replaced_ever_more_slowly_until_one_is_ready() {
+        let broken = spares(vec![Standing::Broken(Finding::no(Reason::Unschedulable, "No node.")); 2]);
+        let mut pace = Pace::default();
+        for (now, retry) in [(0, 10), (10, 30), (30, 70)] {
+            assert_eq!(decide(&broken, 2, 10, &mut pace, None, at(now)).remove, [0, 1]);
+            let plan = decide(&[], 2, 10, &mut pace, None, at(now));
+            assert_eq!((plan.create, plan.resume_at), (0, Some(at(retry))));
+        }
+        assert_eq!(
+            finding(&[], 2, &pace),
+            Finding::no(Reason::Unschedulable, "Backing off after failure 3. No node.")
+        );
+        assert_eq!(decide(&spares([Standing::Ready]), 2, 10, &mut pace, None, at(31)).create, 1);
+    }
+
+    #[test]
+    fn refilling_yields_to_a_rush_of_claims_but_not_for_ever() {
+        let mut pace = Pace::default();
+        let created =
+            [0, 4, 5, 6].map(|second| decide(&[], 1, 10, &mut pace, Some(at(second)), at(second)).create);
+        assert_eq!(created, [0, 0, 1, 1]);
+    }
+}

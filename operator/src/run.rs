@@ -1,0 +1,73 @@
+//! The operator process: start up, serve, lead when elected, and shut down cleanly.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::Client;
+use labyard_api::names;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::controllers::{self, Leadership};
+use crate::runtime::lease::Election;
+use crate::serve;
+use crate::serve::agents::Agents;
+use crate::site::Site;
+
+/// How long requests in flight, such as a check whose grade is being stored, get after a signal.
+const DRAIN: Duration = Duration::from_secs(10);
+
+/// Turns LabSessions into KubeVirt VirtualMachines, and serves the gateway.
+#[derive(clap::Parser)]
+#[command(name = "labyard-operator", version)]
+pub struct Options {
+    /// The address for the gateway (7470), agent downloads (7471), the isolation canary (7472) and health (7473)
+    #[arg(long, default_value = "0.0.0.0")]
+    listen: IpAddr,
+    /// This replica's name in leader election, which no other may share
+    #[arg(long, env = "HOSTNAME")]
+    identity: String,
+    /// The namespace of the operator's Service, settings, key and lease
+    #[arg(long, default_value = names::SYSTEM_NAMESPACE)]
+    namespace: String,
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let client =
+        Client::try_default().await.context("cannot find a cluster; run in a pod, or set KUBECONFIG")?;
+    let binary = std::env::current_exe().context("cannot find the operator's own folder")?;
+    let agents = Agents::load(binary.parent().unwrap_or(&binary))?;
+    let site = Arc::new(Site::load(&client, &options.namespace, agents.checksums()).await?);
+
+    let (leadership, shutdown) = (Leadership::default(), CancellationToken::new());
+    let gateway = labyard_gateway::router(client.clone(), Arc::new(site.config.clone()));
+    let servers = serve::start(options.listen, gateway, agents, leadership.clone(), &shutdown).await?;
+    info!(address = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");
+
+    let mut election = Election::new(client.clone(), &options.namespace, &options.identity);
+    let lead = async {
+        loop {
+            election.win().await;
+            info!(identity = options.identity, "elected leader");
+            tokio::select! {
+                () = controllers::run(client.clone(), site.clone(), &options.identity, &leadership) => {}
+                () = election.hold() => warn!("cannot keep the lease; no longer reconciling"),
+            }
+        }
+    };
+    tokio::select! {
+        () = lead => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    info!("shutting down");
+    shutdown.cancel();
+    election.resign().await;
+    tokio::time::timeout(DRAIN, servers.join_all()).await.ok();
+    Ok(())
+}

@@ -1,0 +1,317 @@
+//! A watch cache that keeps a summary of each object, and that our own writes go through.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use kube::api::ObjectMeta;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Resource};
+use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
+use tracing::warn;
+
+use super::Key;
+
+/// Small pages keep a list of thousands of Secrets from setting the operator's peak memory.
+const PAGE_SIZE: u32 = 100;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(2);
+/// A watch that resumes says nothing, so it counts as mended once its errors have stopped for this long.
+const ERROR_GAP: Duration = Duration::from_secs(10);
+
+/// What is cached of an object.
+pub trait Summary: Send + Sync + 'static {
+    /// The groups that [`Cache::tagged`] finds this object in.
+    fn tags(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Told of each change, with the summary before and after it.
+type Listener<T> = Box<dyn Fn(&Key, Option<&T>, Option<&T>) + Send + Sync>;
+
+pub struct Cache<T> {
+    state: RwLock<State<T>>,
+    listener: OnceLock<Listener<T>>,
+}
+
+struct State<T> {
+    entries: BTreeMap<Key, Entry<T>>,
+    tags: BTreeSet<(String, Key)>,
+    /// The newest resourceVersion that the watch has delivered.
+    watched: u64,
+    /// How many lists have begun. An entry that a list neither returned nor saw written is gone.
+    lists: u64,
+    sync: Synced,
+    /// The first and the latest of an unbroken run of errors.
+    errors: Option<(Instant, Instant)>,
+}
+
+struct Entry<T> {
+    summary: Arc<T>,
+    version: u64,
+    first_version: u64,
+    list: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Synced {
+    NotYet,
+    Yes,
+    /// The API server does not have this kind.
+    NoSuchKind,
+}
+
+fn version(meta: &ObjectMeta) -> u64 {
+    meta.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
+}
+
+impl<T> Default for Cache<T> {
+    fn default() -> Self {
+        let state = State {
+            entries: BTreeMap::new(),
+            tags: BTreeSet::new(),
+            watched: 0,
+            lists: 0,
+            sync: Synced::NotYet,
+            errors: None,
+        };
+        Self { state: RwLock::new(state), listener: OnceLock::new() }
+    }
+}
+
+impl<T: Summary> Cache<T> {
+    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.state.read().entries.get(key).map(|entry| entry.summary.clone())
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        self.state.read().entries.keys().cloned().collect()
+    }
+
+    /// A namespace's objects, in the order in which they were first seen.
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
+        let state = self.state.read();
+        let from_start = state.entries.range(Key::new(namespace, "")..);
+        let mut entries: Vec<_> = from_start.take_while(|(key, _)| key.namespace == namespace).collect();
+        entries.sort_by_key(|(_, entry)| entry.first_version);
+        entries.into_iter().map(|(_, entry)| entry.summary.clone()).collect()
+    }
+
+    pub fn tagged(&self, tag: &str) -> Vec<Arc<T>> {
+        let state = self.state.read();
+        let keys = state.tags.range((tag.to_owned(), Key::default())..).take_while(|(found, _)| found == tag);
+        keys.filter_map(|(_, key)| state.entries.get(key)).map(|entry| entry.summary.clone()).collect()
+    }
+
+    pub fn synced(&self) -> Synced {
+        self.state.read().sync
+    }
+
+    /// How long the watch has been failing.
+    pub fn broken_for(&self) -> Duration {
+        let current = self.state.read().errors.filter(|(_, latest)| latest.elapsed() < ERROR_GAP);
+        current.map_or(Duration::ZERO, |(first, _)| first.elapsed())
+    }
+
+    pub fn on_change(&self, listener: impl Fn(&Key, Option<&T>, Option<&T>) + Send + Sync + 'static) {
+        self.listener.get_or_init(|| Box::new(listener));
+    }
+
+    /// Takes in an object that the API server has just returned, unless the watch has already passed it.
+    pub fn put(&self, meta: &ObjectMeta, summary: Arc<T>) {
+        self.change(Key::of(meta), |state, key| {
+            let is_news = version(meta) > state.watched;
+            is_news.then(|| state.replace(key, version(meta), Some(summary))).flatten()
+        });
+    }
+
+    /// Drops an object that the API server has just said is gone.
+    pub fn forget(&self, key: &Key) {
+        self.change(key.clone(), |state, key| state.replace(key, u64::MAX, None));
+    }
+
+    /// Keeps the cache current for as long as the future is polled. `relisted` is called when it first
+    /// holds everything, again after each relist, and when the kind turns out not to exist.
+    pub async fn watch<K>(
+        &self,
+        api: Api<K>,
+        labels: Option<&str>,
+        summarize: impl Fn(K) -> T,
+        relisted: impl Fn(),
+    ) where
+        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        let mut config = watcher::Config::default().page_size(PAGE_SIZE);
+        config.label_selector = labels.map(str::to_owned);
+        let url = api.resource_url().to_owned();
+        let mut events = watcher::watcher(api, config).boxed();
+        let mut retry = FIRST_RETRY;
+        while let Some(event) = events.next().await {
+            let before = self.synced();
+            let is_list_end = matches!(event, Ok(Event::InitDone));
+            let failed = event.is_err();
+            match event {
+                Ok(event) => self.apply(event, &summarize),
+                Err(error) if is_missing_kind(&error) => self.state.write().sync = Synced::NoSuchKind,
+                Err(error) => {
+                    warn!(url, %error, "watch failed; trying again");
+                    self.note_error();
+                }
+            }
+            if is_list_end || before != self.synced() {
+                retry = FIRST_RETRY;
+                relisted();
+            }
+            if failed {
+                tokio::time::sleep(retry).await;
+                retry = (retry * 2).min(LAST_RETRY);
+            }
+        }
+    }
+
+    fn apply<K: Resource>(&self, event: Event<K>, summarize: impl Fn(K) -> T) {
+        let store = |object: K, exists: bool, in_order: bool| {
+            let (key, version) = (Key::of(object.meta()), version(object.meta()));
+            let summary = exists.then(|| Arc::new(summarize(object)));
+            self.change(key, |state, key| {
+                if in_order {
+                    state.watched = version;
+                    state.errors = None;
+                }
+                state.replace(key, version, summary)
+            });
+        };
+        match event {
+            Event::Apply(object) => store(object, true, true),
+            Event::Delete(object) => store(object, false, true),
+            Event::InitApply(object) => store(object, true, false),
+            Event::Init => self.state.write().lists += 1,
+            Event::InitDone => self.finish_list(),
+        }
+    }
+
+    fn finish_list(&self) {
+        for key in self.keys() {
+            self.change(key, |state, key| {
+                let is_gone = state.entries.get(key)?.list != state.lists;
+                is_gone.then(|| state.replace(key, u64::MAX, None)).flatten()
+            });
+        }
+        let mut state = self.state.write();
+        state.sync = Synced::Yes;
+        state.errors = None;
+    }
+
+    fn note_error(&self) {
+        let mut state = self.state.write();
+        let ongoing = state.errors.filter(|(_, latest)| latest.elapsed() < ERROR_GAP);
+        state.errors = Some((ongoing.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
+    }
+
+    /// The listener runs after the lock is released, so that it may read this cache.
+    fn change(&self, key: Key, edit: impl FnOnce(&mut State<T>, &Key) -> Option<Change<T>>) {
+        let change = edit(&mut self.state.write(), &key);
+        if let (Some((old, new)), Some(listener)) = (change, self.listener.get()) {
+            listener(&key, old.as_deref(), new.as_deref());
+        }
+    }
+}
+
+type Change<T> = (Option<Arc<T>>, Option<Arc<T>>);
+
+impl<T: Summary> State<T> {
+    /// Stores or removes an entry, unless a version at least as new is there.
+    fn replace(&mut self, key: &Key, version: u64, summary: Option<Arc<T>>) -> Option<Change<T>> {
+        if let Some(entry) = self.entries.get_mut(key) {
+            // Our own patch can end an object's deletion, and its reply then has the version of the delete event.
+            if entry.version > version || (entry.version == version && summary.is_some()) {
+                entry.list = self.lists;
+                return None;
+            }
+        }
+        let old = self.entries.remove(key);
+        for tag in old.iter().flat_map(|old| old.summary.tags()) {
+            self.tags.remove(&(tag, key.clone()));
+        }
+        if let Some(summary) = summary.clone() {
+            self.tags.extend(summary.tags().into_iter().map(|tag| (tag, key.clone())));
+            let first_version = old.as_ref().map_or(version, |old| old.first_version);
+            self.entries.insert(key.clone(), Entry { summary, version, first_version, list: self.lists });
+        }
+        (old.is_some() || summary.is_some()).then(|| (old.map(|old| old.summary), summary))
+    }
+}
+
+fn is_missing_kind(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
+    matches!(error,
+        InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) | WatchError(status)
+        if status.code == 404)
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+
+    use super::*;
+
+    impl Summary for u64 {
+        fn tags(&self) -> Vec<String> {
+            vec![format!("version {self}")]
+        }
+    }
+
+    fn object(name: &str, version: u64) -> ConfigMap {
+        let metadata = ObjectMeta {
+            name: Some(name.into()),
+            resource_version: Some(version.to_string()),
+            ..Default::default()
+        };
+        ConfigMap { metadata, ..Default::default() }
+    }
+
+    fn deliver(cache: &Cache<u64>, events: impl IntoIterator<Item = Event<ConfigMap>>) {
+        events.into_iter().for_each(|event| cache.apply(event, |object| version(&object.metadata)));
+    }
+
+    fn write(cache: &Cache<u64>, name: &str, version: u64) {
+        cache.put(&object(name, version).metadata, Arc::new(version));
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_our_own_write() {
+        let cache = Cache::default();
+        write(&cache, "a", 7);
+        deliver(&cache, [Event::Apply(object("a", 5)), Event::Delete(object("a", 6))]);
+        assert_eq!(cache.get(&Key::new("", "a")).as_deref(), Some(&7));
+    }
+
+    #[test]
+    fn a_late_reply_does_not_bring_back_a_deleted_object() {
+        let cache = Cache::default();
+        deliver(&cache, [Event::Apply(object("a", 5)), Event::Delete(object("a", 6))]);
+        write(&cache, "a", 5);
+        assert_eq!(cache.keys(), []);
+    }
+
+    #[test]
+    fn a_relist_drops_what_went_meanwhile_and_keeps_what_was_written_during_it() {
+        let cache = Cache::default();
+        deliver(&cache, [Event::Apply(object("gone", 1)), Event::Apply(object("kept", 2)), Event::Init]);
+        write(&cache, "new", 3);
+        deliver(&cache, [Event::InitApply(object("kept", 2)), Event::InitDone]);
+        assert_eq!(cache.keys(), [Key::new("", "kept"), Key::new("", "new")]);
+    }
+
+    #[test]
+    fn tags_follow_updates_and_arrival_order_does_not() {
+        let cache = Cache::default();
+        deliver(&cache, [object("b", 1), object("a", 2), object("b", 3)].map(Event::Apply));
+        assert_eq!((cache.tagged("version 1").len(), cache.tagged("version 3").len()), (0, 1));
+        assert_eq!(cache.in_namespace(""), [Arc::new(3), Arc::new(2)]);
+    }
+}

@@ -1,0 +1,74 @@
+//! The four ports that every replica serves, leader or not.
+
+pub mod agents;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use labyard_api::names;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::agents::Agents;
+use crate::controllers::Leadership;
+
+/// Watches that fail for this long are past mending by retries, and a restart may help.
+const DEAD_WATCH: Duration = Duration::from_secs(30);
+
+/// Binds every port and serves until `shutdown`, after which the tasks end once their requests have.
+pub async fn start(
+    address: IpAddr,
+    gateway: Router,
+    agents: Agents,
+    leadership: Leadership,
+    shutdown: &CancellationToken,
+) -> anyhow::Result<JoinSet<()>> {
+    let bind = async |port: u16| {
+        TcpListener::bind((address, port))
+            .await
+            .with_context(|| format!("cannot listen on {address} port {port}; free it or change --listen"))
+    };
+    let health = Router::new()
+        .route("/healthz", get(health))
+        .route("/readyz", get(async || "ok\n"))
+        .with_state(leadership);
+    let mut tasks = JoinSet::new();
+    tasks.spawn(canary(bind(names::CANARY_PORT).await?, shutdown.clone()));
+    // Health comes last, so that an answer there means that the rest are listening.
+    for (port, router) in [
+        (names::GATEWAY_PORT, gateway),
+        (names::DOWNLOAD_PORT, Arc::new(agents).router()),
+        (names::HEALTH_PORT, health),
+    ] {
+        // Keystrokes must not wait to fill a packet.
+        let listener = bind(port).await?.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let server = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+        tasks.spawn(async { drop(server.await) });
+    }
+    Ok(tasks)
+}
+
+async fn health(State(leadership): State<Leadership>) -> (StatusCode, &'static str) {
+    match leadership.watches_broken_for() < DEAD_WATCH {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "the watches keep failing; see the log\n"),
+    }
+}
+
+/// Greets whoever connects. A guest that hears the greeting after provisioning is not isolated.
+async fn canary(mut listener: TcpListener, shutdown: CancellationToken) {
+    while let Some((mut stream, _)) =
+        shutdown.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await
+    {
+        stream.write_all(labyard_protocol::CANARY_GREETING).await.ok();
+    }
+}
