@@ -71,7 +71,8 @@ impl Root {
 
 /// Opens without blocking, in case a pipe has been put where a file should be.
 fn open(path: &Path) -> io::Result<fs::File> {
-    OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)
+    let file = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
 }
 
 /// The start of a text file.
