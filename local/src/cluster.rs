@@ -71,10 +71,16 @@ impl Cluster {
             overlay: serde_json::Value::Null,
             processes: Vec::new(),
         };
+        // A cluster that is still starting has no operator yet, but it has an etcd.
+        let sockets = fs::read_to_string("/proc/net/tcp").unwrap_or_default();
+        let has_sockets =
+            |ip: Ipv4Addr| sockets.contains(&format!("{:08X}:", u32::from_ne_bytes(ip.octets())));
         for _ in 0..50 {
             let base = Ipv4Addr::new(127, fastrand::u8(16..255), fastrand::u8(0..4) << 6, 0);
             cluster.services = Ipv4Net::new(base, 18)?;
-            if TcpListener::bind((cluster.operator_ip(), GATEWAY_PORT)).is_ok() {
+            if !has_sockets(cluster.host_ip())
+                && TcpListener::bind((cluster.operator_ip(), GATEWAY_PORT)).is_ok()
+            {
                 return Ok(cluster);
             }
         }

@@ -77,6 +77,12 @@ async fn start<B: Backend>(cluster: &mut Cluster, labs: &[Lab]) -> Result<()> {
     for binary in ["labyard-operator", "labyard-agent"] {
         tools::sibling(binary)?;
     }
+    let grading = labyard_protocol::PORT;
+    std::net::TcpListener::bind((cluster.host_ip(), grading)).with_context(|| {
+        format!(
+            "guests need port {grading} on loopback addresses; make what has it listen on 127.0.0.1 alone"
+        )
+    })?;
     let programs = Programs::find(&cluster.paths, cluster.offline).await?;
     let mut config = Config::default();
     let prepared = B::prepare(cluster, &mut config).await?;

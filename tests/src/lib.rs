@@ -10,9 +10,13 @@
 mod cluster;
 mod command;
 mod namespace;
+mod relay;
+mod status;
 mod wait;
 
 pub use cluster::{Builder, Cluster, Node};
 pub use command::{Command, Output, binary, repository};
 pub use namespace::Namespace;
+pub use relay::{Faults, RelayedOperator};
+pub use status::{condition, text};
 pub use wait::{eventually, eventually_within};

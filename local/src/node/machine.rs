@@ -30,7 +30,7 @@ struct Machine<B: Backend> {
     /// As last written.
     status: VmStatus,
     instance: Option<Instance>,
-    refusal: Option<(Option<i64>, String)>,
+    refusal: Option<String>,
     start_failure: Option<StartFailure>,
     /// RerunOnFailure has had its run.
     done: bool,
@@ -114,6 +114,7 @@ impl<B: Backend> Machine<B> {
             again = self.backoff();
             if again.is_none() {
                 self.create_instance().await?;
+                again = self.refusal.is_some().then_some(RETRY * 2);
             }
         }
 
@@ -159,14 +160,10 @@ impl<B: Backend> Machine<B> {
     }
 
     async fn create_instance(&mut self) -> Result<()> {
-        let generation = self.vm.metadata.generation;
-        if self.refusal.as_ref().is_some_and(|(refused, _)| *refused == generation) {
-            return Ok(());
-        }
         let template = &self.vm.data["spec"]["template"];
         let spec = InstanceSpec::deserialize(&template["spec"])?;
         if let Err(error) = admission::check_instance(&spec).and(self.node.backend.admit(spec.image())) {
-            self.refusal = Some((generation, format!("cannot create the VMI: {error:#}")));
+            self.refusal = Some(format!("cannot create the VMI: {error:#}"));
             return Ok(());
         }
         let vmi = serde_json::from_value(json!({
@@ -185,8 +182,8 @@ impl<B: Backend> Machine<B> {
         self.refusal = None;
         match self.vmis.create(&Default::default(), &vmi).await {
             Ok(vmi) => self.launch(vmi, false)?,
-            Err(kube::Error::Api(status)) if status.code == 422 => {
-                self.refusal = Some((generation, format!("cannot create the VMI: {}", status.message)));
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 422) => {
+                self.refusal = Some(format!("cannot create the VMI: {}", status.message));
             }
             Err(error) => return Err(error.into()),
         }
@@ -258,7 +255,7 @@ impl<B: Backend> Machine<B> {
             deleting,
             generation: self.vm.metadata.generation,
             instance,
-            refusal: self.refusal.clone().map(|(_, why)| why),
+            refusal: self.refusal.clone(),
             start_failure: self.start_failure.clone(),
         };
         if let Some((instance, InstanceFacts { state, .. })) =

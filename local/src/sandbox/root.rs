@@ -144,9 +144,11 @@ pub fn command(settings: &Settings, spec: &GuestSpec) -> Result<Command> {
     for path in FROM_HOST_ETC.map(|name| format!("/etc/{name}")) {
         mount("--ro-bind-try", Path::new(&path), &path);
     }
-    command
-        .args(["--proc", "/proc", "--dev", "/dev"])
-        .args(BECOME_ROOT)
-        .args(["bash", "/etc/labyard/boot.sh"]);
+    command.args(["--proc", "/proc", "--dev", "/dev"]);
+    // If root started the cluster, a learner's `sysctl` would otherwise change this machine.
+    for path in ["/proc/sys", "/proc/sysrq-trigger"] {
+        command.args(["--ro-bind-try", path, path]);
+    }
+    command.args(BECOME_ROOT).args(["bash", "/etc/labyard/boot.sh"]);
     Ok(command)
 }
