@@ -8,3 +8,16 @@ steps:
   - {id: for-each, title: Addresses by key, timeout: 2m}
   - {id: moved, title: Migrate without rebuilding, timeout: 2m}
   - {id: converge, title: Check for convergence, timeout: 3m}
+translations:
+  - language: ja
+    note: この日本語訳は言語モデルが書いたものです。
+    title: 冪等性と収束
+    steps:
+      - {id: imperative, title: スクリプトで作る}
+      - {id: declarative, title: 宣言で作る}
+      - {id: remove, title: carol を削除する}
+      - {id: strays, title: ツールに見えないものを探す}
+      - {id: count, title: 位置で決まるアドレス}
+      - {id: for-each, title: キーで決まるアドレス}
+      - {id: moved, title: 作り直さずに移行する}
+      - {id: converge, title: 収束を確かめる}

@@ -9,3 +9,16 @@ steps:
   - {id: replan, title: Plan again}
   - {id: drift, title: Cause drift}
   - {id: heal, title: Heal it}
+translations:
+  - language: ja
+    note: この日本語訳は言語モデルが書いたものです。
+    title: プランを一から作る
+    steps:
+      - {id: declare, title: 動かしたいものを宣言する}
+      - {id: parse, title: 宣言を解析する}
+      - {id: observe, title: 実際に動いているものを調べる}
+      - {id: compare, title: 2 つを比べる}
+      - {id: apply, title: プランを適用する}
+      - {id: replan, title: もう一度プランを作る}
+      - {id: drift, title: ドリフトを起こす}
+      - {id: heal, title: ドリフトを直す}
