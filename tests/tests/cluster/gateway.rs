@@ -1,0 +1,134 @@
+//! The HTTP API on a real API server. This file has what its tests share.
+
+mod access;
+mod grades;
+mod guests;
+mod guide;
+mod sessions;
+
+use std::sync::Arc;
+
+use labyard_tests::{Cluster, Namespace, Node};
+use reqwest::header::HeaderMap;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+/// Somebody who calls one replica about one namespace.
+#[derive(Clone)]
+struct Caller {
+    http: reqwest::Client,
+    gateway: String,
+    namespace: String,
+    token: Option<String>,
+}
+
+#[derive(Debug)]
+struct Reply {
+    status: u16,
+    headers: HeaderMap,
+    /// A string if it is not JSON.
+    body: Value,
+}
+
+impl Caller {
+    /// Calls the operator's own gateway with the role `labyard-backend`.
+    async fn backend(ns: &Namespace) -> Self {
+        Self {
+            http: reqwest::Client::builder().no_proxy().build().unwrap(),
+            gateway: ns.cluster.gateway().await,
+            namespace: ns.name.clone(),
+            token: Some(ns.token("labyard-backend").await),
+        }
+    }
+
+    /// The same caller at a second replica, which runs inside the test.
+    async fn at_another_replica(&self, ns: &Namespace) -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let gateway = format!("http://{}", listener.local_addr().unwrap());
+        let router = labyard_gateway::router(
+            ns.client.clone(),
+            Arc::default(),
+            labyard_gateway::LinkKey::new([7; 32]),
+            &mut Default::default(),
+        );
+        tokio::spawn(axum::serve(listener, router).into_future());
+        Self { gateway, ..self.clone() }
+    }
+
+    /// A path that does not start with a slash is within the namespace.
+    fn url(&self, path: &str) -> String {
+        let prefix =
+            if path.starts_with('/') { String::new() } else { format!("/v1/namespaces/{}/", self.namespace) };
+        format!("{}{prefix}{path}", self.gateway)
+    }
+
+    fn request(&self, method: &str, path: &str) -> reqwest::RequestBuilder {
+        let request = self.http.request(method.parse().unwrap(), self.url(path));
+        self.token.iter().fold(request, |request, token| request.bearer_auth(token))
+    }
+
+    async fn call(&self, method: &str, path: &str) -> Reply {
+        Reply::to(self.request(method, path)).await
+    }
+
+    async fn post(&self, path: &str, body: Value) -> Reply {
+        Reply::to(self.request("POST", path).json(&body)).await
+    }
+
+    /// The name of a ready session.
+    async fn start(&self, lab: &str, user: &str) -> String {
+        let session = self.post("sessions?wait=120", json!({"lab": lab, "user": user})).await.ok();
+        assert_eq!(session["ready"], true, "{session:#}");
+        session["name"].as_str().unwrap().into()
+    }
+
+    async fn check(&self, session: &str, step: &str) -> Reply {
+        self.call("POST", &format!("sessions/{session}/steps/{step}/check")).await
+    }
+}
+
+impl Reply {
+    async fn to(request: reqwest::RequestBuilder) -> Self {
+        let response = request.send().await.unwrap();
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let text = response.text().await.unwrap();
+        Self { status, headers, body: serde_json::from_str(&text).unwrap_or(text.into()) }
+    }
+
+    #[track_caller]
+    fn ok(self) -> Value {
+        assert!((200..300).contains(&self.status), "{self:?}");
+        self.body
+    }
+
+    #[track_caller]
+    fn problem(&self, status: u16, reason: &str, detail: &str) {
+        assert_eq!(
+            (self.status, &self.body["status"], &self.body["reason"]),
+            (status, &json!(status), &json!(reason)),
+            "{self:?}"
+        );
+        assert_eq!(self.headers["content-type"], "application/problem+json");
+        assert!(self.body["detail"].as_str().unwrap().contains(detail), "{self:?}");
+    }
+}
+
+/// Applies a Lab with these ids and checks, and the rest of its spec.
+async fn lab(ns: &Namespace, name: &str, steps: &[(&str, &str)], mut spec: Value) {
+    if !steps.is_empty() {
+        spec["steps"] = steps
+            .iter()
+            .map(|(id, check)| json!({"id": id, "title": id, "task": "Do it.", "check": check}))
+            .collect();
+    }
+    ns.apply(
+        json!({"apiVersion": "labyard.dev/v1", "kind": "Lab", "metadata": {"name": name}, "spec": spec}),
+    )
+    .await;
+}
+
+/// The cluster of the tests that need a real agent.
+async fn sandbox() -> Cluster {
+    static SANDBOX: OnceCell<Cluster> = OnceCell::const_new();
+    SANDBOX.get_or_init(|| Cluster::builder(Node::Sandbox).start()).await.clone()
+}
