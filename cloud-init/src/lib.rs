@@ -124,6 +124,11 @@ impl fmt::Debug for UserData {
     }
 }
 
+/// The built-in checksum of a release for this machine. `what` is `OpenTofu` or a provider's source.
+pub fn pinned_sha256(what: &str, version: &str) -> Option<String> {
+    pins::checksums(what, version, &Checksums::new()).ok()?.remove(&Architecture::HOST)
+}
+
 /// Where a release of OpenTofu is, below GitHub or a mirror of it.
 pub fn open_tofu_path(version: &str, architecture: Architecture) -> String {
     format!("opentofu/opentofu/releases/download/v{version}/tofu_{version}_linux_{}.zip", architecture.name())

@@ -52,7 +52,6 @@ pub fn cloud_config(token: &str, settings: &str) -> Result<String, Error> {
     let config = json!({
         "bootcmd": [NO_SSH, START],
         "apt": {"preserve_sources_list": true},
-        "users": {},
         // Host keys cannot be turned off; this kind is the quickest to make.
         "ssh_genkeytypes": ["ed25519"],
         "write_files": files,

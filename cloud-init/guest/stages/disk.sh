@@ -42,8 +42,9 @@ link_baked_images() {
     local new=/data/docker.new layer
     rm -rf "$new"
     mkdir -m 710 "$new"
-    tar -C "$baked" -c --exclude='overlay2/*/diff' image overlay2 | tar -C "$new" -x
-    for layer in "$baked"/overlay2/*/diff; do
+    tar -C "$baked" -c --anchored --exclude='overlay2/*/'{diff,work} image overlay2 | tar -C "$new" -x
+    # `docker save` mounts a layer, which needs these two on one file system.
+    for layer in "$baked"/overlay2/*/{diff,work}; do
         if [[ -d $layer ]]; then ln -s "$layer" "$new${layer#"$baked"}"; fi
     done
     mv "$new" /data/docker

@@ -145,12 +145,12 @@ fn a_data_disk_is_formatted_only_while_blank() {
 #[test]
 fn baked_layers_are_linked_into_the_data_disk() {
     let guest = with_data_disk();
-    guest.write("data/docker/image/overlay2/repositories.json", "{}");
+    guest.write("data/docker/image/overlay2/layerdb/layer/diff", "{}");
     guest.write("data/docker/overlay2/layer/diff/bin/sh", "shell");
     disk_stage(&guest);
     assert!(guest.path("data/docker/overlay2/layer/diff").is_symlink());
     let mut read =
-        guest.command("cd /data/docker && cat image/overlay2/repositories.json overlay2/layer/diff/bin/sh");
+        guest.command("cd /data/docker && cat image/overlay2/layerdb/layer/diff overlay2/layer/diff/bin/sh");
     assert_eq!(run(&mut read, ""), b"{}shell");
 
     guest.write("data/labyard/used", "");

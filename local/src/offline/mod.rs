@@ -75,7 +75,7 @@ impl Offline {
 }
 
 /// The cache's folder for `name` and its `inputs`, which `build` fills if it is not there. It appears only whole.
-async fn cached(
+pub async fn cached(
     paths: &Paths,
     name: &str,
     inputs: &[&str],
