@@ -1,3 +1,16 @@
+# Generated from charts/labyard by `make manifests`.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: labyard
+  namespace: labyard-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: labyard
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -24,6 +37,8 @@ metadata:
   namespace: labyard-system
 spec:
   replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels:
       app.kubernetes.io/name: labyard
@@ -31,15 +46,33 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: labyard
+      annotations:
+        # The operator reads its settings when it starts, so a change to them must replace the pods.
+        labyard.dev/settings: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
     spec:
       serviceAccountName: labyard
+      enableServiceLinks: false
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: labyard
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: labyard
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
+        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: operator
-          image: labyard:0.1.0
+          image: "labyard:0.1.0"
           args:
             - --listen=$(POD_IP)
             - --identity=$(POD_NAME)
@@ -54,13 +87,26 @@ spec:
             - {name: download, containerPort: 7471}
             - {name: canary, containerPort: 7472}
             - {name: health, containerPort: 7473}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 2
+            failureThreshold: 60
           livenessProbe:
             httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: health}
+            timeoutSeconds: 5
+          # Goes on serving until the Service and the Ingress have stopped sending.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 512Mi}
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

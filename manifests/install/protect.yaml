@@ -1,3 +1,4 @@
+# Generated from charts/labyard by `make manifests`.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -1,3 +1,4 @@
+# Generated from charts/labyard by `make manifests`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -6,6 +7,10 @@ rules:
   - apiGroups: [labyard.dev]
     resources: [labs, labpools, labclasses]
     verbs: [get, list, watch]
+  # Revoking an instructor's link changes an annotation.
+  - apiGroups: [labyard.dev]
+    resources: [labclasses]
+    verbs: [patch]
   # The gateway and classes create and end sessions; only the retention setting deletes them.
   - apiGroups: [labyard.dev]
     resources: [labsessions]
@@ -36,7 +41,13 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
-  # The gateway asks Kubernetes who a caller is and what they may do.
+---
+# The gateway asks Kubernetes who a caller is and what they may do. Neither question has a namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: labyard-reviews
+rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
@@ -53,15 +64,27 @@ subjects:
   - {kind: ServiceAccount, name: labyard, namespace: labyard-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: labyard-reviews
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: labyard-reviews}
+subjects:
+  - {kind: ServiceAccount, name: labyard, namespace: labyard-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: labyard-operator
   namespace: labyard-system
 rules:
   - apiGroups: [""]
-    resources: [configmaps]
+    resources: [configmaps, services]
     resourceNames: [labyard]
     verbs: [get]
+  # Its own key, and the secrets that sign webhooks.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

@@ -1,5 +1,14 @@
+# Generated from charts/labyard by `make manifests`.
+# The labyard command calls the gateway as this account when a kubeconfig holds no token.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: labyard-instructor
+  namespace: "default"
+automountServiceAccountToken: false
+---
 # Roles for people and programs. Grant one in a namespace with a RoleBinding.
-# The exec, check and link subresources exist only in the gateway, which asks Kubernetes about them.
+# The exec, check, link and grades subresources exist only in the gateway, which asks Kubernetes about them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,6 +17,9 @@ rules:
   - apiGroups: [labyard.dev]
     resources: [labs, labsessions, labpools, labclasses]
     verbs: [get, list, watch]
+  - apiGroups: [labyard.dev]
+    resources: [labclasses/grades]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -36,8 +48,11 @@ rules:
     resources: [labpools/scale]
     verbs: [get, update, patch]
   - apiGroups: [labyard.dev]
-    resources: [labsessions/check, labsessions/exec, labsessions/link]
+    resources: [labsessions/check, labsessions/exec, labsessions/link, labclasses/link]
     verbs: [create]
+  - apiGroups: [labyard.dev]
+    resources: [labclasses/grades]
+    verbs: [get]
   - apiGroups: [kubevirt.io]
     resources: [virtualmachines]
     verbs: [get, list]
@@ -45,23 +60,6 @@ rules:
     resources: [serviceaccounts/token]
     resourceNames: [labyard-instructor]
     verbs: [create]
----
-# The labyard command calls the gateway as this account when a kubeconfig holds no token.
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: labyard-instructor
-  namespace: default
-automountServiceAccountToken: false
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: labyard-instructor
-  namespace: default
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: labyard-instructor}
-subjects:
-  - {kind: ServiceAccount, name: labyard-instructor, namespace: default}
 ---
 # Lets the labyard command reach the gateway by port-forwarding. Bind it for people who have no gateway URL.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -80,3 +78,12 @@ rules:
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [create, get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: labyard-instructor
+  namespace: "default"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: labyard-instructor}
+subjects:
+  - {kind: ServiceAccount, name: labyard-instructor, namespace: "default"}

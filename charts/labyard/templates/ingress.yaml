@@ -1,0 +1,28 @@
+{{- with .Values.ingress }}
+{{- if .host -}}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: labyard
+  namespace: labyard-system
+  {{- with .annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+spec:
+  {{- with .className }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  # Links and tokens are bearer credentials, so there is no form without TLS.
+  tls:
+    - hosts: [{{ quote .host }}]
+      secretName: {{ quote .tlsSecret }}
+  rules:
+    - host: {{ quote .host }}
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend:
+              service: {name: labyard, port: {name: gateway}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,35 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: labyard-protect
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [labyard.dev]
+        apiVersions: ["*"]
+        resources: [labsessions]
+        operations: [UPDATE, DELETE]
+  matchConditions:
+    - name: protected
+      expression: has(oldObject.spec.protect) && oldObject.spec.protect
+  validations:
+    # Without the exception, deleting a namespace would hang on its protected sessions.
+    - expression: request.operation != 'DELETE' || namespaceObject.status.phase == 'Terminating'
+      message: the session is protected; set spec.protect to false before deleting it
+      reason: Forbidden
+    - expression: >-
+        request.operation != 'UPDATE' || object.spec.?state.orValue('') != 'Ended'
+        || oldObject.spec.?state.orValue('') == 'Ended'
+      message: the session is protected; set spec.protect to false before ending it
+      reason: Forbidden
+    - expression: request.operation != 'UPDATE' || object.spec.?resets.orValue(0) == oldObject.spec.?resets.orValue(0)
+      message: the session is protected; set spec.protect to false before resetting it
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: labyard-protect
+spec:
+  policyName: labyard-protect
+  validationActions: [Deny]

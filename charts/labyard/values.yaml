@@ -1,0 +1,38 @@
+# Each comment here also describes its value in docs/install.md.
+image:
+  # Where `make image` pushed the operator.
+  repository: labyard
+  # The image's tag, if not the chart's version.
+  tag: ""
+  # Secrets in labyard-system with credentials for pulling it.
+  pullSecrets: []
+# One replica reconciles, and all of them serve the gateway.
+replicas: 2
+# The operator's requests and limits.
+resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 512Mi}}
+# Labels that the operator's nodes must have.
+nodeSelector: {}
+# Taints that the operator's nodes may have.
+tolerations: []
+# The PriorityClass of the operator's pods.
+priorityClassName: ""
+# Annotations for the operator's pods, such as those that make Prometheus scrape port 7473.
+podAnnotations: {}
+# text or json.
+logFormat: text
+proxy:
+  # The URL of an HTTP proxy for the operator's own requests, such as webhooks. Guests use mirrors instead.
+  url: ""
+  # Hosts and ranges that are reached without it, separated by commas.
+  except: .svc,.cluster.local
+ingress:
+  # The gateway's public host name. Setting it makes an Ingress, and is the default for `links.publicUrl`.
+  host: ""
+  # The IngressClass, if not the cluster's default.
+  className: ""
+  # The Secret in labyard-system with the host's certificate.
+  tlsSecret: labyard-tls
+  # Annotations for the Ingress, such as a certificate issuer or long timeouts for terminals.
+  annotations: {}
+# The operator's settings.
+config: {}
