@@ -9,9 +9,11 @@
 
 mod cluster;
 mod command;
+mod guide;
 mod namespace;
 mod relay;
 mod status;
+mod terminal;
 mod wait;
 
 pub use cluster::{Builder, Cluster, Node};
@@ -19,4 +21,5 @@ pub use command::{Command, Output, binary, repository};
 pub use namespace::Namespace;
 pub use relay::{Faults, RelayedOperator};
 pub use status::{condition, text};
+pub use terminal::Terminal;
 pub use wait::{eventually, eventually_within};

@@ -1,0 +1,106 @@
+//! Expiry, stop and resume, reset, end and protect.
+
+use jiff::Timestamp;
+use labyard_tests::{Namespace, condition, text};
+use serde_json::{Value, json};
+
+fn time(session: &Value, field: &str) -> Timestamp {
+    text(session, &format!("/status/{field}")).parse().unwrap()
+}
+
+async fn graded_session(ns: &Namespace, mut spec: Value) -> Value {
+    let step = json!({"id": "one", "title": "One", "task": "Do it.", "check": "true"});
+    ns.resource("Lab", "intro", json!({"steps": [step], "lifetime": {"maxTtl": "2h"}})).await;
+    spec["lab"] = json!("intro");
+    ns.session("a", spec).await;
+    ns.ready("a").await;
+    ns.labyard(["check", "a"]).await.success();
+    ns.ready("a").await
+}
+
+#[tokio::test]
+async fn a_session_expires_no_sooner_than_it_showed() {
+    let ns = Namespace::shared().await;
+    ns.session("ttl", json!({"ttl": "3s"})).await;
+    ns.session("idle", json!({"idleTimeout": "3s"})).await;
+    for (name, reason) in [("ttl", "Expired"), ("idle", "IdleTimeout")] {
+        let session = ns.reason("LabSession", name, reason).await;
+        assert_eq!(session["status"]["phase"], "Ended");
+        assert!(time(&session, "expiresAt").duration_since(time(&session, "readyAt")).as_secs() >= 3);
+        assert!(time(&session, "endedAt") >= time(&session, "expiresAt"));
+        ns.gone("VirtualMachine", text(&session, "/status/vmName")).await;
+    }
+}
+
+#[tokio::test]
+async fn an_extension_stops_at_the_cap_and_a_lab_edit_takes_no_time_back() {
+    let ns = Namespace::shared().await;
+    let minutes =
+        |session: &Value| time(session, "expiresAt").duration_since(time(session, "readyAt")).as_mins();
+    assert_eq!(minutes(&graded_session(&ns, json!({"ttl": "1h"})).await), 60);
+    ns.labyard(["extend", "a", "5h"]).await.success();
+    ns.wait("LabSession", "a", |session| minutes(session) == 120).await;
+    ns.resource("Lab", "intro", json!({"lifetime": {"maxTtl": "1s"}})).await;
+    let session = ns.wait("LabSession", "a", |session| session["status"]["score"].is_null()).await;
+    assert_eq!((minutes(&session), &session["status"]["phase"]), (120, &json!("Ready")));
+}
+
+#[tokio::test]
+async fn grades_survive_a_stop_a_reset_and_the_end() {
+    let ns = Namespace::shared().await;
+    let first = graded_session(&ns, json!({"machine": {"disk": {"type": "Persistent"}}})).await;
+    let vm = text(&first, "/status/vmName");
+    let disk = ns.get("PersistentVolumeClaim", vm).await.unwrap();
+
+    ns.patch("LabSession", "a", json!({"spec": {"state": "Stopped"}})).await;
+    ns.reason("LabSession", "a", "Stopped").await;
+    ns.gone("VirtualMachineInstance", vm).await;
+    ns.patch("LabSession", "a", json!({"spec": {"state": "Running"}})).await;
+    let resumed = ns.ready("a").await;
+    assert_eq!((&resumed["status"]["guestsLost"], text(&resumed, "/status/vmName")), (&Value::Null, vm));
+    assert_eq!(
+        ns.get("PersistentVolumeClaim", vm).await.unwrap()["metadata"]["uid"],
+        disk["metadata"]["uid"]
+    );
+
+    ns.patch("LabSession", "a", json!({"spec": {"resets": 1}})).await;
+    let is_fresh = |session: &Value| {
+        session["status"]["observedResets"] == 1 && condition(session, "Ready")["status"] == "True"
+    };
+    let reset = ns.wait("LabSession", "a", is_fresh).await;
+    ns.gone("PersistentVolumeClaim", vm).await;
+    assert_eq!(reset["status"]["readyAt"], first["status"]["readyAt"]);
+
+    ns.patch("LabSession", "a", json!({"spec": {"state": "Ended"}})).await;
+    let ended = ns.reason("LabSession", "a", "Ended").await;
+    ns.gone("VirtualMachine", text(&reset, "/status/vmName")).await;
+    assert_eq!(
+        (&ended["status"]["steps"], &ended["status"]["score"]),
+        (&first["status"]["steps"], &json!("1/1"))
+    );
+}
+
+#[tokio::test]
+async fn an_ephemeral_machine_cannot_be_stopped_even_if_its_lab_chose_the_disk() {
+    let ns = Namespace::shared().await;
+    graded_session(&ns, json!({})).await;
+    ns.kubectl(["patch", "labsession", "a", "--type=merge", "-p", r#"{"spec":{"state":"Stopped"}}"#])
+        .await
+        .fails_with("Persistent");
+}
+
+#[tokio::test]
+async fn protect_refuses_deleting_ending_and_resetting_but_not_its_namespace_going() {
+    let ns = Namespace::shared().await;
+    ns.session("a", json!({"protect": true})).await;
+    ns.ready("a").await;
+    ns.kubectl(["delete", "labsession", "a"]).await.fails_with("before deleting it");
+    for (patch, refusal) in [
+        (r#"{"spec":{"state":"Ended","protect":false}}"#, "ending"),
+        (r#"{"spec":{"resets":1}}"#, "resetting"),
+    ] {
+        ns.kubectl(["patch", "labsession", "a", "--type=merge", "-p", patch]).await.fails_with(refusal);
+    }
+    ns.kubectl(["delete", "namespace", &ns.name, "--wait=false"]).await.success();
+    ns.gone("LabSession", "a").await;
+}

@@ -1,0 +1,21 @@
+//! Tests on a real API server with the simulated node.
+
+// clippy.toml lets tests panic, but it does not know their helpers for tests.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod class;
+mod cli;
+mod drift;
+mod failures;
+mod faults;
+mod gateway;
+mod lifetimes;
+mod plan;
+mod pools;
+mod schema;
+mod sessions;
+mod local;
+mod local_node;
+mod monitoring;
+mod soak;
+mod webhooks;

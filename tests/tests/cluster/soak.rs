@@ -1,0 +1,212 @@
+//! Random use while the operator is killed and the API server restarted, and what must hold afterwards.
+//!
+//! `make soak` sets `LABYARD_SOAK` to "SESSIONS KILLS SEED". A seed fixes what is asked for, not how it interleaves.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use kube::api::{DynamicObject, Patch};
+use labyard_tests::{Cluster, Namespace, Node, eventually_within, text};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+const STEPS: usize = 3;
+const LEARNERS_AT_ONCE: usize = 12;
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// What one learner was told.
+#[derive(Default)]
+struct Record {
+    passed: BTreeSet<String>,
+    resets: usize,
+    is_warm: bool,
+    /// The VM and the guest on it, unless the session was ended.
+    machine: Option<(Value, Value)>,
+}
+
+struct Run {
+    ns: Namespace,
+    http: reqwest::Client,
+    gateway: String,
+    token: String,
+}
+
+impl Run {
+    async fn retry<T>(&self, what: &str, attempt: impl AsyncFnMut() -> Option<T>) -> T {
+        eventually_within(PATIENCE, what, attempt).await
+    }
+
+    async fn patch(&self, name: &str, spec: Value) {
+        let (api, patch) = (self.ns.dynamic("LabSession"), Patch::Merge(json!({"spec": spec})));
+        self.retry("a patch", async || api.patch(name, &Default::default(), &patch).await.ok()).await;
+    }
+
+    async fn status(&self, name: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+        let api = self.ns.dynamic("LabSession");
+        self.retry(name, async || Some(api.get(name).await.ok()?.data["status"].take()).filter(&wanted)).await
+    }
+
+    async fn check(&self, name: &str, step: &str) {
+        let url =
+            format!("{}/v1/namespaces/{}/sessions/{name}/steps/{step}/check", self.gateway, self.ns.name);
+        let passes = async || {
+            let request = self.http.post(&url).bearer_auth(&self.token).timeout(Duration::from_secs(60));
+            (request.send().await.ok()?.json::<Value>().await.ok()?["passed"] == true).then_some(())
+        };
+        self.retry("a pass", passes).await;
+    }
+
+    async fn learn(&self, name: &str, mut random: fastrand::Rng) -> Record {
+        // One in three wants a machine that the pool does not have.
+        let spec = json!({"lab": "soak", "machine": {"cpu": if random.u8(..3) == 0 { 1 } else { 2 }}});
+        let session = json!({"apiVersion": "labyard.dev/v1", "kind": "LabSession", "metadata": {"name": name}, "spec": spec});
+        let (api, session) =
+            (self.ns.dynamic("LabSession"), serde_json::from_value::<DynamicObject>(session).unwrap());
+        let exists =
+            async || api.create(&Default::default(), &session).await.ok().or(api.get(name).await.ok());
+        self.retry("a session", exists).await;
+
+        let mut record = Record::default();
+        for _ in 0..random.usize(1..6) {
+            // Some resets and ends come while the machine is still starting.
+            let action = random.u8(..10);
+            if action >= 2 {
+                let status = self.ready(name, &mut record).await;
+                record.is_warm |= status["start"] == "Warm";
+            }
+            match action {
+                0 | 2 => {
+                    self.patch(name, json!({"state": "Ended"})).await;
+                    self.status(name, |status| status["phase"] == "Ended").await;
+                    return Record { machine: None, ..record };
+                }
+                1 | 3 => {
+                    (record.resets, record.machine) = (record.resets + 1, None);
+                    self.patch(name, json!({"resets": record.resets})).await;
+                }
+                _ => {
+                    let step = format!("s{}", record.passed.len().min(STEPS - 1));
+                    self.check(name, &step).await;
+                    record.passed.insert(step);
+                }
+            }
+        }
+        self.ready(name, &mut record).await;
+        record
+    }
+
+    async fn ready(&self, name: &str, record: &mut Record) -> Value {
+        let resets = record.resets;
+        let status = self
+            .status(name, |status| status["phase"] == "Ready" && status["observedResets"] == resets)
+            .await;
+        let machine = (status["vmName"].clone(), status["readyGuest"].clone());
+        assert_eq!(record.machine.get_or_insert(machine.clone()), &machine, "{name}'s guest was replaced");
+        status
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nothing_is_lost_shared_leaked_or_restarted() {
+    let size = std::env::var("LABYARD_SOAK").unwrap_or("36 4 1".into());
+    let numbers: Vec<usize> = size.split(' ').map(|number| number.parse().unwrap()).collect();
+    let [sessions, kills, seed] = numbers[..] else { panic!("LABYARD_SOAK is SESSIONS KILLS SEED") };
+    let mut random = fastrand::Rng::with_seed(seed as u64);
+    let began = Instant::now();
+
+    let cluster = Cluster::builder(Node::Simulated).start().await;
+    let ns = cluster.namespace().await;
+    let steps: Vec<_> = (0..STEPS)
+        .map(|step| json!({"id": format!("s{step}"), "title": "Step", "task": "", "check": "true"}))
+        .collect();
+    ns.resource("Lab", "soak", json!({"steps": steps, "setup": "true"})).await;
+    ns.resource("LabPool", "pool", json!({"size": 8})).await;
+    let http = reqwest::Client::builder().no_proxy().build().unwrap();
+    let run = Run { http, gateway: cluster.gateway().await, token: ns.token("labyard-backend").await, ns };
+
+    // Learners are let in at the pace of the kills, so that every kill meets work in progress.
+    let killed = AtomicUsize::new(0);
+    let learners: Vec<_> = (0..sessions).map(|index| (index, random.fork())).collect();
+    let finished = AtomicUsize::new(0);
+    let learning = stream::iter(learners).map(async |(index, random)| {
+        while index * kills >= (killed.load(Ordering::Relaxed) + 1) * sessions {
+            sleep(Duration::from_millis(20)).await;
+        }
+        let name = format!("s{index}");
+        let record = run.learn(&name, random).await;
+        finished.fetch_add(1, Ordering::Relaxed);
+        (name, record)
+    });
+    let faults = async {
+        for kill in 0..kills {
+            while finished.load(Ordering::Relaxed) * kills < kill * sessions + sessions / 8 {
+                sleep(Duration::from_millis(10)).await;
+            }
+            killed.fetch_add(1, Ordering::Relaxed);
+            sleep(Duration::from_millis(random.u64(..400))).await;
+            cluster.kill("operator").await;
+            if kill % 10 == 1 {
+                cluster.kill("kube-apiserver").await;
+            }
+            cluster.up().await.success();
+        }
+    };
+    let (records, ()) =
+        tokio::join!(learning.buffer_unordered(LEARNERS_AT_ONCE).collect::<BTreeMap<_, _>>(), faults);
+
+    verify(&run, &records).await;
+    let count = |of: fn(&Record) -> usize| records.values().map(of).sum::<usize>();
+    println!(
+        "soak: {sessions} sessions ({} warm, {} ended), {} resets, {} passes, {kills} kills, {} API server restarts, seed {seed}: all held, in {:.0?}",
+        count(|record| record.is_warm.into()),
+        count(|record| record.machine.is_none().into()),
+        count(|record| record.resets),
+        count(|record| record.passed.len()),
+        (0..kills).filter(|kill| kill % 10 == 1).count(),
+        began.elapsed(),
+    );
+}
+
+async fn verify(run: &Run, records: &BTreeMap<String, Record>) {
+    let ns = &run.ns;
+    ns.patch("LabPool", "pool", json!({"spec": {"size": 0}})).await;
+    let live = || records.iter().filter_map(|(name, record)| Some((name, record.machine.as_ref()?)));
+    let owners: BTreeMap<_, _> =
+        live().map(|(name, (vm, _))| (format!("LabSession/{name}"), json!([vm]))).collect();
+    run.retry("one VM for each live session, and no other", async || {
+        (json!(ns.vms_by_owner().await) == json!(owners)).then_some(())
+    })
+    .await;
+    for kind in ["VirtualMachineInstance", "Secret", "Service"] {
+        run.retry(&format!("no {kind} to be left over"), async || {
+            (ns.list(kind).await.len() == owners.len()).then_some(())
+        })
+        .await;
+    }
+    assert_eq!(ns.list("NetworkPolicy").await.len(), 1, "egress was left open");
+
+    let by_name = |objects: Vec<Value>| -> BTreeMap<String, Value> {
+        objects.into_iter().map(|object| (text(&object, "/metadata/name").to_owned(), object)).collect()
+    };
+    let (sessions, instances) =
+        (by_name(ns.list("LabSession").await), by_name(ns.list("VirtualMachineInstance").await));
+    for (name, (vm, guest)) in live() {
+        assert_eq!(
+            &instances[vm.as_str().unwrap()]["metadata"]["uid"],
+            guest,
+            "{name}'s guest was restarted"
+        );
+    }
+    for (name, record) in records {
+        let status = &sessions[name]["status"];
+        let passed = status["steps"].as_array().into_iter().flatten().filter(|step| step["passed"] == true);
+        assert_eq!(
+            passed.map(|step| text(step, "/id").to_owned()).collect::<BTreeSet<_>>(),
+            record.passed,
+            "{name}'s grades"
+        );
+        assert!(status["guestsLost"].is_null(), "{name} lost a guest");
+    }
+}
