@@ -3,11 +3,12 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, Lab, Machine, MachineSpec, Origin};
+use crate::{Duration, Lab, Machine, MachineSpec, ObjectName, Origin};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Config {
     /// Changes to the standard machine, beneath those of Labs and sessions.
@@ -33,6 +34,12 @@ pub struct Config {
     /// How many spares each pool may have booting at once.
     pub pool_burst: u32,
     pub limits: SessionLimits,
+    /// The only namespaces to watch. Empty means all of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    /// Who is told when a session is ready, fails or ends, a step passes or a lab is completed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub webhooks: Vec<Webhook>,
     pub links: Links,
 }
 
@@ -52,13 +59,15 @@ impl Default for Config {
             class_lead_time: minutes(20),
             pool_burst: 10,
             limits: SessionLimits::default(),
+            namespaces: Vec::new(),
+            webhooks: Vec::new(),
             links: Links::default(),
         }
     }
 }
 
 /// Signed links, and the pages that they open.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Links {
     /// Where browsers reach the gateway. Unset, a link has the address at which it was asked for.
@@ -87,7 +96,7 @@ impl Default for Links {
 }
 
 /// Where guests download from, in place of the public hosts.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Mirrors {
     /// The URL of a Debian or Ubuntu archive.
@@ -104,7 +113,7 @@ pub struct Mirrors {
     pub registry: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Network {
     /// Lets sessions become Ready on a network plugin that ignores NetworkPolicies.
@@ -112,10 +121,12 @@ pub struct Network {
     /// Whether a provisioning guest may reach the Internet. Turn it off when mirrors serve everything.
     pub provision_from_internet: bool,
     /// Private ranges that hold mirrors, opened while a guest provisions. A mirror given by address needs no entry.
+    #[schemars(with = "Vec<String>")]
     pub mirror_ranges: Vec<IpNet>,
     /// Namespaces that hold mirrors, opened while a guest provisions.
     pub mirror_namespaces: Vec<String>,
     /// Public ranges that belong to the cluster, and so are no part of the Internet.
+    #[schemars(with = "Vec<String>")]
     pub cluster_ranges: Vec<IpNet>,
     /// The resolvers for guests with Internet egress, which cannot reach the cluster's.
     pub nameservers: Vec<IpAddr>,
@@ -134,13 +145,25 @@ impl Default for Network {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    /// What deliveries are recorded under. A new name is sent the last three days again.
+    pub name: ObjectName,
+    /// Where messages are posted. Redirects are not followed.
+    pub url: String,
+    /// A Secret in the operator's namespace whose key `secret` signs the messages.
+    pub secret: ObjectName,
+}
+
 /// How many sessions may have a machine at once. The rest wait, oldest first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct SessionLimits {
     /// For each `user` within a namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub per_user: Option<usize>,
+    /// For each namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub per_namespace: Option<usize>,
 }

@@ -72,6 +72,42 @@ pub struct LabSessionStatus {
     /// Steps passed out of the Lab's steps, such as 3/8.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<String>,
+    /// What the configured webhooks are owed, and which of them have taken it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notifications: Vec<Notification>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Notification {
+    /// What happened.
+    #[serde(rename = "type")]
+    pub kind: NotificationType,
+    /// Tells notifications of one type apart: a step's id, or the reset count of a machine.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub key: String,
+    /// When it happened.
+    pub time: Time,
+    /// Why the session failed or ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The webhooks that have taken it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delivered_to: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum NotificationType {
+    #[serde(rename = "session.ready")]
+    SessionReady,
+    #[serde(rename = "session.failed")]
+    SessionFailed,
+    #[serde(rename = "session.ended")]
+    SessionEnded,
+    #[serde(rename = "step.passed")]
+    StepPassed,
+    #[serde(rename = "lab.completed")]
+    LabCompleted,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

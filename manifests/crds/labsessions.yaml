@@ -763,6 +763,40 @@ spec:
                 - packages
                 - providers
                 type: object
+              notifications:
+                description: What the configured webhooks are owed, and which of them have taken it.
+                items:
+                  properties:
+                    deliveredTo:
+                      description: The webhooks that have taken it.
+                      items:
+                        type: string
+                      type: array
+                    key:
+                      description: "Tells notifications of one type apart: a step's id, or the reset count of a machine."
+                      type: string
+                    reason:
+                      description: Why the session failed or ended.
+                      nullable: true
+                      type: string
+                    time:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                    type:
+                      description: What happened.
+                      enum:
+                      - session.ready
+                      - session.failed
+                      - session.ended
+                      - step.passed
+                      - lab.completed
+                      type: string
+                  required:
+                  - time
+                  - type
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64

@@ -6,7 +6,9 @@ use std::time::Duration;
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, Preconditions};
 use kube::core::{DeserializeGuard, NamespaceResourceScope};
 use kube::{Api, Client, Resource};
-use labyard_api::{Finding, Lab, LabClass, LabPool, LabSession, ObjectName, OwnedKind, Reason, names};
+use labyard_api::{
+    Config, Finding, Lab, LabClass, LabPool, LabSession, ObjectName, OwnedKind, Reason, names,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -15,6 +17,7 @@ use tokio::sync::mpsc;
 use crate::guest::Guests;
 use crate::machine::diagnose;
 use crate::machine::live::{Instance, Live};
+use crate::metrics::Metrics;
 use crate::runtime::Key;
 use crate::runtime::api::{self, Error, call};
 use crate::runtime::cache::{Cache, Summary, Synced};
@@ -46,17 +49,39 @@ pub struct Cluster {
     pub queues: Queues,
     pub guests: Guests,
     pub events: Events,
+    pub metrics: Metrics,
     pub session_memory: session::Memory,
     pub pool_memory: pool::Memory,
 }
 
-#[derive(Default)]
 pub struct Queues {
     pub sessions: Queue,
     pub pools: Queue,
     /// Keyed by VM.
     pub spares: Queue,
     pub classes: Queue,
+    /// One for each of the configured webhooks, keyed by session.
+    pub webhooks: Vec<Queue>,
+}
+
+impl Queues {
+    fn new(config: &Config) -> Self {
+        Self {
+            sessions: Queue::new("sessions"),
+            pools: Queue::new("pools"),
+            spares: Queue::new("spares"),
+            classes: Queue::new("classes"),
+            webhooks: config
+                .webhooks
+                .iter()
+                .map(|webhook| Queue::new(&format!("webhook/{}", webhook.name)))
+                .collect(),
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Queue> {
+        [&self.sessions, &self.pools, &self.spares, &self.classes].into_iter().chain(&self.webhooks)
+    }
 }
 
 /// One of Labyard's own resources. One that cannot be read is kept as such, so that it stalls nothing else.
@@ -128,17 +153,24 @@ impl<K: Kind> Summary for Stored<K> {
 
 impl Cluster {
     /// `guest_changes` receives the VMs whose guest has said something new.
-    pub fn new(client: Client, site: Arc<Site>, guest_changes: mpsc::UnboundedSender<Key>) -> Self {
+    pub fn new(
+        client: Client,
+        site: Arc<Site>,
+        metrics: Metrics,
+        guest_changes: mpsc::UnboundedSender<Key>,
+    ) -> Self {
+        let namespaces = &site.config.namespaces;
         Self {
             client,
-            site,
-            labs: Cache::default(),
-            sessions: Cache::default(),
-            pools: Cache::default(),
-            classes: Cache::default(),
-            instances: Cache::default(),
-            owned: Default::default(),
-            queues: Queues::default(),
+            site: site.clone(),
+            metrics,
+            labs: Cache::new(namespaces),
+            sessions: Cache::new(namespaces),
+            pools: Cache::new(namespaces),
+            classes: Cache::new(namespaces),
+            instances: Cache::new(namespaces),
+            owned: OWNED_KINDS.map(|_| Cache::new(namespaces)),
+            queues: Queues::new(&site.config),
             guests: Guests::new(guest_changes),
             events: Events::default(),
             session_memory: session::Memory::default(),
@@ -211,9 +243,11 @@ impl Cluster {
 
     /// Reads one of our resources afresh.
     pub async fn refresh<K: Kind>(&self, key: &Key) -> Result<Option<Arc<K>>, Error> {
+        let known = K::cache(self).get(key);
         let object = call(format!("read {key}"), self.api::<K>(&key.namespace).get_opt(&key.name)).await?;
         if object.is_none() {
-            K::cache(self).forget(key);
+            K::cache(self)
+                .forget(key, |cached| known.is_some_and(|known| known.meta().uid == cached.meta().uid));
         }
         Ok(object.map(|object| self.remember(object)))
     }
@@ -255,10 +289,11 @@ impl Cluster {
 
     /// Reads an object afresh, whether or not it carries our label.
     pub async fn fetch(&self, kind: OwnedKind, key: &Key) -> Result<Option<Arc<Live>>, Error> {
+        let known = self.owned(kind).get(key);
         let object =
             call(format!("read {kind:?} {key}"), self.owned_api(kind, key).get_opt(&key.name)).await?;
         if object.is_none() {
-            self.owned(kind).forget(key);
+            self.owned(kind).forget(key, |cached| known.is_some_and(|known| known.uid == cached.uid));
         }
         Ok(object.map(|object| self.take_in(kind, &object)))
     }
@@ -293,8 +328,10 @@ impl Cluster {
             reply.left().filter(|object| object.metadata.finalizers.iter().flatten().count() > 0)
         }) {
             Ok(Some(terminating)) => drop(self.take_in(kind, &terminating)),
-            Ok(None) => self.owned(kind).forget(key),
-            Err(error) if error.is_not_found() => self.owned(kind).forget(key),
+            Ok(None) => self.owned(kind).forget(key, |cached| cached.uid == live.uid),
+            Err(error) if error.is_not_found() => {
+                self.owned(kind).forget(key, |cached| cached.uid == live.uid)
+            }
             Err(error) if error.is_conflict() => {
                 self.fetch(kind, key).await?;
                 return Err(Error::Stale);

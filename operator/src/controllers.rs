@@ -17,25 +17,31 @@ use tracing::info;
 use crate::cluster::{BATCH, Cluster, Kind, OWNED_KINDS, Stored};
 use crate::machine::diagnose;
 use crate::machine::live::{Instance, Live};
+use crate::metrics::Metrics;
 use crate::runtime::Key;
 use crate::runtime::api::{Error, call, patch_params};
 use crate::runtime::cache::{Cache, Summary, Synced};
 use crate::runtime::queue::Next;
 use crate::site::Site;
+use crate::webhook::{self, Courier};
 use crate::{build, class, pool, session};
 
 const SESSION_WORKERS: usize = 32;
 /// Fewer, so that refilling a pool never crowds out a learner's start.
 const BACKGROUND_WORKERS: usize = 4;
 
-/// The leader's view, for the health check. It is empty on other replicas.
+/// The leader's view, for the health check and the metrics. It is empty on other replicas.
 #[derive(Clone, Default)]
 pub struct Leadership(Arc<Mutex<Weak<Cluster>>>);
 
 impl Leadership {
+    pub fn cluster(&self) -> Option<Arc<Cluster>> {
+        self.0.lock().upgrade()
+    }
+
     /// How long the longest-failing watch has been failing.
     pub fn watches_broken_for(&self) -> Duration {
-        let cluster = self.0.lock().upgrade();
+        let cluster = self.cluster();
         cluster
             .iter()
             .flat_map(|cluster| watches(cluster))
@@ -58,9 +64,15 @@ fn watches(cluster: &Cluster) -> Vec<(Synced, Duration)> {
 }
 
 /// Never returns. Dropping the future stops every watch, reconcile and attendant.
-pub async fn run(client: Client, site: Arc<Site>, identity: &str, leadership: &Leadership) {
+pub async fn run(
+    client: Client,
+    site: Arc<Site>,
+    metrics: &Metrics,
+    identity: &str,
+    leadership: &Leadership,
+) {
     let (sender, mut guest_changes) = mpsc::unbounded_channel();
-    let cluster = &Arc::new(Cluster::new(client, site, sender));
+    let cluster = &Arc::new(Cluster::new(client, site, metrics.clone(), sender));
     *leadership.0.lock() = Arc::downgrade(cluster);
     listen(cluster);
     let listed = Arc::new(Notify::new());
@@ -71,11 +83,16 @@ pub async fn run(client: Client, site: Arc<Site>, identity: &str, leadership: &L
     }
     info!("reconciling");
     let queues = &cluster.queues;
+    let couriers = queues.webhooks.iter().zip(&cluster.site.config.webhooks).map(async |(queue, webhook)| {
+        let courier = Arc::new(Courier::new(cluster.clone(), webhook.clone()));
+        queue.run(BACKGROUND_WORKERS, metrics, &courier, webhook::deliver).await;
+    });
     tokio::join!(
-        queues.sessions.run("LabSession", SESSION_WORKERS, cluster, session::reconcile),
-        queues.pools.run("LabPool", BACKGROUND_WORKERS, cluster, pool::reconcile),
-        queues.spares.run("VirtualMachine", BACKGROUND_WORKERS, cluster, pool::reconcile_spare),
-        queues.classes.run("LabClass", BACKGROUND_WORKERS, cluster, class::reconcile),
+        join_all(couriers),
+        queues.sessions.run(SESSION_WORKERS, metrics, cluster, session::reconcile),
+        queues.pools.run(BACKGROUND_WORKERS, metrics, cluster, pool::reconcile),
+        queues.spares.run(BACKGROUND_WORKERS, metrics, cluster, pool::reconcile_spare),
+        queues.classes.run(BACKGROUND_WORKERS, metrics, cluster, class::reconcile),
         cluster.events.publish(&cluster.client, identity, || queues.sessions.depth() > 0),
         async {
             while let Some(vm) = guest_changes.recv().await {
@@ -87,8 +104,7 @@ pub async fn run(client: Client, site: Arc<Site>, identity: &str, leadership: &L
 
 fn watch(cluster: &Arc<Cluster>, listed: &Arc<Notify>) -> JoinSet<()> {
     async fn own<K: Kind>(cluster: Arc<Cluster>, listed: Arc<Notify>) {
-        let api = Api::<DeserializeGuard<K>>::all(cluster.client.clone());
-        K::cache(&cluster).watch(api, None, Stored::new, || listed.notify_one()).await;
+        K::cache(&cluster).watch(&cluster.client, &(), None, Stored::new, || listed.notify_one()).await;
     }
     let mut tasks = JoinSet::new();
     tasks.spawn(own::<Lab>(cluster.clone(), listed.clone()));
@@ -104,24 +120,16 @@ fn watch(cluster: &Arc<Cluster>, listed: &Arc<Notify>) -> JoinSet<()> {
             cluster.sessions.keys().into_iter().for_each(|key| cluster.queues.sessions.add(key));
             cluster.pools.keys().into_iter().for_each(|key| cluster.queues.pools.add(key));
         };
+        let (client, ours) = (&cluster.client, Some(names::MANAGED));
+        let resources = OWNED_KINDS.map(build::resource);
         let owned = OWNED_KINDS.map(|kind| {
-            let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &build::resource(kind));
-            cluster.owned(kind).watch(
-                api,
-                Some(names::MANAGED),
-                move |object| Live::new(kind, &object),
-                relisted,
-            )
+            let summarize = move |object: DynamicObject| Live::new(kind, &object);
+            cluster.owned(kind).watch(client, &resources[kind as usize], ours, summarize, relisted)
         });
         let resource =
             ApiResource::from_gvk(&GroupVersionKind::gvk("kubevirt.io", "v1", "VirtualMachineInstance"));
-        let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(cluster.client.clone(), &resource);
-        let instances = cluster.instances.watch(
-            api,
-            Some(names::MANAGED),
-            |found| Instance::new(&found.metadata),
-            relisted,
-        );
+        let summarize = |found: PartialObjectMeta<DynamicObject>| Instance::new(&found.metadata);
+        let instances = cluster.instances.watch(client, &resource, ours, summarize, relisted);
         tokio::join!(join_all(owned), instances);
     });
     tasks
@@ -164,6 +172,11 @@ fn session_changed(
     new: Option<&Stored<LabSession>>,
 ) {
     cluster.queues.sessions.add(key.clone());
+    let notifications =
+        |session: Option<&Stored<LabSession>>| Some(session?.valid()?.status.as_ref()?.notifications.clone());
+    if notifications(old) != notifications(new) {
+        cluster.queues.webhooks.iter().for_each(|queue| queue.add(key.clone()));
+    }
     for class in [old, new].into_iter().flatten().filter_map(|session| class::of(session.meta())) {
         cluster.queues.classes.add_after(class, BATCH);
     }

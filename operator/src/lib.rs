@@ -4,12 +4,15 @@
 //! `pool` and `class` decide what is wanted, `controllers` wires them to the watches in `cluster`, and
 //! `runtime` is the machinery beneath. Every decision is a pure function that is given the time.
 
+pub mod audit;
+
 mod build;
 mod class;
 mod cluster;
 mod controllers;
 mod guest;
 mod machine;
+mod metrics;
 mod pool;
 mod render;
 mod run;
@@ -17,6 +20,7 @@ mod runtime;
 mod serve;
 mod session;
 mod site;
+mod webhook;
 
 pub use render::{RenderError, render};
 pub use run::{Options, run};

@@ -1,5 +1,6 @@
 //! The operator process: start up, serve, lead when elected, and shut down cleanly.
 
+use std::io::IsTerminal;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,11 +8,14 @@ use std::time::Duration;
 use anyhow::Context;
 use kube::Client;
 use labyard_api::names;
+use prometheus_client::registry::Registry;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
+use tracing_subscriber::EnvFilter;
 
 use crate::controllers::{self, Leadership};
+use crate::metrics::Metrics;
 use crate::runtime::lease::Election;
 use crate::serve;
 use crate::serve::agents::Agents;
@@ -24,7 +28,7 @@ const DRAIN: Duration = Duration::from_secs(10);
 #[derive(clap::Parser)]
 #[command(name = "labyard-operator", version)]
 pub struct Options {
-    /// The address for the gateway (7470), agent downloads (7471), the isolation canary (7472) and health (7473)
+    /// The address for the gateway (7470), agent downloads (7471), the isolation canary (7472) and health and metrics (7473)
     #[arg(long, default_value = "0.0.0.0")]
     listen: IpAddr,
     /// This replica's name in leader election, which no other may share
@@ -33,10 +37,29 @@ pub struct Options {
     /// The namespace of the operator's Service, settings, key and lease
     #[arg(long, default_value = names::SYSTEM_NAMESPACE)]
     namespace: String,
+    /// How log lines are written to stderr. RUST_LOG chooses which
+    #[arg(long, value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn start_logging(format: LogFormat) {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    match format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
+    }
 }
 
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(options: Options) -> anyhow::Result<()> {
+    start_logging(options.log_format);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let client =
         Client::try_default().await.context("cannot find a cluster; run in a pod, or set KUBECONFIG")?;
@@ -45,8 +68,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let site = Arc::new(Site::load(&client, &options.namespace, agents.checksums()).await?);
 
     let (leadership, shutdown) = (Leadership::default(), CancellationToken::new());
-    let gateway = labyard_gateway::router(client.clone(), Arc::new(site.config.clone()));
-    let servers = serve::start(options.listen, gateway, agents, leadership.clone(), &shutdown).await?;
+    let mut registry = Registry::with_prefix("labyard");
+    let metrics = Metrics::register(&mut registry);
+    let gateway = labyard_gateway::router(
+        client.clone(),
+        Arc::new(site.config.clone()),
+        site.link_key()?,
+        &mut registry,
+    );
+    let monitor = serve::Monitor { leadership: leadership.clone(), metrics: metrics.clone(), registry };
+    let servers = serve::start(options.listen, gateway, agents, monitor, &shutdown).await?;
     info!(address = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");
 
     let mut election = Election::new(client.clone(), &options.namespace, &options.identity);
@@ -55,7 +86,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             election.win().await;
             info!(identity = options.identity, "elected leader");
             tokio::select! {
-                () = controllers::run(client.clone(), site.clone(), &options.identity, &leadership) => {}
+                () = controllers::run(client.clone(), site.clone(), &metrics, &options.identity, &leadership) => {}
                 () = election.hold() => warn!("cannot keep the lease; no longer reconciling"),
             }
         }

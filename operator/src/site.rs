@@ -63,6 +63,12 @@ impl Site {
         hex::encode(key.chain_update(format!("agent {vm}")).finalize().into_bytes())
     }
 
+    /// Derived, so that a link's signature says nothing about any agent's token.
+    pub fn link_key(&self) -> anyhow::Result<labyard_gateway::LinkKey> {
+        let key = self.key.clone().context("links cannot be signed without a cluster")?;
+        Ok(labyard_gateway::LinkKey::new(key.chain_update("links").finalize().into_bytes().into()))
+    }
+
     pub fn canary(&self) -> SocketAddr {
         SocketAddr::new(self.address, names::CANARY_PORT)
     }

@@ -6,9 +6,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
+use futures::future::join_all;
 use kube::api::ObjectMeta;
+use kube::core::{DynamicResourceScope, NamespaceResourceScope};
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, Resource};
+use kube::{Api, Client, Resource};
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tracing::warn;
@@ -22,6 +24,8 @@ const LAST_RETRY: Duration = Duration::from_secs(2);
 /// A watch that resumes says nothing, so it counts as mended once its errors have stopped for this long.
 const ERROR_GAP: Duration = Duration::from_secs(10);
 
+const ALL: &str = "";
+
 /// What is cached of an object.
 pub trait Summary: Send + Sync + 'static {
     /// The groups that [`Cache::tagged`] finds this object in.
@@ -34,7 +38,8 @@ pub trait Summary: Send + Sync + 'static {
 type Listener<T> = Box<dyn Fn(&Key, Option<&T>, Option<&T>) + Send + Sync>;
 
 pub struct Cache<T> {
-    state: RwLock<State<T>>,
+    /// One for each watched namespace, or a single one under [`ALL`].
+    shards: BTreeMap<String, RwLock<State<T>>>,
     listener: OnceLock<Listener<T>>,
 }
 
@@ -57,21 +62,22 @@ struct Entry<T> {
     list: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Synced {
     NotYet,
-    Yes,
     /// The API server does not have this kind.
     NoSuchKind,
+    Yes,
 }
 
 fn version(meta: &ObjectMeta) -> u64 {
     meta.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }
 
-impl<T> Default for Cache<T> {
-    fn default() -> Self {
-        let state = State {
+impl<T: Summary> Cache<T> {
+    /// A cache of these namespaces, or of all if there are none.
+    pub fn new(namespaces: &[String]) -> Self {
+        let state = || State {
             entries: BTreeMap::new(),
             tags: BTreeSet::new(),
             watched: 0,
@@ -79,22 +85,36 @@ impl<T> Default for Cache<T> {
             sync: Synced::NotYet,
             errors: None,
         };
-        Self { state: RwLock::new(state), listener: OnceLock::new() }
+        let scopes = namespaces.iter().cloned().chain(namespaces.is_empty().then(|| ALL.to_owned()));
+        Self {
+            shards: scopes.map(|scope| (scope, RwLock::new(state()))).collect(),
+            listener: OnceLock::new(),
+        }
     }
-}
 
-impl<T: Summary> Cache<T> {
+    fn shard(&self, namespace: &str) -> Option<&RwLock<State<T>>> {
+        self.shards.get(ALL).or_else(|| self.shards.get(namespace))
+    }
+
+    fn gather<R>(&self, read: impl Fn(&State<T>) -> Vec<R>) -> Vec<R> {
+        self.shards.values().flat_map(|shard| read(&shard.read())).collect()
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.state.read().entries.get(key).map(|entry| entry.summary.clone())
+        self.shard(&key.namespace)?.read().entries.get(key).map(|entry| entry.summary.clone())
     }
 
     pub fn keys(&self) -> Vec<Key> {
-        self.state.read().entries.keys().cloned().collect()
+        self.gather(|state| state.entries.keys().cloned().collect())
+    }
+
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.gather(|state| state.entries.values().map(|entry| entry.summary.clone()).collect())
     }
 
     /// A namespace's objects, in the order in which they were first seen.
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
-        let state = self.state.read();
+        let Some(state) = self.shard(namespace).map(RwLock::read) else { return Vec::new() };
         let from_start = state.entries.range(Key::new(namespace, "")..);
         let mut entries: Vec<_> = from_start.take_while(|(key, _)| key.namespace == namespace).collect();
         entries.sort_by_key(|(_, entry)| entry.first_version);
@@ -102,19 +122,21 @@ impl<T: Summary> Cache<T> {
     }
 
     pub fn tagged(&self, tag: &str) -> Vec<Arc<T>> {
-        let state = self.state.read();
-        let keys = state.tags.range((tag.to_owned(), Key::default())..).take_while(|(found, _)| found == tag);
-        keys.filter_map(|(_, key)| state.entries.get(key)).map(|entry| entry.summary.clone()).collect()
+        self.gather(|state| {
+            let keys =
+                state.tags.range((tag.to_owned(), Key::default())..).take_while(|(found, _)| found == tag);
+            keys.filter_map(|(_, key)| state.entries.get(key)).map(|entry| entry.summary.clone()).collect()
+        })
     }
 
     pub fn synced(&self) -> Synced {
-        self.state.read().sync
+        self.shards.values().map(|shard| shard.read().sync).min().unwrap_or(Synced::NotYet)
     }
 
-    /// How long the watch has been failing.
+    /// How long a watch has been failing.
     pub fn broken_for(&self) -> Duration {
-        let current = self.state.read().errors.filter(|(_, latest)| latest.elapsed() < ERROR_GAP);
-        current.map_or(Duration::ZERO, |(first, _)| first.elapsed())
+        let since = self.shards.values().filter_map(|shard| shard.read().failing_since()).min();
+        since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub fn on_change(&self, listener: impl Fn(&Key, Option<&T>, Option<&T>) + Send + Sync + 'static) {
@@ -129,51 +151,67 @@ impl<T: Summary> Cache<T> {
         });
     }
 
-    /// Drops an object that the API server has just said is gone.
-    pub fn forget(&self, key: &Key) {
-        self.change(key.clone(), |state, key| state.replace(key, u64::MAX, None));
+    /// Drops an object that the API server has said is gone, unless another of its name has come meanwhile.
+    pub fn forget(&self, key: &Key, is_gone: impl FnOnce(&T) -> bool) {
+        self.change(key.clone(), |state, key| {
+            is_gone(&state.entries.get(key)?.summary).then(|| state.replace(key, u64::MAX, None)).flatten()
+        });
     }
 
     /// Keeps the cache current for as long as the future is polled. `relisted` is called when it first
     /// holds everything, again after each relist, and when the kind turns out not to exist.
     pub async fn watch<K>(
         &self,
-        api: Api<K>,
+        client: &Client,
+        kind: &K::DynamicType,
         labels: Option<&str>,
         summarize: impl Fn(K) -> T,
         relisted: impl Fn(),
     ) where
         K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+        K::Scope: Namespaced<K>,
     {
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
         config.label_selector = labels.map(str::to_owned);
-        let url = api.resource_url().to_owned();
-        let mut events = watcher::watcher(api, config).boxed();
-        let mut retry = FIRST_RETRY;
-        while let Some(event) = events.next().await {
-            let before = self.synced();
-            let is_list_end = matches!(event, Ok(Event::InitDone));
-            let failed = event.is_err();
-            match event {
-                Ok(event) => self.apply(event, &summarize),
-                Err(error) if is_missing_kind(&error) => self.state.write().sync = Synced::NoSuchKind,
-                Err(error) => {
-                    warn!(url, %error, "watch failed; trying again");
-                    self.note_error();
+        let follow = async |(namespace, shard): (&String, &RwLock<State<T>>)| {
+            let api = match namespace.as_str() {
+                ALL => Api::all_with(client.clone(), kind),
+                namespace => K::Scope::api(client.clone(), namespace, kind),
+            };
+            let url = api.resource_url().to_owned();
+            let mut events = watcher::watcher(api, config.clone()).boxed();
+            let mut retry = FIRST_RETRY;
+            while let Some(event) = events.next().await {
+                let before = shard.read().sync;
+                let (is_list_end, failed) = (matches!(event, Ok(Event::InitDone)), event.is_err());
+                match event {
+                    Ok(event) => self.apply(shard, event, &summarize),
+                    Err(error) if is_missing_kind(&error) => shard.write().sync = Synced::NoSuchKind,
+                    Err(error) => {
+                        warn!(url, %error, "watch failed; trying again");
+                        let mut state = shard.write();
+                        state.errors =
+                            Some((state.failing_since().unwrap_or_else(Instant::now), Instant::now()));
+                    }
+                }
+                if is_list_end || before != shard.read().sync {
+                    retry = FIRST_RETRY;
+                    relisted();
+                }
+                if failed {
+                    tokio::time::sleep(retry).await;
+                    retry = (retry * 2).min(LAST_RETRY);
                 }
             }
-            if is_list_end || before != self.synced() {
-                retry = FIRST_RETRY;
-                relisted();
-            }
-            if failed {
-                tokio::time::sleep(retry).await;
-                retry = (retry * 2).min(LAST_RETRY);
-            }
+        };
+        let mut watches = Vec::new();
+        for shard in &self.shards {
+            watches.push(follow(shard));
         }
+        join_all(watches).await;
     }
 
-    fn apply<K: Resource>(&self, event: Event<K>, summarize: impl Fn(K) -> T) {
+    fn apply<K: Resource>(&self, shard: &RwLock<State<T>>, event: Event<K>, summarize: impl Fn(K) -> T) {
         let store = |object: K, exists: bool, in_order: bool| {
             let (key, version) = (Key::of(object.meta()), version(object.meta()));
             let summary = exists.then(|| Arc::new(summarize(object)));
@@ -189,41 +227,57 @@ impl<T: Summary> Cache<T> {
             Event::Apply(object) => store(object, true, true),
             Event::Delete(object) => store(object, false, true),
             Event::InitApply(object) => store(object, true, false),
-            Event::Init => self.state.write().lists += 1,
-            Event::InitDone => self.finish_list(),
+            Event::Init => shard.write().lists += 1,
+            Event::InitDone => self.finish_list(shard),
         }
     }
 
-    fn finish_list(&self) {
-        for key in self.keys() {
+    fn finish_list(&self, shard: &RwLock<State<T>>) {
+        let keys: Vec<Key> = shard.read().entries.keys().cloned().collect();
+        for key in keys {
             self.change(key, |state, key| {
                 let is_gone = state.entries.get(key)?.list != state.lists;
                 is_gone.then(|| state.replace(key, u64::MAX, None)).flatten()
             });
         }
-        let mut state = self.state.write();
+        let mut state = shard.write();
         state.sync = Synced::Yes;
         state.errors = None;
     }
 
-    fn note_error(&self) {
-        let mut state = self.state.write();
-        let ongoing = state.errors.filter(|(_, latest)| latest.elapsed() < ERROR_GAP);
-        state.errors = Some((ongoing.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
-    }
-
     /// The listener runs after the lock is released, so that it may read this cache.
     fn change(&self, key: Key, edit: impl FnOnce(&mut State<T>, &Key) -> Option<Change<T>>) {
-        let change = edit(&mut self.state.write(), &key);
+        let change = self.shard(&key.namespace).and_then(|shard| edit(&mut shard.write(), &key));
         if let (Some((old, new)), Some(listener)) = (change, self.listener.get()) {
             listener(&key, old.as_deref(), new.as_deref());
         }
     }
 }
 
+/// kube builds a namespaced `Api` one way for typed objects and another for dynamic ones.
+pub trait Namespaced<K: Resource> {
+    fn api(client: Client, namespace: &str, kind: &K::DynamicType) -> Api<K>;
+}
+
+impl<K: Resource<Scope = Self, DynamicType = ()>> Namespaced<K> for NamespaceResourceScope {
+    fn api(client: Client, namespace: &str, (): &()) -> Api<K> {
+        Api::namespaced(client, namespace)
+    }
+}
+
+impl<K: Resource<Scope = Self>> Namespaced<K> for DynamicResourceScope {
+    fn api(client: Client, namespace: &str, kind: &K::DynamicType) -> Api<K> {
+        Api::namespaced_with(client, namespace, kind)
+    }
+}
+
 type Change<T> = (Option<Arc<T>>, Option<Arc<T>>);
 
 impl<T: Summary> State<T> {
+    fn failing_since(&self) -> Option<Instant> {
+        self.errors.filter(|(_, latest)| latest.elapsed() < ERROR_GAP).map(|(first, _)| first)
+    }
+
     /// Stores or removes an entry, unless a version at least as new is there.
     fn replace(&mut self, key: &Key, version: u64, summary: Option<Arc<T>>) -> Option<Change<T>> {
         if let Some(entry) = self.entries.get_mut(key) {
@@ -275,7 +329,9 @@ mod tests {
     }
 
     fn deliver(cache: &Cache<u64>, events: impl IntoIterator<Item = Event<ConfigMap>>) {
-        events.into_iter().for_each(|event| cache.apply(event, |object| version(&object.metadata)));
+        events
+            .into_iter()
+            .for_each(|event| cache.apply(&cache.shards[ALL], event, |object| version(&object.metadata)));
     }
 
     fn write(cache: &Cache<u64>, name: &str, version: u64) {
@@ -284,7 +340,7 @@ mod tests {
 
     #[test]
     fn a_lagging_watch_does_not_undo_our_own_write() {
-        let cache = Cache::default();
+        let cache = Cache::new(&[]);
         write(&cache, "a", 7);
         deliver(&cache, [Event::Apply(object("a", 5)), Event::Delete(object("a", 6))]);
         assert_eq!(cache.get(&Key::new("", "a")).as_deref(), Some(&7));
@@ -292,7 +348,7 @@ mod tests {
 
     #[test]
     fn a_late_reply_does_not_bring_back_a_deleted_object() {
-        let cache = Cache::default();
+        let cache = Cache::new(&[]);
         deliver(&cache, [Event::Apply(object("a", 5)), Event::Delete(object("a", 6))]);
         write(&cache, "a", 5);
         assert_eq!(cache.keys(), []);
@@ -300,7 +356,7 @@ mod tests {
 
     #[test]
     fn a_relist_drops_what_went_meanwhile_and_keeps_what_was_written_during_it() {
-        let cache = Cache::default();
+        let cache = Cache::new(&[]);
         deliver(&cache, [Event::Apply(object("gone", 1)), Event::Apply(object("kept", 2)), Event::Init]);
         write(&cache, "new", 3);
         deliver(&cache, [Event::InitApply(object("kept", 2)), Event::InitDone]);
@@ -309,7 +365,7 @@ mod tests {
 
     #[test]
     fn tags_follow_updates_and_arrival_order_does_not() {
-        let cache = Cache::default();
+        let cache = Cache::new(&[]);
         deliver(&cache, [object("b", 1), object("a", 2), object("b", 3)].map(Event::Apply));
         assert_eq!((cache.tagged("version 1").len(), cache.tagged("version 3").len()), (0, 1));
         assert_eq!(cache.in_namespace(""), [Arc::new(3), Arc::new(2)]);

@@ -13,6 +13,7 @@ use tracing::{Instrument, debug, info_span, warn};
 
 use super::Key;
 use super::api::Error;
+use crate::metrics::Metrics;
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(10);
@@ -35,8 +36,9 @@ impl Next {
     }
 }
 
-#[derive(Default)]
 pub struct Queue {
+    /// The controller, in logs and metrics.
+    pub name: String,
     state: Mutex<State>,
     changed: Notify,
 }
@@ -58,6 +60,10 @@ enum Mark {
 }
 
 impl Queue {
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), state: Mutex::default(), changed: Notify::new() }
+    }
+
     pub fn add(&self, key: Key) {
         self.state.lock().add(key);
         self.changed.notify_one();
@@ -77,8 +83,8 @@ impl Queue {
     /// Reconciles keys, at most `workers` at a time, for as long as the future is polled.
     pub async fn run<C, F>(
         &self,
-        kind: &'static str,
         workers: usize,
+        metrics: &Metrics,
         context: &Arc<C>,
         reconcile: fn(Arc<C>, Key) -> F,
     ) where
@@ -89,10 +95,10 @@ impl Queue {
         loop {
             while running.len() < workers {
                 let Some(key) = self.state.lock().take(Instant::now()) else { break };
-                let span = info_span!("reconcile", kind, object = %key);
+                let span = info_span!("reconcile", controller = self.name, object = %key);
                 keys.insert(
                     running.spawn(reconcile(context.clone(), key.clone()).instrument(span)).id(),
-                    key,
+                    (key, Instant::now()),
                 );
             }
             let next_timer =
@@ -101,8 +107,14 @@ impl Queue {
                 Some(joined) = running.join_next_with_id() => {
                     // Even a panic costs only its own object.
                     let (id, outcome) = joined.unwrap_or_else(|panic| (panic.id(), Err(Error::Panicked)));
-                    if let Some(key) = keys.remove(&id) {
-                        self.finish(kind, key, outcome);
+                    if let Some((key, began)) = keys.remove(&id) {
+                        let label = match &outcome {
+                            Ok(_) => "ok",
+                            Err(Error::Stale) => "stale",
+                            Err(_) => "error",
+                        };
+                        metrics.reconciled(&self.name, label, began.elapsed());
+                        self.finish(key, outcome);
                     }
                 }
                 () = tokio::time::sleep_until(next_timer), if running.len() < workers => {}
@@ -111,7 +123,7 @@ impl Queue {
         }
     }
 
-    fn finish(&self, kind: &str, key: Key, outcome: Result<Next, Error>) {
+    fn finish(&self, key: Key, outcome: Result<Next, Error>) {
         let mut state = self.state.lock();
         let failures = state.failures.remove(&key).unwrap_or(0);
         let delay = match outcome {
@@ -122,9 +134,9 @@ impl Queue {
                 state.failures.insert(key.clone(), failures + 1);
                 let is_race = matches!(error, Error::Stale);
                 if is_race {
-                    debug!(kind, object = %key, "lost a race; deciding again");
+                    debug!(controller = self.name, object = %key, "lost a race; deciding again");
                 } else {
-                    warn!(kind, object = %key, %error, "reconcile failed; trying again");
+                    warn!(controller = self.name, object = %key, %error, "reconcile failed; trying again");
                 }
                 Some(if is_race && failures < 3 { Duration::ZERO } else { backoff(failures) })
             }
@@ -194,23 +206,23 @@ mod tests {
 
     #[test]
     fn a_key_that_changes_while_it_runs_goes_to_the_back_once() {
-        let queue = Queue::default();
+        let queue = Queue::new("test");
         ["a", "a", "b"].into_iter().for_each(|name| queue.add(key(name)));
         assert_eq!(take(&queue, 0), Some(key("a")));
         ["a", "a"].into_iter().for_each(|name| queue.add(key(name)));
         assert_eq!([take(&queue, 0), take(&queue, 0)], [Some(key("b")), None]);
-        queue.finish("test", key("a"), Ok(Next::Never));
+        queue.finish(key("a"), Ok(Next::Never));
         assert_eq!([take(&queue, 0), take(&queue, 0)], [Some(key("a")), None]);
     }
 
     #[test]
     fn the_earlier_of_two_timers_wins_and_fires_once() {
-        let queue = Queue::default();
+        let queue = Queue::new("test");
         [500, 100, 300]
             .into_iter()
             .for_each(|seconds| queue.add_after(key("a"), Duration::from_secs(seconds)));
         assert_eq!([take(&queue, 0), take(&queue, 200)], [None, Some(key("a"))]);
-        queue.finish("test", key("a"), Ok(Next::Never));
+        queue.finish(key("a"), Ok(Next::Never));
         assert_eq!(take(&queue, 1000), None);
     }
 }

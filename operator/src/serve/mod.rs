@@ -9,10 +9,12 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use labyard_api::names;
+use prometheus_client::registry::Registry;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -20,16 +22,24 @@ use tokio_util::sync::CancellationToken;
 
 use self::agents::Agents;
 use crate::controllers::Leadership;
+use crate::metrics::Metrics;
 
 /// Watches that fail for this long are past mending by retries, and a restart may help.
 const DEAD_WATCH: Duration = Duration::from_secs(30);
+
+/// What the health port reports on.
+pub struct Monitor {
+    pub leadership: Leadership,
+    pub metrics: Metrics,
+    pub registry: Registry,
+}
 
 /// Binds every port and serves until `shutdown`, after which the tasks end once their requests have.
 pub async fn start(
     address: IpAddr,
     gateway: Router,
     agents: Agents,
-    leadership: Leadership,
+    monitor: Monitor,
     shutdown: &CancellationToken,
 ) -> anyhow::Result<JoinSet<()>> {
     let bind = async |port: u16| {
@@ -40,7 +50,8 @@ pub async fn start(
     let health = Router::new()
         .route("/healthz", get(health))
         .route("/readyz", get(async || "ok\n"))
-        .with_state(leadership);
+        .route("/metrics", get(metrics))
+        .with_state(Arc::new(monitor));
     let mut tasks = JoinSet::new();
     tasks.spawn(canary(bind(names::CANARY_PORT).await?, shutdown.clone()));
     // Health comes last, so that an answer there means that the rest are listening.
@@ -57,8 +68,16 @@ pub async fn start(
     Ok(tasks)
 }
 
-async fn health(State(leadership): State<Leadership>) -> (StatusCode, &'static str) {
-    match leadership.watches_broken_for() < DEAD_WATCH {
+async fn metrics(State(monitor): State<Arc<Monitor>>) -> Result<impl IntoResponse, StatusCode> {
+    monitor.metrics.sample(monitor.leadership.cluster().as_deref());
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &monitor.registry)
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}
+
+async fn health(State(monitor): State<Arc<Monitor>>) -> (StatusCode, &'static str) {
+    match monitor.leadership.watches_broken_for() < DEAD_WATCH {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "the watches keep failing; see the log\n"),
     }

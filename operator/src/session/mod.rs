@@ -36,6 +36,7 @@ use crate::runtime::Key;
 use crate::runtime::api::{Error, call};
 use crate::runtime::events::Notice;
 use crate::runtime::queue::Next;
+use crate::webhook::outbox;
 use crate::{class, controllers};
 
 /// The longest that a reconcile waits on a guest, which it only does near an expiry.
@@ -55,6 +56,8 @@ pub struct Memory {
     admission: tokio::sync::Mutex<()>,
     /// The expiry that each session's terminals were last warned of.
     warned: Mutex<HashMap<Key, Timestamp>>,
+    /// When each start that is under way began.
+    began: Mutex<HashMap<Key, Timestamp>>,
 }
 
 pub async fn reconcile(cluster: Arc<Cluster>, key: Key) -> Result<Next, Error> {
@@ -65,6 +68,7 @@ pub async fn reconcile(cluster: Arc<Cluster>, key: Key) -> Result<Next, Error> {
         }
         _ => {
             cluster.session_memory.warned.lock().remove(&key);
+            cluster.session_memory.began.lock().remove(&key);
             return Ok(Next::Never);
         }
     };
@@ -226,6 +230,12 @@ impl Pass<'_> {
         if self.now < due {
             return Ok(Next::At(due));
         }
+        let is_owed = |notification| {
+            self.config.webhooks.iter().any(|webhook| outbox::is_owed(notification, webhook, self.now))
+        };
+        if self.status.notifications.iter().any(is_owed) {
+            return Ok(Next::OnChange);
+        }
         let meta = &self.stored.metadata;
         let unchanged =
             Preconditions { uid: meta.uid.clone(), resource_version: meta.resource_version.clone() };
@@ -255,15 +265,33 @@ impl Pass<'_> {
         if let Some(score) = self.lab().map(|lab| self.status.score_for(&lab.spec)) {
             self.status.score = score;
         }
+        let lab = self.lab.as_ref().ok().and_then(Option::as_deref);
+        outbox::record(&mut self.status, lab, &self.config.webhooks, self.now);
         let old = self.stored.status.clone().unwrap_or_default();
         if old != self.status {
             self.stored = self.cluster.write_status(&*self.stored, &old, &self.status).await?;
             self.is_confirmed = true;
-            for notice in report::notices(&old, &self.status) {
+            let notices = report::notices(&old, &self.status);
+            self.cluster.metrics.session_changed(&old, &self.status, &notices, self.time_since_start(&old));
+            for notice in notices {
                 self.cluster.events.announce(self.session.object_ref(&()), notice);
             }
         }
         Ok(())
+    }
+
+    /// A stored time has whole seconds, and a warm start takes hundredths of one.
+    fn time_since_start(&self, old: &LabSessionStatus) -> Duration {
+        let mut began = self.cluster.session_memory.began.lock();
+        if old.started_at != self.status.started_at {
+            began.insert(self.key.clone(), self.now);
+        }
+        let exact = match self.status.phase {
+            Some(Phase::Starting | Phase::Provisioning) => None,
+            _ => began.remove(&self.key),
+        };
+        let since = exact.or(self.status.started_at.as_ref().map(|time| time.0)).unwrap_or(self.now);
+        since.duration_until(Timestamp::now()).try_into().unwrap_or_default()
     }
 
     /// Makes sure that the session is as it was read, before something is done that cannot be undone.

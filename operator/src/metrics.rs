@@ -1,0 +1,166 @@
+//! Prometheus metrics. No label holds the name of a session, a user or a lab.
+
+use std::time::Duration;
+
+use labyard_api::{LabSessionStatus, Phase, StageState};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::cluster::Cluster;
+use crate::runtime::events::Notice;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
+
+const PHASES: [Phase; 7] = [
+    Phase::Pending,
+    Phase::Starting,
+    Phase::Provisioning,
+    Phase::Ready,
+    Phase::Stopped,
+    Phase::Ended,
+    Phase::Failed,
+];
+
+#[derive(Clone)]
+pub struct Metrics {
+    start_seconds: Histograms,
+    stage_seconds: Histograms,
+    reconcile_seconds: Histograms,
+    starts: Family<Labels<1>, Counter>,
+    problems: Family<Labels<1>, Counter>,
+    failures: Family<Labels<1>, Counter>,
+    reconciles: Family<Labels<2>, Counter>,
+    deliveries: Family<Labels<2>, Counter>,
+    sessions: Family<Labels<1>, Gauge>,
+    spares: Family<Labels<1>, Gauge>,
+    queue_depth: Family<Labels<1>, Gauge>,
+    leader: Gauge,
+}
+
+impl Metrics {
+    pub fn register(registry: &mut Registry) -> Self {
+        fn add<M: prometheus_client::registry::Metric + Clone>(
+            registry: &mut Registry,
+            name: &str,
+            help: &str,
+            metric: M,
+        ) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        // From 10 ms, which a warm start takes, to 20 minutes, which an emulated boot can.
+        let histograms =
+            || Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.01, 2.0, 18)));
+        Self {
+            start_seconds: add(registry, "start_seconds", "Time from taking a slot to Ready", histograms()),
+            stage_seconds: add(
+                registry,
+                "stage_seconds",
+                "Time of each stage of a machine that became Ready",
+                histograms(),
+            ),
+            reconcile_seconds: add(registry, "reconcile_seconds", "Time of one reconcile", histograms()),
+            starts: add(
+                registry,
+                "starts",
+                "Machines given to sessions; Warm ones came from a pool",
+                Family::default(),
+            ),
+            problems: add(registry, "problems", "Warnings raised on sessions", Family::default()),
+            failures: add(registry, "failures", "Sessions that became Failed", Family::default()),
+            reconciles: add(registry, "reconciles", "Reconciles by outcome", Family::default()),
+            deliveries: add(
+                registry,
+                "webhook_deliveries",
+                "Attempts to deliver a webhook",
+                Family::default(),
+            ),
+            sessions: add(registry, "sessions", "Sessions by phase", Family::default()),
+            spares: add(registry, "spares", "Spares that pools want, and have ready", Family::default()),
+            queue_depth: add(registry, "queue_depth", "Objects waiting to be reconciled", Family::default()),
+            leader: add(registry, "leader", "1 on the replica that reconciles", Gauge::default()),
+        }
+    }
+
+    /// Counts what is new in a session's stored status. `waited` is the time since its start began.
+    pub fn session_changed(
+        &self,
+        old: &LabSessionStatus,
+        new: &LabSessionStatus,
+        notices: &[Notice],
+        waited: Duration,
+    ) {
+        let became = |phase| new.phase == Some(phase) && old.phase != new.phase;
+        for notice in notices.iter().filter(|notice| notice.is_warning) {
+            self.problems.get_or_create(&[("reason", notice.reason.as_str().to_owned())]).inc();
+        }
+        if let Some(notice) = notices.first().filter(|_| became(Phase::Failed)) {
+            self.failures.get_or_create(&[("reason", notice.reason.as_str().to_owned())]).inc();
+        }
+        let Some(start) = new.start.map(|start| [("start", format!("{start:?}"))]) else { return };
+        if new.vm_name.is_some() && old.vm_name != new.vm_name {
+            self.starts.get_or_create(&start).inc();
+        }
+        if became(Phase::Ready) && old.in_use != Some(true) {
+            self.start_seconds.get_or_create(&start).observe(waited.as_secs_f64());
+            // A guest chooses its stages' names, and must not choose ours.
+            let is_known = |name: &str| labyard_protocol::STAGES.contains(&name) || name == "setup";
+            for stage in new
+                .stages
+                .iter()
+                .filter(|stage| stage.state == StageState::Succeeded && is_known(&stage.name))
+            {
+                let seconds = stage.millis.unwrap_or(0) as f64 / 1000.0;
+                self.stage_seconds.get_or_create(&[("stage", stage.name.clone())]).observe(seconds);
+            }
+        }
+    }
+
+    pub fn reconciled(&self, controller: &str, outcome: &str, took: Duration) {
+        self.reconciles
+            .get_or_create(&[("controller", controller.to_owned()), ("outcome", outcome.to_owned())])
+            .inc();
+        self.reconcile_seconds
+            .get_or_create(&[("controller", controller.to_owned())])
+            .observe(took.as_secs_f64());
+    }
+
+    pub fn delivered(&self, webhook: &str, succeeded: bool) {
+        let outcome = if succeeded { "ok" } else { "error" };
+        self.deliveries
+            .get_or_create(&[("webhook", webhook.to_owned()), ("outcome", outcome.to_owned())])
+            .inc();
+    }
+
+    /// Sets the gauges, just before a scrape. Only the leader has a view of the cluster.
+    pub fn sample(&self, cluster: Option<&Cluster>) {
+        self.leader.set(cluster.is_some().into());
+        let Some(cluster) = cluster else {
+            return [&self.sessions, &self.spares, &self.queue_depth].into_iter().for_each(Family::clear);
+        };
+        let set = |family: &Family<Labels<1>, Gauge>, label, value: &str, count: i64| {
+            family.get_or_create(&[(label, value.to_owned())]).set(count);
+        };
+        let phases: Vec<Phase> =
+            cluster.sessions.all().iter().filter_map(|stored| Some(stored.valid()?.phase())).collect();
+        for phase in PHASES {
+            set(
+                &self.sessions,
+                "phase",
+                &phase.to_string(),
+                phases.iter().filter(|&&found| found == phase).count() as i64,
+            );
+        }
+        let pools: Vec<_> =
+            cluster.pools.all().iter().filter_map(|stored| stored.valid()?.status.clone()).collect();
+        set(&self.spares, "state", "wanted", pools.iter().map(|pool| i64::from(pool.wanted)).sum());
+        set(&self.spares, "state", "ready", pools.iter().map(|pool| i64::from(pool.ready)).sum());
+        for queue in cluster.queues.all() {
+            set(&self.queue_depth, "controller", &queue.name, queue.depth() as i64);
+        }
+    }
+}
