@@ -22,6 +22,7 @@ pub mod vm;
 
 pub use cluster::{Cluster, NodeKind};
 pub use down::{ProcessStatus, Status, down, status};
+pub use kubevirt::quantity;
 pub use paths::Paths;
 pub use up::{UpOptions, serve, up};
 

@@ -119,7 +119,12 @@ impl Cluster {
 
     /// The namespace `default`, which has the built-in labs.
     pub async fn default_namespace(&self) -> Namespace {
-        Namespace::open(self.clone(), "default".into()).await
+        self.namespace_named("default").await
+    }
+
+    /// A namespace that exists already.
+    pub async fn namespace_named(&self, name: &str) -> Namespace {
+        Namespace::open(self.clone(), name.into()).await
     }
 
     /// `labyard local up` with this cluster's settings, which also restarts what has died.

@@ -73,3 +73,32 @@ fn lay_out(dir: &Path, tofu: &Path, provider_dir: &Path, package: &str) -> Resul
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use sha2::{Digest, Sha256};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_release_archive_is_mirrored_under_both_registries() {
+        let [source, unpacked, assets] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        let names = ["tofu", "terraform-provider-local"];
+        names.iter().for_each(|name| fs::write(source.path().join(name), name).unwrap());
+        let mut zip = Command::new(tools::require("zip", "zip").unwrap());
+        tools::run(zip.current_dir(source.path()).arg("release.zip").args(names)).await.unwrap();
+        let archive = fs::read(source.path().join("release.zip")).unwrap();
+        let sha256 = hex::encode(Sha256::digest(&archive));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(archive)).into_future());
+
+        unpack(&url, &sha256, unpacked.path()).await.unwrap();
+        lay_out(assets.path(), &unpacked.path().join("tofu"), unpacked.path(), "a/b/1/linux").unwrap();
+        let read = |path: &str| fs::read_to_string(assets.path().join(path)).unwrap();
+        assert_eq!(read("tofu"), "tofu");
+        for host in ["registry.opentofu.org", "registry.terraform.io"] {
+            assert_eq!(read(&format!("providers/{host}/a/b/1/linux/{}", names[1])), names[1]);
+        }
+    }
+}

@@ -97,6 +97,7 @@ async fn a_sandbox_keeps_its_work_across_a_node_crash_and_a_poweroff() {
         assert_eq!(outcome.code, Some(0), "{outcome:?}");
     };
     run(r#"[[ $(id -u) == 0 && ! $(command -v docker) && ! -w /usr/lib && $(grep -c : /proc/net/dev) == 1 ]]
+        [[ ! -w /proc/sys/kernel/hostname ]]
         unshare --mount mount --bind /tmp /mnt
         mkdir sub
         echo 'terraform {

@@ -1,0 +1,43 @@
+//! Runs a command on a pseudo-terminal, as a person would.
+
+use pty_process::{Pty, Size};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::Child;
+
+use crate::{Command, eventually};
+
+pub struct Terminal {
+    pub pty: Pty,
+    pub child: Child,
+    screen: Vec<u8>,
+}
+
+impl Terminal {
+    pub fn open(command: Command) -> Self {
+        let (pty, pts) = pty_process::open().unwrap();
+        pty.resize(Size::new(30, 100)).unwrap();
+        let command = command.into_inner().into_std();
+        let env = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        let on_pty = pty_process::Command::new(command.get_program()).args(command.get_args()).envs(env);
+        Self { child: on_pty.kill_on_drop(true).spawn(pts).unwrap(), pty, screen: Vec::new() }
+    }
+
+    pub async fn press(&mut self, keys: &str) {
+        self.pty.write_all(keys.as_bytes()).await.unwrap();
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.screen).into_owned()
+    }
+
+    pub async fn shows(&mut self, text: &str) {
+        eventually(&format!("{text:?} on the terminal"), async || {
+            while !self.text().contains(text) {
+                let read = self.pty.read_buf(&mut self.screen).await;
+                assert!(matches!(read, Ok(1..)), "the terminal closed without {text:?}:\n{}", self.text());
+            }
+            Some(())
+        })
+        .await;
+    }
+}
