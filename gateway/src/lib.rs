@@ -1,12 +1,14 @@
-//! Labyard's HTTP API and terminal relay.
+//! Labyard's HTTP API, terminal relay and web pages.
 //!
 //! A request is let in by `access`, reads and writes the API server through `store`, and is answered
-//! with a type from [`wire`] or a `problem`. The decisions are in `view` and `grading`, which do no I/O.
+//! with a type from [`wire`] or a `problem`. The decisions are in `view`, `grading` and `link`, which do no I/O.
 //! A replica keeps nothing that another would need, so any number can serve side by side.
 
 mod access;
 mod grading;
 mod limits;
+mod link;
+mod pages;
 mod problem;
 mod relay;
 mod routes;
@@ -20,28 +22,45 @@ use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use labyard_api::Config;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::registry::Registry;
+
+pub use crate::link::LinkKey;
 
 struct Gateway {
     client: kube::Client,
     config: Arc<Config>,
+    link_key: LinkKey,
     access: access::Access,
+    checks: Family<[(&'static str, String); 1], Counter>,
     check_rate: limits::CheckRate,
     connections: limits::Connections,
 }
 
 /// Every route. Serve it with `TCP_NODELAY`, or keystrokes wait for acknowledgements.
-pub fn router(client: kube::Client, config: Arc<Config>) -> Router {
+pub fn router(
+    client: kube::Client,
+    config: Arc<Config>,
+    link_key: LinkKey,
+    metrics: &mut Registry,
+) -> Router {
+    let pages = pages::router(&config.links);
     let gateway = Gateway {
         access: access::Access::new(client.clone()),
         client,
         config,
+        link_key,
+        checks: Family::default(),
         check_rate: limits::CheckRate::default(),
         connections: limits::Connections::default(),
     };
+    metrics.register("checks", "Checks by result, dry runs aside", gateway.checks.clone());
     let (routes, document) = routes::all();
     let document = Json(Arc::new(document));
     routes
         .route("/openapi.json", get(move || std::future::ready(document.clone())))
+        .merge(pages)
         .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
         .layer(middleware::map_response(problem::normalise))
         .with_state(Arc::new(gateway))

@@ -7,6 +7,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use labyard_protocol::printable_line;
 
+use crate::link::Lapse;
 use crate::wire::Problem;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
@@ -19,6 +20,8 @@ pub enum Error {
     Invalid(String),
     #[error("{0}")]
     Unauthenticated(&'static str),
+    #[error(transparent)]
+    Link(#[from] Lapse),
     #[error("{0}")]
     Forbidden(String),
     #[error("{0}")]
@@ -48,6 +51,7 @@ impl Error {
         match self {
             Self::Invalid(_) => (StatusCode::BAD_REQUEST, "Invalid"),
             Self::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, "Unauthenticated"),
+            Self::Link(lapse) => (StatusCode::UNAUTHORIZED, lapse.reason()),
             Self::Forbidden(_) => (StatusCode::FORBIDDEN, "Forbidden"),
             Self::NotFound(_) => (StatusCode::NOT_FOUND, "NotFound"),
             Self::NotReady(_) => (StatusCode::CONFLICT, "NotReady"),
@@ -109,7 +113,7 @@ impl IntoResponse for Error {
         let mut response = problem(status, reason, &self.to_string());
         let headers = response.headers_mut();
         match self {
-            Self::Unauthenticated(_) => {
+            Self::Unauthenticated(_) | Self::Link(_) => {
                 headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
             }
             Self::Throttled(_, wait) => {

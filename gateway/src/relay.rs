@@ -19,9 +19,18 @@ use crate::limits::Slot;
 const SILENCE: Duration = HEARTBEAT.saturating_mul(6);
 /// How long a caller has to read the last messages and close its side.
 const CLOSING: Duration = Duration::from_secs(60);
+/// The subprotocol that a page offers beside its token, since a browser insists on one being chosen.
+const PROTOCOL: &str = "labyard";
 
-pub fn upgrade(upgrade: WebSocketUpgrade, guest: Socket, slot: Slot) -> Response {
+/// Relays until either side closes, or until `lapse` resolves.
+pub fn upgrade(
+    upgrade: WebSocketUpgrade,
+    guest: Socket,
+    slot: Slot,
+    lapse: impl Future<Output = ()> + Send + 'static,
+) -> Response {
     let bounded = upgrade
+        .protocols([PROTOCOL])
         .read_buffer_size(16 << 10)
         .max_write_buffer_size(2 * FRAME_BYTES)
         .max_frame_size(FRAME_BYTES)
@@ -31,6 +40,7 @@ pub fn upgrade(upgrade: WebSocketUpgrade, guest: Socket, slot: Slot) -> Response
         tokio::select! {
             () = inward(from_caller, to_guest) => {}
             () = outward(from_guest, to_caller) => {}
+            () = lapse => {}
         }
         drop(slot);
     })

@@ -12,14 +12,15 @@ use kube::api::{ListParams, ObjectList, Patch, PatchParams, PostParams};
 use kube::core::DeserializeGuard;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
-use labyard_api::{Lab, LabSession, names};
+use labyard_api::{Lab, LabClass, LabSession, gradebook, names};
 use labyard_protocol::Agent;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::problem::{Error, Result};
 use crate::wire::ListQuery;
-use crate::{limits, view};
+use crate::{limits, link, view};
 
 const CALL_TIME: Duration = Duration::from_secs(15);
 /// How long a write keeps trying against other writers and a failing API server.
@@ -36,6 +37,19 @@ pub enum Change {
     Spec(Value),
     Status(Value),
 }
+
+/// A kind of object that lives in a namespace.
+pub trait Kind:
+    kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>
+    + Clone
+    + DeserializeOwned
+    + std::fmt::Debug
+{
+}
+
+impl Kind for Lab {}
+impl Kind for LabClass {}
+impl Kind for LabSession {}
 
 #[derive(Clone)]
 pub struct Store {
@@ -70,6 +84,38 @@ impl Store {
 
     pub async fn session(&self, name: &str) -> Result<LabSession> {
         call(self.api().get_opt(name)).await?.ok_or_else(|| self.missing("session", name))
+    }
+
+    pub async fn find<K: Kind>(&self, name: &str) -> Result<Option<K>> {
+        call(self.api().get_opt(name)).await
+    }
+
+    pub async fn class(&self, name: &str) -> Result<LabClass> {
+        self.find(name).await?.ok_or_else(|| self.missing("class", name))
+    }
+
+    /// Every session that the class has had, ended ones included.
+    pub async fn sessions_of(&self, class: &LabClass) -> Result<Vec<LabSession>> {
+        let params = ListParams::default().labels(&gradebook::selector(&class.name_any()));
+        let sessions = call(self.api::<DeserializeGuard<LabSession>>().list(&params)).await?;
+        Ok(sessions.into_iter().filter_map(|session| session.0.ok()).collect())
+    }
+
+    /// Raises the counter that an object's links sign.
+    pub async fn revoke_links<K: Kind>(&self, name: &str) -> Result<()> {
+        loop {
+            let subject: K = self.find(name).await?.ok_or_else(|| self.missing(&K::kind(&()), name))?;
+            let annotations =
+                json!({names::LINKS_REVOKED: link::revocations(&subject).wrapping_add(1).to_string()});
+            let metadata = json!({"resourceVersion": subject.resource_version(), "annotations": annotations});
+            let (api, patch) = (self.api::<K>(), Patch::Merge(json!({"metadata": metadata})));
+            if call(async { unless_raced(api.patch(name, &PatchParams::default(), &patch).await) })
+                .await?
+                .is_some()
+            {
+                return Ok(());
+            }
+        }
     }
 
     /// A page of sessions, and the token of the next.
@@ -212,7 +258,7 @@ fn deleted() -> Error {
     Error::NotFound("the session was deleted".into())
 }
 
-fn unless_raced(written: kube::Result<LabSession>) -> kube::Result<Option<LabSession>> {
+fn unless_raced<K>(written: kube::Result<K>) -> kube::Result<Option<K>> {
     match written {
         Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
         written => written.map(Some),

@@ -2,7 +2,9 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
-use labyard_api::{ConditionType, Lab, LabSession, LabSessionStatus, Phase, State};
+use labyard_api::{
+    ConditionType, Duration, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason, State,
+};
 
 use crate::problem::Error;
 use crate::wire;
@@ -56,6 +58,8 @@ pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
     let blank = LabSessionStatus::default();
     let status = session.status.as_ref().unwrap_or(&blank);
     let ready = ready_condition(session);
+    let stages =
+        status.stages.iter().map(|stage| wire::Stage { name: stage.name.clone(), state: stage.state });
     wire::Session {
         name: session.name_any(),
         lab: session.spec.lab.as_ref().map(ToString::to_string),
@@ -66,6 +70,14 @@ pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
         message: ready.map(|condition| condition.message.clone()),
         ready_at: status.ready_at.as_ref().map(|time| time.0),
         expires_at: status.expires_at.as_ref().map(|time| time.0),
+        extendable: session.extended_ttl(lab, &Duration::from_seconds(1)).is_ok(),
+        machine: wire::MachineState {
+            persistent: status.machine.as_ref().is_some_and(Machine::is_persistent),
+            resets: session.spec.resets.unwrap_or(0),
+            lost: status.guests_lost.unwrap_or(0),
+            troubled: ready.and_then(|ready| Reason::parse(&ready.reason)).is_some_and(Reason::is_problem),
+            stages: stages.collect(),
+        },
         score: lab.map_or_else(|| status.score.clone(), |lab| status.score_for(&lab.spec)),
         steps: steps(status, lab),
     }

@@ -111,6 +111,9 @@ pub struct Session {
     pub message: Option<String>,
     pub ready_at: Option<Timestamp>,
     pub expires_at: Option<Timestamp>,
+    /// Whether the session has a time limit that its lab allows to be raised.
+    pub extendable: bool,
+    pub machine: MachineState,
     /// Steps passed out of the lab's steps, such as `3/8`.
     pub score: Option<String>,
     /// The lab's steps in order, then the results of any that it no longer has.
@@ -202,4 +205,127 @@ pub struct GuestStage {
     pub millis: Option<u64>,
     /// Why it failed.
     pub error: Option<String>,
+}
+
+/// What a page needs to know of a session's machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct MachineState {
+    /// Whether its files outlive a stop or a lost guest.
+    pub persistent: bool,
+    /// How many times the session has been reset.
+    pub resets: i32,
+    /// How many times its guest has been lost since the last reset.
+    pub lost: i32,
+    /// Whether `reason` is something that somebody may have to put right.
+    pub troubled: bool,
+    /// The provisioning stages and the lab's setup, once the guest reports them.
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Stage {
+    pub name: String,
+    /// Pending, Running, Succeeded or Failed.
+    #[schema(value_type = String)]
+    pub state: labyard_api::StageState,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LinkQuery {
+    /// How long the link lasts, such as `8h`. The default is the setting `links.lifetime`.
+    #[param(example = "8h")]
+    pub lifetime: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    /// The page, with the token as its fragment.
+    pub url: String,
+    /// Also a bearer token for the routes that the page uses.
+    pub token: String,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LanguageQuery {
+    /// Language tags, the best first, such as `ja,en`. Where the lab has none of them, its own is used.
+    #[serde(default)]
+    pub language: String,
+}
+
+/// A lab's text in one language. The HTML is sanitised; titles are plain text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LabText {
+    pub language: String,
+    /// Every language that the lab has, its own first.
+    pub languages: Vec<String>,
+    /// A line about this translation, such as who or what wrote it.
+    pub note: Option<String>,
+    pub title: String,
+    /// HTML.
+    pub intro: Option<String>,
+    pub steps: Vec<StepText>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StepText {
+    pub id: String,
+    pub title: String,
+    /// HTML.
+    pub task: String,
+    /// HTML.
+    pub hint: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClassGrades {
+    pub name: String,
+    pub lab: String,
+    /// The lab's title.
+    pub title: String,
+    pub ends_at: Option<Timestamp>,
+    /// The lab's steps in order, then removed ones that somebody has a result for.
+    pub steps: Vec<ClassStep>,
+    /// Members, then former members.
+    pub learners: Vec<Learner>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ClassStep {
+    pub id: String,
+    pub title: String,
+    /// The lab no longer has this step, so it counts towards no score.
+    pub removed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Learner {
+    pub user: String,
+    pub on_roster: bool,
+    /// Their live session or else their latest, with its `steps` left empty. Null until the class starts one.
+    pub session: Option<Session>,
+    /// Passes among the steps that count.
+    pub passed: usize,
+    /// The index, from 0, of the first step that has not passed.
+    pub current_step: Option<usize>,
+    /// Why they may need help: Machine, Checks or Time.
+    pub stuck: Option<String>,
+    /// One for each of the class's steps, merged over all of their sessions.
+    pub steps: Vec<Attempts>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Attempts {
+    pub passed: bool,
+    /// How many checks gave a verdict.
+    pub attempts: i32,
+    /// What the last check expected and found, until the step passes.
+    pub message: Option<String>,
 }

@@ -6,7 +6,7 @@ mod token;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use labyard_gateway::wire::{CheckQuery, CheckReply, Problem};
+use labyard_gateway::wire::{CheckQuery, CheckReply, ClassGrades, Link, LinkQuery, Problem};
 use labyard_protocol::{FileQuery, TerminalQuery, limits};
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Upgraded, header};
 use tokio_tungstenite::WebSocketStream;
@@ -31,6 +31,13 @@ pub struct Gateway {
     route: Route,
     tokens: Tokens,
     namespace: String,
+}
+
+/// What a route is about.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    Session(&'a str),
+    Class(&'a str),
 }
 
 /// An answer that is not a success.
@@ -69,6 +76,11 @@ impl Gateway {
         })
     }
 
+    /// Succeeds if the gateway answers, and lets the caller in.
+    pub async fn ping(&self) -> Result<()> {
+        self.send(self.request_in_namespace(Method::GET, &["labs"])?.timeout(REPLY_TIMEOUT)).await.map(drop)
+    }
+
     pub async fn log(&self, session: &str, stage: &str) -> Result<String> {
         let request = self.request(Method::GET, session, &["logs", stage])?.timeout(REPLY_TIMEOUT);
         self.send(request).await?.text().await.map_err(|error| self.route.explain(error))
@@ -77,6 +89,29 @@ impl Gateway {
     pub async fn check(&self, session: &str, step: &str, query: &CheckQuery) -> Result<CheckReply> {
         let request = self.request(Method::POST, session, &["steps", step, "check"])?.query(query);
         self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
+    }
+
+    pub async fn link(&self, subject: Subject<'_>, query: &LinkQuery) -> Result<Link> {
+        let request =
+            self.request_about(Method::POST, subject, &["link"])?.query(query).timeout(REPLY_TIMEOUT);
+        self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
+    }
+
+    pub async fn revoke_links(&self, subject: Subject<'_>) -> Result<()> {
+        self.send(self.request_about(Method::DELETE, subject, &["link"])?.timeout(REPLY_TIMEOUT))
+            .await
+            .map(drop)
+    }
+
+    pub async fn grades(&self, class: &str) -> Result<ClassGrades> {
+        let request =
+            self.request_about(Method::GET, Subject::Class(class), &["grades"])?.timeout(REPLY_TIMEOUT);
+        self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
+    }
+
+    /// Whether `url` leads through a port-forward that this command holds.
+    pub fn is_forwarded(&self, url: &str) -> bool {
+        self.route.is_tunnel() && url.starts_with(self.route.url.as_str())
     }
 
     pub async fn download(&self, session: &str, path: &str) -> Result<Response> {
@@ -117,11 +152,23 @@ impl Gateway {
     }
 
     fn request(&self, method: Method, session: &str, rest: &[&str]) -> Result<RequestBuilder> {
+        self.request_about(method, Subject::Session(session), rest)
+    }
+
+    fn request_about(&self, method: Method, subject: Subject<'_>, rest: &[&str]) -> Result<RequestBuilder> {
+        let (collection, name) = match subject {
+            Subject::Session(name) => ("sessions", name),
+            Subject::Class(name) => ("classes", name),
+        };
+        self.request_in_namespace(method, &[&[collection, name], rest].concat())
+    }
+
+    fn request_in_namespace(&self, method: Method, rest: &[&str]) -> Result<RequestBuilder> {
         let mut url = self.route.url.clone();
         url.path_segments_mut()
             .map_err(|()| anyhow!("the gateway's URL cannot have a path"))?
             .pop_if_empty()
-            .extend(["v1", "namespaces", &self.namespace, "sessions", session])
+            .extend(["v1", "namespaces", &self.namespace])
             .extend(rest);
         Ok(self.http.request(method, url))
     }

@@ -28,6 +28,10 @@ struct Tunnel {
 }
 
 impl Route {
+    pub fn is_tunnel(&self) -> bool {
+        self.tunnel.is_some()
+    }
+
     pub async fn find(cluster: &Cluster, given: Option<&str>) -> Result<Self> {
         if let Some(given) = given.filter(|given| !given.is_empty()) {
             let url = Url::parse(given).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -40,7 +44,7 @@ impl Route {
         let Some(spec) = service.and_then(|service| service.spec) else {
             bail!(
                 "cannot find the gateway: there is no Service {SYSTEM_NAMESPACE}/{OPERATOR}\nInstall the operator with \
-                 `kubectl apply -f manifests/install`, or pass --gateway."
+                 `kubectl apply -k manifests`, or pass --gateway."
             );
         };
         if let Some(ip) = spec.cluster_ip.filter(|ip| cluster::is_loopback(ip)) {

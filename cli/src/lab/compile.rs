@@ -5,10 +5,12 @@ use labyard_api::StepId;
 use serde_json::{Map, Value, json};
 
 use super::folder::Folder;
+use super::translations;
 use crate::manifest::{Document, Manifest, unknown_key};
 use crate::source::{self, Fault, Place};
 
-const LAB_KEYS: [&str; 6] = ["name", "title", "machine", "requires", "lifetime", "steps"];
+const LAB_KEYS: [&str; 8] =
+    ["name", "title", "machine", "requires", "lifetime", "steps", "language", "translations"];
 const STEP_KEYS: [&str; 3] = ["id", "title", "timeout"];
 /// Each field of the Lab that comes from a file of its own.
 const LAB_FILES: [(&str, &str); 3] = [("intro", "intro.md"), ("setup", "setup.sh"), ("library", "lib.sh")];
@@ -31,7 +33,8 @@ pub fn assemble(folder: &Folder) -> Result<Manifest> {
     lab.set_origin("metadata.name".to_owned(), outline.origin("name"));
     let mut include = |fields: &mut Map<String, Value>, parent: &str, field: &str, file: &str| {
         if let Some(text) = folder.get(file) {
-            fields.insert(field.to_owned(), text.into());
+            // Editors disagree on how a file ends, which must not make a different Lab.
+            fields.insert(field.to_owned(), format!("{}\n", text.trim_ascii_end()).into());
             lab.set_origin(format!("{parent}.{field}"), Place::new(folder.root.join(file), 1));
         }
     };
@@ -45,6 +48,7 @@ pub fn assemble(folder: &Folder) -> Result<Manifest> {
             include(step, &format!("spec.steps[{index}]"), field, &format!("steps/{id}/{file}"));
         }
     }
+    translations::include(&mut spec, &mut include);
     lab.value =
         json!({"apiVersion": "labyard.dev/v1", "kind": "Lab", "metadata": {"name": name}, "spec": spec});
     Manifest::new(lab)
@@ -90,10 +94,11 @@ fn outline_faults(folder: &Folder, outline: &Document) -> Vec<Fault> {
     let stray =
         |id| outline.fault("steps", format!("no step has the id `{id}`; list it here, or remove steps/{id}"));
     faults.extend(unlisted.into_iter().map(stray));
+    faults.extend(translations::faults(folder, outline));
     faults
 }
 
-fn key_faults(
+pub fn key_faults(
     outline: &Document,
     prefix: &str,
     value: &Value,
@@ -129,15 +134,16 @@ mod tests {
     #[test]
     fn each_file_becomes_its_field_and_no_answer_does() {
         let lab = compile(&[
-            ("intro.md", "INTRO"),
+            ("intro.md", "INTRO\n \n"),
             ("setup.sh", "SETUP"),
             ("lib.sh", "LIBRARY"),
             ("steps/one/hint.md", "HINT"),
             ("steps/one/right/a.sh", "ANSWER"),
             ("tests/lib.sh", "ANSWER"),
         ]);
-        let step = json!({"id": "one", "title": "First", "task": "TASK", "hint": "HINT", "check": "CHECK"});
-        let spec = json!({"title": "Demo", "intro": "INTRO", "setup": "SETUP", "library": "LIBRARY", "steps": [step]});
+        let step =
+            json!({"id": "one", "title": "First", "task": "TASK\n", "hint": "HINT\n", "check": "CHECK\n"});
+        let spec = json!({"title": "Demo", "intro": "INTRO\n", "setup": "SETUP\n", "library": "LIBRARY\n", "steps": [step]});
         assert_eq!(json!(lab.unwrap().spec), spec);
     }
 
@@ -170,6 +176,31 @@ mod tests {
     }
 
     #[test]
+    fn a_translation_gathers_its_titles_and_files() {
+        let outline = format!("{OUTLINE}translations:\n  - {{language: ja, title: 題}}\n  - language: de\n");
+        let lab = compile(&[("lab.yaml", &outline), ("intro.ja.md", "序"), ("steps/one/task.ja.md", "課題")]);
+        let japanese = json!({"language": "ja", "title": "題", "intro": "序\n", "steps": [{"id": "one", "task": "課題\n"}]});
+        assert_eq!(json!(lab.unwrap().spec.translations), json!([japanese, {"language": "de"}]));
+    }
+
+    #[test]
+    fn a_translation_that_would_never_be_shown_is_refused() {
+        for (translations, message) in [
+            ("[]", "demo/steps/one/hint.ja.md:1: add `- language: ja` under `translations:`"),
+            ("[{language: ja, steps: [{id: two}]}]", "demo/lab.yaml:5: no step has the id `two`"),
+            ("[{language: ja, steps: [{id: one}, {id: one}]}]", "`one` is translated twice"),
+            ("[{language: ja}, {language: ja}]", "the lab is already in `ja`"),
+            ("[{language: ja}, {language: en}]", "the lab is already in `en`"),
+            ("[{language: ja}, {language: Japanese}]", "\"Japanese\" is not a language tag"),
+            ("[{language: ja, intro: text}]", "unknown key `intro`"),
+        ] {
+            let outline = format!("{OUTLINE}translations: {translations}\n");
+            let refusal = refusal(&[("lab.yaml", &outline), ("steps/one/hint.ja.md", "ヒント")]);
+            assert!(refusal.contains(message), "{refusal}");
+        }
+    }
+
+    #[test]
     fn a_step_folder_that_is_not_listed_is_refused() {
         assert!(
             refusal(&[("steps/lost/check.sh", "true")])
@@ -179,14 +210,14 @@ mod tests {
 
     #[test]
     fn a_large_setup_is_accepted_up_to_the_limit() {
-        compile(&[("setup.sh", &"#".repeat(limits::SCRIPT))]).unwrap();
-        let refusal = refusal(&[("setup.sh", &"#".repeat((1 << 20) + 1))]);
+        compile(&[("setup.sh", &"#".repeat(limits::SCRIPT - 1))]).unwrap();
+        let refusal = refusal(&[("setup.sh", &"#".repeat(1 << 20))]);
         assert_eq!(refusal, "demo/setup.sh:1: setup has 1048577 characters; the limit is 262144");
     }
 
     #[test]
     fn a_lab_too_large_for_the_cluster_is_refused() {
-        let wide = "語".repeat(limits::SCRIPT);
+        let wide = "語".repeat(limits::SCRIPT - 1);
         assert!(refusal(&[("setup.sh", &wide), ("lib.sh", &wide)]).contains("the limit is 1048576 (1 MiB)"));
     }
 }

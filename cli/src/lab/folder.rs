@@ -41,6 +41,12 @@ impl Folder {
                 folder.files.insert(file.to_owned(), read_text(&root.join(file))?);
             }
         }
+        for path in entries(root)? {
+            let file = path.file_name().unwrap_or_default().to_string_lossy();
+            if super::translations::language_of(&file).is_some() {
+                folder.files.insert(file.into_owned(), read_text(&path)?);
+            }
+        }
         folder.read_tree("steps", 3)?;
         folder.read_tree("tests", 1)?;
         Ok(folder)

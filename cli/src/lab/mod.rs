@@ -6,6 +6,7 @@ mod folder;
 mod new;
 mod syntax;
 mod test;
+mod translations;
 
 use std::process::ExitCode;
 

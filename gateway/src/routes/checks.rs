@@ -23,6 +23,7 @@ use crate::{Gateway, view};
 #[into_params(parameter_in = Path)]
 pub struct StepPath {
     /// The step's id, or its number from 1.
+    #[param(example = "1")]
     step: String,
 }
 
@@ -68,7 +69,11 @@ pub async fn check_step(
         } else {
             record(&allowed.store, session, &lab, step, &finding).await?
         };
-        Ok(finding.reply(&lab, (index, step), &session.status.unwrap_or_default(), query.dry_run))
+        let reply = finding.reply(&lab, (index, step), &session.status.unwrap_or_default(), query.dry_run);
+        if !query.dry_run {
+            gateway.checks.get_or_create(&[("result", format!("{:?}", reply.result))]).inc();
+        }
+        Ok(reply)
     });
     task.await.map_err(|_| Error::Unavailable("the check was interrupted; try again".into()))?.map(Json)
 }

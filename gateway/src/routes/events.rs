@@ -31,7 +31,7 @@ pub async fn watch_session(
     let feed = Feed {
         _slot: gateway.connections.open(&session.uid().unwrap_or_default())?,
         name: session.name_any(),
-        states: allowed.store.watch(&session).boxed(),
+        states: allowed.watch(&session).boxed(),
         store: allowed.store,
         lab: None,
         sent: None,

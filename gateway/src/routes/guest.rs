@@ -15,7 +15,7 @@ use labyard_protocol::{Agent, FileQuery, STAGES, TerminalQuery, printable_line};
 use serde::Deserialize;
 
 use super::SessionPath;
-use crate::access::{Allowed, Exec, Get};
+use crate::access::{Allowed, Exec, Get, Terminal};
 use crate::limits::Slot;
 use crate::problem::{Error, Result};
 use crate::wire::{Guest, GuestStage};
@@ -34,6 +34,7 @@ struct Archive(Vec<u8>);
 #[into_params(parameter_in = Path)]
 pub struct StagePath {
     /// disk, docker, opentofu, providers, images, self-test or setup.
+    #[param(example = "disk")]
     stage: String,
 }
 
@@ -75,14 +76,15 @@ pub async fn get_log(allowed: Allowed<Get>, Path(path): Path<StagePath>) -> Resu
     ),
     responses((status = 101, description = "A WebSocket")))]
 pub async fn open_terminal(
-    allowed: Allowed<Exec>,
+    allowed: Allowed<Terminal>,
     State(gateway): State<Arc<Gateway>>,
     query: Query<TerminalQuery>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response> {
     query.validate().map_err(|rule| Error::Invalid(rule.into()))?;
     let (agent, slot) = enter(&allowed, &gateway).await?;
-    Ok(relay::upgrade(upgrade, agent.terminal(&query).await.map_err(Error::from_guest)?, slot))
+    let lapse = allowed.lapse();
+    Ok(relay::upgrade(upgrade, agent.terminal(&query).await.map_err(Error::from_guest)?, slot, lapse))
 }
 
 /// Run a command (WebSocket)
@@ -97,7 +99,7 @@ pub async fn exec(
     upgrade: WebSocketUpgrade,
 ) -> Result<Response> {
     let (agent, slot) = enter(&allowed, &gateway).await?;
-    Ok(relay::upgrade(upgrade, agent.exec().await?, slot))
+    Ok(relay::upgrade(upgrade, agent.exec().await?, slot, allowed.lapse()))
 }
 
 /// Copy a file or directory out of the guest
@@ -147,7 +149,7 @@ fn guest_path(file: &FileQuery) -> Result<&str> {
     Ok(&file.path)
 }
 
-async fn enter(allowed: &Allowed<Exec>, gateway: &Gateway) -> Result<(Agent, Slot)> {
+async fn enter<P>(allowed: &Allowed<P>, gateway: &Gateway) -> Result<(Agent, Slot)> {
     let session = allowed.session().await?;
     let slot = gateway.connections.open(&session.uid().unwrap_or_default())?;
     Ok((allowed.store.ready_agent(&session).await?, slot))

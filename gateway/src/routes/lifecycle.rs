@@ -1,5 +1,6 @@
 //! Ending, extending, stopping, resuming and resetting. Each only edits the spec; the operator does the rest.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -8,11 +9,12 @@ use labyard_api::{Lab, LabSession, State};
 use serde_json::{Value, json};
 
 use super::SessionPath;
-use crate::access::{Allowed, Patch};
+use crate::access::{Allowed, End, Extend, Patch, Reset};
+use crate::link::Holder;
 use crate::problem::{Error, Result};
 use crate::store::Change;
-use crate::view;
 use crate::wire::{ExtendRequest, Session, WaitQuery};
+use crate::{Gateway, view};
 
 /// How long a reply waits for the operator, so that it can show the new phase and expiry.
 const CATCH_UP: Duration = Duration::from_secs(3);
@@ -22,7 +24,7 @@ const CATCH_UP: Duration = Duration::from_secs(3);
 /// Its machine is removed and its grades stay. Ending it again changes nothing.
 #[utoipa::path(delete, path = "/v1/namespaces/{ns}/sessions/{name}", tag = "sessions", params(SessionPath),
     responses((status = 200, description = "The ended session", body = Session)))]
-pub async fn end_session(allowed: Allowed<Patch>) -> Result<Json<Session>> {
+pub async fn end_session(allowed: Allowed<End>) -> Result<Json<Session>> {
     edit(allowed, Duration::ZERO, |_, _| Ok(json!({"state": State::Ended}))).await
 }
 
@@ -31,13 +33,18 @@ pub async fn end_session(allowed: Allowed<Patch>) -> Result<Json<Session>> {
     request_body = ExtendRequest,
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn extend_session(
-    allowed: Allowed<Patch>,
+    allowed: Allowed<Extend>,
+    gateway: axum::extract::State<Arc<Gateway>>,
     Json(request): Json<ExtendRequest>,
 ) -> Result<Json<Session>> {
     let extra: labyard_api::Duration =
         request.duration.parse().map_err(|malformed| Error::Invalid(format!("duration: {malformed}")))?;
     if extra.seconds() == 0 {
         return Err(Error::Invalid("duration must be at least 1s".into()));
+    }
+    let most = &gateway.config.links.extension;
+    if allowed.link().is_some_and(|link| link.holder == Holder::Learner) && extra.seconds() > most.seconds() {
+        return Err(Error::Forbidden(format!("a learner's link adds at most {most} at a time")));
     }
     edit(allowed, Duration::ZERO, |session, lab| {
         let ttl =
@@ -72,7 +79,7 @@ pub async fn resume_session(allowed: Allowed<Patch>, Query(wait): Query<WaitQuer
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/reset", tag = "sessions",
     params(SessionPath, WaitQuery),
     responses((status = 200, description = "The session", body = Session)))]
-pub async fn reset_session(allowed: Allowed<Patch>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
+pub async fn reset_session(allowed: Allowed<Reset>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
     edit(allowed, wait.patience()?, |session, _| {
         Ok(json!({"resets": unended(session)?.spec.resets.unwrap_or(0).saturating_add(1)}))
     })
@@ -83,8 +90,8 @@ fn unended(session: &LabSession) -> Result<&LabSession> {
     if session.is_ended() { Err(Error::Ended) } else { Ok(session) }
 }
 
-async fn edit(
-    allowed: Allowed<Patch>,
+async fn edit<P>(
+    allowed: Allowed<P>,
     patience: Duration,
     spec: impl Fn(&LabSession, Option<&Lab>) -> Result<Value>,
 ) -> Result<Json<Session>> {

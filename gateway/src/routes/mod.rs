@@ -1,9 +1,11 @@
 //! The routes. Each is declared once, which both serves it and puts it in the OpenAPI document.
 
 mod checks;
+mod classes;
 mod events;
 mod guest;
 mod lifecycle;
+mod links;
 mod sessions;
 
 use std::sync::Arc;
@@ -44,6 +46,17 @@ struct SessionPath {
     name: String,
 }
 
+/// Only describes the path; `Allowed` reads it.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code)]
+struct ClassPath {
+    /// The Kubernetes namespace.
+    ns: String,
+    /// The LabClass's name.
+    name: String,
+}
+
 pub fn all() -> (axum::Router<Arc<Gateway>>, utoipa::openapi::OpenApi) {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(sessions::list_labs))
@@ -60,6 +73,11 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, utoipa::openapi::OpenApi) {
         .routes(routes!(guest::open_terminal))
         .routes(routes!(guest::exec))
         .routes(routes!(guest::download, guest::upload))
+        .routes(routes!(links::link_session, links::revoke_session_links))
+        .routes(routes!(links::link_class, links::revoke_class_links))
+        .routes(routes!(links::get_lab_text))
+        .routes(routes!(classes::get_grades))
+        .routes(routes!(classes::download_grades))
         .split_for_parts();
     describe_what_all_share(&mut document);
     (router, document)

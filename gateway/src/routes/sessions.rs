@@ -54,7 +54,7 @@ pub async fn list_sessions(
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}", tag = "sessions", params(SessionPath, WaitQuery),
     responses((status = 200, description = "The session. After a wait, see `ready`", body = Session)))]
 pub async fn get_session(
-    allowed: Allowed<access::Get>,
+    allowed: Allowed<access::View>,
     Query(wait): Query<WaitQuery>,
 ) -> Result<Json<Session>> {
     let patience = wait.patience()?;

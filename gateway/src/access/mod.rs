@@ -1,6 +1,9 @@
 //! Who may do what. Kubernetes decides: a TokenReview says who calls, a SubjectAccessReview what they may do.
+//! The holder of a signed link has no account there, and is judged in `holder`.
 //!
 //! A handler's first argument is an [`Allowed`], which is also its only source of the namespace.
+
+mod holder;
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
@@ -10,6 +13,7 @@ use std::time::{Duration, Instant};
 use axum::extract::{FromRequestParts, Path};
 use axum::http::header;
 use axum::http::request::Parts;
+use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::api::PostParams;
@@ -21,6 +25,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
 use crate::Gateway;
+use crate::link::{self, Claims, Holder};
 use crate::problem::{Error, Result};
 use crate::store::{Store, call};
 
@@ -34,15 +39,18 @@ pub trait Permission {
     const VERB: &'static str;
     /// As an RBAC rule writes it.
     const RESOURCE: &'static str;
+    /// Whose links have this permission too.
+    const HOLDERS: &'static [Holder];
 }
 
 macro_rules! permissions {
-    ($($name:ident: $verb:literal $resource:literal,)*) => {$(
+    ($($name:ident: $verb:literal $resource:literal $(| $holder:ident)*,)*) => {$(
         pub enum $name {}
 
         impl Permission for $name {
             const VERB: &'static str = $verb;
             const RESOURCE: &'static str = $resource;
+            const HOLDERS: &'static [Holder] = &[$(Holder::$holder),*];
         }
     )*};
 }
@@ -51,18 +59,26 @@ permissions! {
     ListLabs: "list" "labs",
     List: "list" "labsessions",
     Get: "get" "labsessions",
-    Watch: "watch" "labsessions",
+    View: "get" "labsessions" | Learner,
+    Watch: "watch" "labsessions" | Learner,
     Create: "create" "labsessions",
     Patch: "patch" "labsessions",
-    Check: "create" "labsessions/check",
+    Extend: "patch" "labsessions" | Learner | Instructor,
+    Reset: "patch" "labsessions" | Learner | Instructor,
+    End: "patch" "labsessions" | Instructor,
+    Check: "create" "labsessions/check" | Learner,
     Exec: "create" "labsessions/exec",
+    Terminal: "create" "labsessions/exec" | Learner,
+    LinkSession: "create" "labsessions/link",
+    LinkClass: "create" "labclasses/link",
+    Grades: "get" "labclasses/grades" | Instructor,
 }
 
 /// Proof that the caller has permission `P` on what the path names.
 pub struct Allowed<P> {
     /// Reaches only the path's namespace.
     pub store: Store,
-    caller: Caller,
+    pass: Pass,
     target: Target,
     permission: PhantomData<fn() -> P>,
 }
@@ -84,15 +100,37 @@ struct Caller {
     user: Arc<UserInfo>,
 }
 
+enum Pass {
+    Kubernetes(Caller),
+    /// With the very session that the link was held against, on a route of a session.
+    Link(Claims, Option<Box<LabSession>>),
+}
+
 impl<P> Allowed<P> {
+    /// The session or class that the path names.
+    pub fn name(&self) -> &str {
+        &self.target.name
+    }
+
     /// The session that the path names.
     pub async fn session(&self) -> Result<LabSession> {
-        self.store.session(&self.target.name).await
+        match &self.pass {
+            Pass::Link(_, Some(session)) => Ok(LabSession::clone(session)),
+            _ => self.store.session(&self.target.name).await,
+        }
+    }
+
+    /// The caller's link, if that is what let them in.
+    pub fn link(&self) -> Option<&Claims> {
+        if let Pass::Link(claims, _) = &self.pass { Some(claims) } else { None }
     }
 
     /// Requires a second permission on the same target.
     pub async fn also<Q: Permission>(&self, gateway: &Gateway) -> Result<()> {
-        gateway.access.authorize::<Q>(&self.caller, &self.target).await
+        match &self.pass {
+            Pass::Kubernetes(caller) => gateway.access.authorize::<Q>(caller, &self.target).await,
+            Pass::Link(..) => Err(holder::beyond_link()),
+        }
     }
 }
 
@@ -100,10 +138,16 @@ impl<P: Permission> FromRequestParts<Arc<Gateway>> for Allowed<P> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self> {
+        holder::check_origin(&parts.headers, &gateway.config.links)?;
         let token = parts.headers.get(header::AUTHORIZATION).and_then(|value| bearer(value.to_str().ok()?));
         let token = token
+            .or_else(|| holder::offered_token(&parts.headers))
             .ok_or(Error::Unauthenticated("send a Kubernetes token as `Authorization: Bearer TOKEN`"))?;
-        let caller = gateway.access.authenticate(token).await?;
+        let mut pass = if token.starts_with(link::PREFIX) {
+            Pass::Link(gateway.link_key.verify(token, Timestamp::now())?, None)
+        } else {
+            Pass::Kubernetes(gateway.access.authenticate(token).await?)
+        };
 
         let path = Path::<Target>::from_request_parts(parts, gateway).await;
         let Path(target) = path.map_err(|rejection| Error::Invalid(rejection.body_text()))?;
@@ -112,13 +156,14 @@ impl<P: Permission> FromRequestParts<Arc<Gateway>> for Allowed<P> {
         if !target.name.is_empty() {
             object_name(&target.name)?;
         }
-        gateway.access.authorize::<P>(&caller, &target).await?;
-        Ok(Self {
-            store: Store::new(gateway.client.clone(), &target.ns),
-            caller,
-            target,
-            permission: PhantomData,
-        })
+        let store = Store::new(gateway.client.clone(), &target.ns);
+        match &mut pass {
+            Pass::Kubernetes(caller) => gateway.access.authorize::<P>(caller, &target).await?,
+            Pass::Link(claims, session) => {
+                *session = holder::authorize::<P>(claims, &target, &parts.uri, &store).await?.map(Box::new);
+            }
+        }
+        Ok(Self { store, pass, target, permission: PhantomData })
     }
 }
 
@@ -184,8 +229,9 @@ impl Access {
         };
         let review = self.review(SubjectAccessReview { spec, ..SubjectAccessReview::default() }).await?;
         if !review.status.is_some_and(|status| status.allowed) {
+            let role = if resource == "labclasses" { "labyard-instructor" } else { "labyard-backend" };
             return Err(Error::Forbidden(format!(
-                "{} may not {} {} in the namespace {}; a RoleBinding there to labyard-backend would allow it",
+                "{} may not {} {} in the namespace {}; a RoleBinding there to {role} would allow it",
                 username.unwrap_or_default(),
                 P::VERB,
                 P::RESOURCE,

@@ -1,0 +1,145 @@
+//! `labyard open` and `labyard class links`: signed links to the learner's and the instructor's pages.
+
+use std::io::IsTerminal;
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use labyard_api::Duration;
+use labyard_gateway::wire::{Learner, Link, LinkQuery};
+use serde_json::json;
+
+use crate::gateway::{Gateway, Subject};
+use crate::options::Options;
+use crate::{cluster, output};
+
+/// Requests in flight for a class.
+const AT_ONCE: usize = 8;
+
+#[derive(clap::Args)]
+pub struct OpenArgs {
+    /// The session
+    #[arg(value_parser = cluster::name)]
+    name: String,
+    /// Only print the link, without starting a browser
+    #[arg(long)]
+    print: bool,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+#[derive(clap::Args)]
+pub struct ClassArgs {
+    /// The class
+    #[arg(value_parser = cluster::name)]
+    name: String,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+#[derive(clap::Args)]
+struct Terms {
+    /// How long a link lasts, such as 8h [default: the operator's links.lifetime]
+    #[arg(long, value_name = "DURATION")]
+    lifetime: Option<Duration>,
+    /// First revoke every earlier link, closing the terminals that they opened
+    #[arg(long)]
+    revoke: bool,
+}
+
+impl Terms {
+    async fn link(&self, gateway: &Gateway, subject: Subject<'_>) -> Result<Link> {
+        let query = LinkQuery { lifetime: self.lifetime.as_ref().map(ToString::to_string) };
+        // Asked for first, so that a request that is refused has revoked nothing.
+        let link = gateway.link(subject, &query).await?;
+        if !self.revoke {
+            return Ok(link);
+        }
+        gateway.revoke_links(subject).await?;
+        gateway.link(subject, &query).await
+    }
+}
+
+pub async fn open(args: OpenArgs, options: &Options) -> Result<ExitCode> {
+    let gateway = Gateway::from_options(options).await?;
+    let link = args.terms.link(&gateway, Subject::Session(&args.name)).await?;
+    match options.output {
+        Some(format) => format.print(&link)?,
+        None => output::print(&link.url)?,
+    }
+    let is_for_now = !args.print && options.output.is_none() && std::io::stdout().is_terminal();
+    if is_for_now {
+        start_browser(&link.url);
+    }
+    finish(&gateway, &link, is_for_now).await.map(|()| ExitCode::SUCCESS)
+}
+
+pub async fn class(args: ClassArgs, options: &Options) -> Result<()> {
+    let gateway = Gateway::from_options(options).await?;
+    let class = gateway.grades(&args.name).await?;
+    let members: Vec<&Learner> = class.learners.iter().filter(|learner| learner.on_roster).collect();
+    if args.terms.revoke {
+        let count = members.len();
+        options.confirm(&format!(
+            "The instructor and all {count} members will lose the links that they have."
+        ))?;
+    }
+    let instructor = args.terms.link(&gateway, Subject::Class(&args.name)).await?;
+    let links = stream::iter(&members).map(async |member| match &member.session {
+        Some(session) => args.terms.link(&gateway, Subject::Session(&session.name)).await.map(Some),
+        None => Ok(None),
+    });
+    let links: Vec<Option<Link>> = links.buffered(AT_ONCE).try_collect().await?;
+
+    let rows = members.iter().zip(&links);
+    if let Some(format) = options.output {
+        let members: Vec<_> = rows.map(|(member, link)| json!({"user": member.user, "link": link})).collect();
+        format.print(&json!({"instructor": instructor, "members": members}))?;
+    } else {
+        let url = |link: &Option<Link>| link.as_ref().map_or("-", |link| &link.url).to_owned();
+        let rows = rows.map(|(member, link)| vec![member.user.clone(), url(link)]);
+        output::print(output::table(&["USER", "LINK"], rows))?;
+        // Apart from the table, which is likely to be passed on to the class.
+        output::note(format!(
+            "\nThe instructor's link, which can reset and end them all:\n{}",
+            instructor.url
+        ));
+    }
+    let waiting = links.iter().filter(|link| link.is_none()).count();
+    if waiting > 0 {
+        output::note(format!(
+            "Members without a session yet: {waiting}. Ask again once their machines start."
+        ));
+    }
+    finish(&gateway, &instructor, options.output.is_none() && std::io::stdout().is_terminal()).await
+}
+
+/// A link that leads through this command's own port-forward dies with it.
+async fn finish(gateway: &Gateway, link: &Link, may_stay: bool) -> Result<()> {
+    if gateway.is_forwarded(&link.url) {
+        output::note(
+            "The link works only on this machine, while this command runs in a terminal. For links that others \
+             can use, set links.publicUrl in the operator's settings.",
+        );
+        if may_stay {
+            output::note("Forwarding. Press Ctrl-C to stop.");
+            tokio::signal::ctrl_c().await?;
+        }
+    }
+    Ok(())
+}
+
+/// The link has been printed, so a machine without a browser loses nothing.
+fn start_browser(url: &str) {
+    let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
+    let opener = if cfg!(target_os = "macos") { Some("open") } else { has_display.then_some("xdg-open") };
+    // An opener would act on any kind of address that a gateway gave.
+    if let Some(opener) = opener.filter(|_| url.starts_with("http://") || url.starts_with("https://")) {
+        let _ = Command::new(opener)
+            .arg(url)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+    }
+}

@@ -1,0 +1,99 @@
+//! What the holder of a signed link may do, and for how long.
+
+use std::future::{pending, ready};
+
+use axum::extract::Query;
+use axum::http::{HeaderMap, Uri, header};
+use futures::{Stream, StreamExt};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use labyard_api::{LabClass, LabSession, Links, names};
+
+use super::{Allowed, Pass, Permission, Target};
+use crate::link::{self, Claims, Holder};
+use crate::problem::{Error, Result};
+use crate::store::Store;
+
+/// The parameters that the pages use. A dry run would skip the order of steps, and a `wait` holds a watch.
+const PARAMETERS: [&str; 6] = ["language", "id", "cols", "rows", "shell", "offset"];
+
+pub fn beyond_link() -> Error {
+    Error::Forbidden("this link does not allow that; use a Kubernetes token".into())
+}
+
+/// A browser cannot set headers on a WebSocket, so the page offers its token as a subprotocol.
+pub fn offered_token(headers: &HeaderMap) -> Option<&str> {
+    let offers = headers.get(header::SEC_WEBSOCKET_PROTOCOL)?.to_str().ok()?;
+    offers.split(',').map(str::trim).find(|offer| offer.starts_with(link::PREFIX))
+}
+
+/// Browsers let any site open a WebSocket, and say which site it is. Other clients send no origin.
+pub fn check_origin(headers: &HeaderMap, settings: &Links) -> Result<()> {
+    let Some(origin) = headers.get(header::ORIGIN).filter(|_| headers.contains_key(header::UPGRADE)) else {
+        return Ok(());
+    };
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
+    if link::is_own_origin(origin.to_str().unwrap_or_default(), host, settings) {
+        return Ok(());
+    }
+    let rule = "only the gateway's own pages may open a WebSocket; behind a proxy, set links.publicUrl";
+    Err(Error::Forbidden(rule.into()))
+}
+
+/// Holds a link against the cluster as it is now. On a route of a session, gives that session.
+pub async fn authorize<P: Permission>(
+    claims: &Claims,
+    target: &Target,
+    uri: &Uri,
+    store: &Store,
+) -> Result<Option<LabSession>> {
+    let is_plain = Query::<Vec<(String, String)>>::try_from_uri(uri)
+        .is_ok_and(|query| query.iter().all(|(key, _)| PARAMETERS.contains(&key.as_str())));
+    if !P::HOLDERS.contains(&claims.holder) || claims.ns != target.ns || !is_plain {
+        return Err(beyond_link());
+    }
+    let is_subject = claims.name == target.name;
+    match claims.holder {
+        Holder::Learner if is_subject => Ok(Some(claims.admit(store.find(&claims.name).await?)?)),
+        Holder::Learner => Err(beyond_link()),
+        Holder::Instructor => {
+            let class: LabClass = claims.admit(store.find(&claims.name).await?)?;
+            if P::RESOURCE.starts_with("labclasses") {
+                return is_subject.then_some(None).ok_or_else(beyond_link);
+            }
+            let session = store.find(&target.name).await?.filter(|session| is_member(session, &class));
+            session.map(Some).ok_or_else(beyond_link)
+        }
+    }
+}
+
+fn is_member(session: &LabSession, class: &LabClass) -> bool {
+    session.annotations().get(names::CLASS_LABEL) == class.metadata.name.as_ref()
+        && session.spec.lab.as_ref() == Some(&class.spec.lab)
+}
+
+impl<P> Allowed<P> {
+    /// [`Store::watch`], which ends when the caller's link expires or is revoked.
+    pub fn watch(&self, session: &LabSession) -> impl Stream<Item = Option<LabSession>> + Send + use<P> {
+        let link = self.link().cloned();
+        let left = link.as_ref().map(|link| link.expires_at.duration_since(Timestamp::now()));
+        let expiry = async move {
+            let Some(left) = left else { return pending().await };
+            tokio::time::sleep(left.try_into().unwrap_or_default()).await;
+        };
+        let stands = move |state: &Option<LabSession>| {
+            ready(link.as_ref().zip(state.clone()).is_none_or(|(link, now)| link.admit(Some(now)).is_ok()))
+        };
+        self.store.watch(session).take_while(stands).take_until(expiry)
+    }
+
+    /// Resolves when the caller's link stops being good for the session. For other callers it never does.
+    pub fn lapse(&self) -> impl Future<Output = ()> + Send + use<P> {
+        let states =
+            if let Pass::Link(_, Some(session)) = &self.pass { Some(self.watch(session)) } else { None };
+        async move {
+            let Some(states) = states else { return pending().await };
+            states.take_while(|state| ready(state.is_some())).for_each(|_| ready(())).await;
+        }
+    }
+}

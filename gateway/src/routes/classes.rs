@@ -1,0 +1,112 @@
+//! A class's gradebook, for the instructor's page and as a download.
+
+use axum::Json;
+use axum::extract::Query;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use labyard_api::gradebook::{Gradebook, Row, Stuck};
+use labyard_api::{Lab, LabClass, LabSession};
+
+use super::ClassPath;
+use crate::access::{Allowed, Grades};
+use crate::problem::{Error, Result};
+use crate::wire::{Attempts, ClassGrades, ClassStep, LanguageQuery, Learner};
+use crate::{pages, view};
+
+/// Get a class's progress
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/classes/{name}/grades", tag = "classes", params(ClassPath, LanguageQuery),
+    responses((status = 200, description = "Every learner by every step", body = ClassGrades)))]
+pub async fn get_grades(
+    allowed: Allowed<Grades>,
+    Query(query): Query<LanguageQuery>,
+) -> Result<Json<ClassGrades>> {
+    let mut room = Room::read(&allowed).await?;
+    if let Some(lab) = &mut room.lab
+        && let Some(translation) = pages::text::choose(&lab.spec, &query.language)
+    {
+        lab.spec = lab.spec.translated(translation);
+    }
+    Ok(Json(room.grades(Timestamp::now())))
+}
+
+/// Download a class's grades
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/classes/{name}/grades.csv", tag = "classes", params(ClassPath),
+    responses((status = 200, description = "As `labyard class grades` prints them", body = String, content_type = "text/csv")))]
+pub async fn download_grades(allowed: Allowed<Grades>) -> Result<Response> {
+    let csv = Room::read(&allowed).await?.gradebook(Timestamp::now()).to_csv();
+    let csv = csv.map_err(|error| Error::Unavailable(format!("cannot write the grades: {error}")))?;
+    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], csv).into_response())
+}
+
+struct Room {
+    class: LabClass,
+    lab: Option<Lab>,
+    sessions: Vec<LabSession>,
+}
+
+impl Room {
+    async fn read(allowed: &Allowed<Grades>) -> Result<Self> {
+        let (store, class) = (&allowed.store, allowed.store.class(allowed.name()).await?);
+        let (lab, sessions) =
+            tokio::try_join!(store.find(class.spec.lab.as_str()), store.sessions_of(&class))?;
+        Ok(Self { class, lab, sessions })
+    }
+
+    fn gradebook(&self, now: Timestamp) -> Gradebook {
+        Gradebook::new(
+            self.class.spec.lab.as_str(),
+            Some(&self.class),
+            self.lab.as_ref(),
+            &self.sessions,
+            now,
+        )
+    }
+
+    fn grades(&self, now: Timestamp) -> ClassGrades {
+        let Gradebook { lab, steps, rows } = self.gradebook(now);
+        let sessions: std::collections::HashMap<_, _> =
+            self.sessions.iter().map(|session| (session.name_any(), session)).collect();
+        let learners = rows.into_iter().map(|row| {
+            let session = row.session.as_ref().and_then(|name| sessions.get(name));
+            self.learner(row, session.copied())
+        });
+        let steps =
+            steps.into_iter().map(|step| ClassStep { id: step.id, title: step.title, removed: step.removed });
+        ClassGrades {
+            name: self.class.name_any(),
+            title: self.lab.as_ref().map(|lab| lab.spec.title.clone()).unwrap_or_default(),
+            lab,
+            ends_at: self.class.spec.ends_at.as_ref().map(|time| time.0),
+            steps: steps.collect(),
+            learners: learners.collect(),
+        }
+    }
+
+    fn learner(&self, row: Row, session: Option<&LabSession>) -> Learner {
+        let steps = row.steps.into_iter().map(|step| Attempts {
+            passed: step.passed,
+            attempts: step.attempts,
+            message: step.message,
+        });
+        let stuck = row.stuck.map(|stuck| match stuck {
+            Stuck::Machine => "Machine",
+            Stuck::Checks { .. } => "Checks",
+            Stuck::Time { .. } => "Time",
+        });
+        Learner {
+            user: row.user,
+            on_roster: row.on_roster == Some(true),
+            // The row has the steps, merged over all of the learner's sessions.
+            session: session.map(|session| crate::wire::Session {
+                steps: Vec::new(),
+                ..view::session(session, self.lab.as_ref())
+            }),
+            passed: row.passed,
+            current_step: row.current_step,
+            stuck: stuck.map(Into::into),
+            steps: steps.collect(),
+        }
+    }
+}

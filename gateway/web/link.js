@@ -1,0 +1,104 @@
+// The link in the address bar, and calls to the gateway on its authority.
+
+const token = location.hash.slice(1);
+addEventListener("hashchange", () => location.reload());
+
+/** The event stream speaks every 15 seconds, so one that is silent for this long has been cut. */
+const SILENCE_MS = 40_000;
+
+/**
+ * What the token says of itself. It only tells the page where to ask; the gateway checks the signature.
+ * @type {{holder: string, ns: string, name: string, uid: string} | null}
+ */
+export const claims = (() => {
+  try {
+    const said = JSON.parse(atob(token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/")));
+    const isPlain = [token, said.ns, said.name].every((text) => /^[a-z0-9][\w.-]*$/.test(text));
+    return isPlain ? said : null;
+  } catch {
+    return null;
+  }
+})();
+
+/** A problem that the gateway reported. */
+export class Refusal extends Error {
+  /** @param {{reason?: string, detail?: string}} problem @param {number} status */
+  constructor(problem, status) {
+    super(problem.detail ?? `HTTP ${status}`);
+    this.reason = problem.reason ?? "";
+    this.status = status;
+  }
+}
+
+/** Whether the error means that the link will never work again. @type {(error: unknown) => error is Refusal} */
+export const isLapse = (error) => error instanceof Refusal && error.status === 401;
+
+/** @param {number} milliseconds */
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** Spread out, so that a room does not come back all at once. @param {number} failures */
+export const backoff = (failures) => Math.min(250 * 2 ** failures, 5000) * (0.5 + Math.random() / 2);
+
+let clockError = 0;
+
+/** The gateway's time, since a learner's clock may be wrong. */
+export const now = () => Date.now() + clockError;
+
+/** @type {(path: string, options?: {method?: string, body?: object, signal?: AbortSignal}) => Promise<Response>} */
+export async function call(path, { method, body, signal } = {}) {
+  const response = await fetch(`/v1/namespaces/${claims?.ns}/${path}`, {
+    method,
+    signal,
+    cache: "no-store",
+    headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+    body: body && JSON.stringify(body),
+  });
+  // The header has whole seconds, so a small difference means nothing.
+  const error = Date.parse(response.headers.get("date") ?? "") - Date.now();
+  clockError = Math.abs(error) > 3000 ? error : 0;
+  if (!response.ok) throw new Refusal(await response.json().catch(() => ({})), response.status);
+  return response;
+}
+
+/** @param {string} path */
+export function socket(path) {
+  const url = `${location.origin.replace("http", "ws")}/v1/namespaces/${claims?.ns}/${path}`;
+  return new WebSocket(url, ["labyard", token]);
+}
+
+export async function untilVisible() {
+  while (document.hidden) {
+    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+  }
+}
+
+/**
+ * The session after each change, until the connection ends. EventSource cannot send a header, so this reads
+ * the stream itself. A hidden tab hangs up, as a browser allows only six connections to a host.
+ * @type {(path: string) => AsyncGenerator<Session>}
+ */
+export async function* follow(path) {
+  const connection = new AbortController();
+  const { signal } = connection;
+  const hangUp = () => connection.abort();
+  document.addEventListener("visibilitychange", () => document.hidden && hangUp(), { signal });
+  addEventListener("offline", hangUp, { signal });
+  let watchdog = setTimeout(hangUp, SILENCE_MS);
+  try {
+    const reader = (await call(path, { signal })).body?.pipeThrough(new TextDecoderStream()).getReader();
+    let rest = "";
+    for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
+      clearTimeout(watchdog);
+      watchdog = setTimeout(hangUp, SILENCE_MS);
+      const events = (rest + chunk.value).split("\n\n");
+      rest = events.pop() ?? "";
+      for (const event of events) {
+        const data = /^event: ?session\ndata: ?(.*)$/s.exec(event);
+        if (data) yield JSON.parse(data[1]);
+      }
+    }
+  } finally {
+    clearTimeout(watchdog);
+    hangUp();
+  }
+}

@@ -1,0 +1,95 @@
+// What stands in for the terminal while there is no machine to type in.
+
+import { $, h, icon, redraw, spinner, spoken } from "./dom.js";
+import { announce, iconButton } from "./frame.js";
+import { isWord, t } from "./language.js";
+
+/** Each situation's emblem; those without one are on their way and show a spinner. */
+const EMBLEMS = /** @type {const} */ ({
+  starting: null,
+  lost: "alert",
+  queued: "clock",
+  held: "alert",
+  failed: "alert",
+  silent: "alert",
+  stopped: "pause",
+  ended: "flag",
+  expired: "clock",
+  idle: "clock",
+});
+const STAGES = ["disk", "docker", "opentofu", "providers", "images", "self-test"];
+const MARKS = { Pending: () => null, Running: spinner, Succeeded: () => icon("check"), Failed: () => icon("cross") };
+
+/** @type {(session: Session) => keyof typeof EMBLEMS | "ready"} */
+function situation({ ready, phase, reason, machine }) {
+  if (ready) return "ready";
+  if (phase === "Ended") return reason === "Expired" ? "expired" : reason === "IdleTimeout" ? "idle" : "ended";
+  if (phase === "Stopped") return "stopped";
+  if (phase === "Failed") return "failed";
+  if (reason === "GuestLost") return "lost";
+  if (reason === "AgentUnreachable" || reason === "Paused") return "silent";
+  if (reason === "WaitingForSlot" || reason === "QuotaExceeded") return "queued";
+  return machine.troubled ? "held" : "starting";
+}
+
+/** The guest's stages, after the two that come before it can report any. @type {(session: Session) => Stage[]} */
+function stages({ phase, reason, machine }) {
+  // A status that has yet to take in a reset still describes the old machine.
+  const reported = phase === "Ready" ? [] : machine.stages;
+  const reached = reported.length > 0 ? 2 : reason === "Booting" ? 1 : 0;
+  /** @type {(name: string, index: number) => Stage} */
+  const inferred = (name, index) => ({
+    name,
+    state: index < reached ? "Succeeded" : index > reached ? "Pending" : phase === "Failed" ? "Failed" : "Running",
+  });
+  return [...["machine", "boot", ...(reached === 2 ? [] : STAGES)].map(inferred), ...reported];
+}
+
+/** @param {Stage} stage */
+function drawStage({ name, state }) {
+  const word = `stage-${name}`;
+  const mark = h("span", { class: "mark" }, MARKS[state]());
+  return h("li", { "data-state": state }, mark, isWord(word) ? t(word) : name, spoken(` ${t(`state${state}`)}`));
+}
+
+let announced = "";
+let lossesDismissed = 0;
+
+/** @type {(session: Session, reset: () => void) => void} */
+export function drawMachine(session, reset) {
+  const now = situation(session);
+  const files = t(session.machine.persistent ? "filesKept" : "filesGone");
+  if (now !== announced) announce(t(now));
+  announced = now;
+  $("machine").hidden = now === "ready";
+  $("machine").dataset.situation = now;
+  $("bar").inert = $("screens").inert = $("keys").inert = now !== "ready";
+
+  lossesDismissed = Math.min(lossesDismissed, session.machine.lost);
+  const isRecovered = now === "ready" && session.machine.lost > lossesDismissed;
+  const dismiss = () => {
+    lossesDismissed = Infinity;
+    drawMachine(session, reset);
+  };
+  redraw($("recovered"), isRecovered, () =>
+    isRecovered ? [icon("alert"), `${t("recovered")} ${files}`, iconButton("cross", t("dismiss"), dismiss)] : [],
+  );
+  if (now === "ready") return;
+
+  const emblem = EMBLEMS[now];
+  const list = ["starting", "lost", "failed"].includes(now) ? stages(session) : [];
+  const details = ["queued", "held", "failed"].includes(now) && `${session.reason}: ${session.message}`;
+  redraw($("machine"), [now, list, details], () => [
+    h(
+      "div",
+      {},
+      h("span", { class: "emblem" }, emblem ? icon(emblem) : spinner()),
+      h("h2", {}, t(now)),
+      h("p", {}, t(`${now}Text`), now === "lost" && ` ${files}`),
+      list.length > 0 && h("ol", { class: "stages" }, ...list.map(drawStage)),
+      (now === "failed" || now === "silent") &&
+        h("button", { class: "primary", click: reset }, icon("reset"), t("resetMachine")),
+      details && h("details", {}, h("summary", {}, t("details")), h("pre", { lang: "en" }, details)),
+    ),
+  ]);
+}
