@@ -41,6 +41,11 @@ impl Document {
         Ok(documents)
     }
 
+    /// A document that nobody wrote by hand.
+    pub fn without_lines(value: Value, file: &Path) -> Self {
+        Self { value, origins: BTreeMap::from([(String::new(), Place::new(file, 1))]) }
+    }
+
     /// A document whose fields at `to` are those that this one has at `from`.
     pub fn moved(&self, value: Value, from: &str, to: &str) -> Self {
         let moved = self.origins.iter().filter_map(|(field, origin)| {
@@ -69,7 +74,11 @@ impl Document {
     pub fn typed<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         serde_path_to_error::deserialize(&self.value).map_err(|error| {
             let (field, message) = (error.path().to_string(), error.inner().to_string());
-            let fix = if message.ends_with("expected a string") { "; put it in quotes" } else { "" };
+            let fix = match message.as_str() {
+                empty if empty.starts_with("invalid type: null") => "; give it a value",
+                retyped if retyped.ends_with("expected a string") => "; put it in quotes",
+                _ => "",
+            };
             let place = if field == "." { String::new() } else { format!("{}: ", last_key(&field)) };
             self.fault(&field, format!("{place}{message}{fix}"))
         })

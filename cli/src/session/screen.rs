@@ -57,6 +57,7 @@ impl Screen<'_> {
         let session = self.session;
         let age = session.metadata.creation_timestamp.as_ref().map(|time| distance(time, self.now));
         let expiry = status.expires_at.as_ref().filter(|time| time.0 > self.now && !session.is_ended());
+        let vm = status.vm_name.as_ref().filter(|_| session.phase() != Phase::Ended);
         let rows = [
             (
                 "Session",
@@ -72,10 +73,13 @@ impl Screen<'_> {
             ("Score", status.score.clone()),
             ("Age", age),
             ("Expires", expiry.map(|time| format!("in {}, at {}", distance(time, self.now), time.0))),
-            ("VM", status.vm_name.as_ref().map(|name| format!("{name}: {}", self.vm_state()))),
+            ("VM", vm.map(|name| format!("{name}: {}", self.vm_state()))),
         ];
         let rows = rows.into_iter().filter_map(|(label, value)| Some(vec![label.to_owned(), value?]));
-        rows.chain(self.vm_troubles().into_iter().map(|trouble| vec![String::new(), trouble])).collect()
+        rows.chain(
+            vm.into_iter().flat_map(|_| self.vm_troubles()).map(|trouble| vec![String::new(), trouble]),
+        )
+        .collect()
     }
 
     fn vm_state(&self) -> String {
@@ -128,7 +132,8 @@ impl Screen<'_> {
         let kubectl = |words: &str, why: &str| vec![format!("kubectl {words}{scope}"), why.to_owned()];
         let vm = status.vm_name.as_deref().unwrap_or_default();
 
-        let mut next = match super::reason(self.session) {
+        let reason = super::reason(self.session);
+        let mut next = match reason {
             None => {
                 let logs = "kubectl -n labyard-system logs deployment/labyard".to_owned();
                 return vec![
@@ -161,6 +166,7 @@ impl Screen<'_> {
             ) => vec![kubectl(&format!("describe virtualmachine {vm}"), "see KubeVirt's events")],
             Some(_) => Vec::new(),
         };
+        let delete = kubectl(&format!("delete labsession {name}"), "remove it, grades and all");
         let logs = (!status.stages.is_empty()).then(|| labyard("logs", "read the stages' logs"));
         match self.session.phase() {
             Phase::Ready => {
@@ -176,27 +182,28 @@ impl Screen<'_> {
                 next.extend(logs);
                 next.push(labyard("status --wait", "follow it until it is ready"));
             }
+            // A reset would bring the same machine again.
+            Phase::Failed if matches!(reason, Some(Reason::MissingTool | Reason::InvalidSpec)) => {
+                next.push(delete)
+            }
             Phase::Failed => {
                 next.extend(logs);
                 next.push(labyard("reset", "try again on a fresh machine, once the cause is mended"));
             }
             Phase::Stopped => next.push(labyard("resume", "start the machine again")),
-            Phase::Ended => {
-                next.push(kubectl(&format!("delete labsession {name}"), "remove it, grades and all"))
-            }
+            Phase::Ended => next.push(delete),
         }
         next
     }
 }
 
 fn conditions(status: &LabSessionStatus) -> String {
-    let rows = status.conditions.iter().map(|condition| {
-        vec![
-            condition.type_.clone(),
-            condition.status.clone(),
-            condition.reason.clone(),
-            condition.message.clone(),
-        ]
+    let rows = status.conditions.iter().enumerate().map(|(index, condition)| {
+        // Ready repeats the message of whichever condition holds it back.
+        let same = status.conditions[..index].iter().find(|earlier| earlier.message == condition.message);
+        let message =
+            same.map_or_else(|| condition.message.clone(), |same| format!("(as for {})", same.type_));
+        vec![condition.type_.clone(), condition.status.clone(), condition.reason.clone(), message]
     });
     output::table(&[], rows)
 }

@@ -94,13 +94,11 @@ impl Progress {
                 news.push(format!("  {}: {}", stage.name, super::stage_outcome(stage)));
             }
         }
+        let summary = format!("{}: {}", ready.reason, ready.message);
+        let changed = self.summary.replace(summary.clone()).as_ref() != Some(&summary);
         // While provisioning, the message only repeats the stages.
-        let (summary, position) = match super::reason(session) {
-            Some(Reason::Provisioning) => (ready.reason.clone(), 0),
-            _ => (format!("{}: {}", ready.reason, ready.message), news.len()),
-        };
-        if self.summary.as_ref() != Some(&summary) {
-            news.insert(position, self.summary.insert(summary).clone());
+        if changed && super::reason(session) != Some(Reason::Provisioning) {
+            news.push(summary);
         }
         news
     }
@@ -138,7 +136,7 @@ mod tests {
             "Provisioning",
             json!([{"name": "disk", "state": "Running"}, {"name": "docker", "state": "Pending"}]),
         );
-        assert_eq!(progress.news(&running), ["Provisioning", "  disk: running"]);
+        assert_eq!(progress.news(&running), ["  disk: running"]);
         assert!(progress.news(&running).is_empty());
         let done = session(1, "Ready", json!([{"name": "disk", "state": "Succeeded", "millis": 1500}]));
         assert_eq!(progress.news(&done), ["  disk: done in 1.5s", "Ready: why"]);

@@ -124,3 +124,11 @@ async fn a_guest_cannot_choose_where_its_file_lands() {
         assert_eq!(names("into"), if name == ".profile" { vec!["notes"] } else { vec![] }, "{name}");
     }
 }
+
+#[tokio::test]
+async fn a_cluster_without_labyard_is_named_as_such() {
+    let (home, output) = copy(serve(Router::new()).await, json!({}), &[]).await;
+    refused(output, "there is no Service labyard-system/labyard");
+    let list = tokio::process::Command::from(labyard(home.path(), &["list"])).output().await.unwrap();
+    refused(list, "Labyard is not installed");
+}
