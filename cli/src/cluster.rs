@@ -52,6 +52,20 @@ impl Cluster {
         }
     }
 
+    /// Like [`Self::call`], but leaves a refusal by the API server to the caller.
+    pub async fn attempt<T>(
+        &self,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<Result<T, Box<Status>>> {
+        self.call(async {
+            match request.await {
+                Err(kube::Error::Api(status)) => Ok(Err(status)),
+                reply => reply.map(Ok),
+            }
+        })
+        .await
+    }
+
     pub fn explain(&self, error: kube::Error) -> anyhow::Error {
         match error {
             kube::Error::Api(status) => anyhow!(explain_refusal(&status, &self.namespace, &self.scope)),
@@ -155,28 +169,17 @@ fn explain_refusal(status: &Status, namespace: &str, scope: &str) -> String {
         ),
         (404, None) => {
             "Labyard is not installed in this cluster: it has no labyard.dev resources\nInstall it with \
-                        `kubectl apply -f manifests/crds -f manifests/install`, or choose another --context."
+                        `kubectl apply -k manifests`, or choose another --context."
                 .to_owned()
         }
         (404, Some(("labsessions", name))) => {
             format!(
-                "there is no session {name:?} in namespace {namespace}\nSee those there are with `labyard list{scope}`."
+                "there is no session {name:?} in namespace {namespace}\nList them with `labyard list{scope}`."
             )
         }
         (404, Some(("namespaces", name))) => {
             format!("there is no namespace {name:?}\nCreate it with `kubectl create namespace {name}`.")
         }
         _ => message.to_owned(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_missing_resource_type_means_that_labyard_is_not_installed() {
-        let status = Status::failure("404 page not found\n", "").with_code(404);
-        assert!(explain_refusal(&status, "default", "").contains("kubectl apply -f manifests/crds"));
     }
 }

@@ -2,16 +2,24 @@
 //!
 //! Resources are read and written through [`cluster`]; whatever touches a guest goes through [`gateway`].
 
-mod apply;
+mod class;
 mod cluster;
+mod completion;
+mod doctor;
+mod drift;
 mod gateway;
 mod guest;
+mod image;
+mod interrupt;
 mod lab;
+mod link;
 mod local;
 mod manifest;
 mod options;
 mod output;
+mod plan;
 mod render;
+mod report;
 mod session;
 mod source;
 mod text;
@@ -44,6 +52,8 @@ enum Command {
     Status(session::status::Args),
     /// Show the logs of a session's provisioning stages
     Logs(session::logs::Args),
+    /// Print a signed link to a session's page, and open it in a browser
+    Open(link::OpenArgs),
     /// Open a terminal in a session
     Shell(guest::shell::Args),
     /// Run a command in a session, passing stdin and the exit code through
@@ -62,15 +72,31 @@ enum Command {
     Reset(lifecycle::Args),
     /// Remove a session's machine for good, keeping its grades
     End(lifecycle::Args),
-    /// Create or update labs and other Labyard resources from files
-    Apply(manifest::Files),
+    /// Run a class from a roster
+    #[command(subcommand)]
+    Class(class::Command),
+    /// Show what applying files would change. Exits 0 for nothing, 2 for changes and 1 for an error
+    Plan(plan::PlanArgs),
+    /// Show the plan, ask, and make the cluster match the files
+    Apply(plan::ApplyArgs),
+    /// Report hand edits to machines, and strays. Exits 0 for OK, 2 for drift and 1 for an error
+    Drift(drift::Args),
     /// Print the Lab that a folder becomes, or the objects that a session would own. Needs no cluster
     Render(manifest::Files),
     /// Write and test labs
     #[command(subcommand)]
     Lab(lab::Command),
+    /// Bake images, on which sessions start sooner and need no network
+    #[command(subcommand)]
+    Image(image::Command),
     /// Run a cluster on this machine
     Local(local::Args),
+    /// Check an installation, and say how to mend what is wrong. Exits 1 if a check fails
+    Doctor(doctor::Args),
+    /// Write a support bundle that holds no secrets
+    Report(report::Args),
+    /// Print a shell's completion script
+    Completion(completion::Args),
 }
 
 async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
@@ -80,6 +106,7 @@ async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
         Command::List(args) => session::list::run(args, options).await,
         Command::Status(args) => session::status::run(args, options).await,
         Command::Logs(args) => session::logs::run(args, options).await,
+        Command::Open(args) => link::open(args, options).await,
         Command::Shell(args) => guest::shell::run(args, options).await,
         Command::Exec(args) => guest::exec::run(args, options).await,
         Command::Cp(args) => guest::cp::run(args, options).await,
@@ -89,10 +116,17 @@ async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
         Command::Resume(args) => lifecycle::run(Change::Resume, args, options).await,
         Command::Reset(args) => lifecycle::run(Change::Reset, args, options).await,
         Command::End(args) => lifecycle::run(Change::End, args, options).await,
-        Command::Apply(files) => apply::run(&files, options).await,
+        Command::Class(command) => class::run(command, options).await,
+        Command::Plan(args) => plan::plan(args, options).await,
+        Command::Apply(args) => plan::apply(args, options).await,
+        Command::Drift(args) => drift::run(args, options).await,
         Command::Render(files) => render::run(&files, options),
         Command::Lab(command) => lab::run(command, options).await,
+        Command::Image(command) => image::run(command, options).await,
         Command::Local(args) => local::run(args, options).await,
+        Command::Doctor(args) => doctor::run(args, options).await,
+        Command::Report(args) => report::run(args, options).await,
+        Command::Completion(args) => completion::run(&args, Cli::command()),
     }
 }
 

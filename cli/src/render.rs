@@ -7,12 +7,12 @@ use kube::ResourceExt;
 use labyard_api::{Config, Lab, LabSession};
 use serde_json::Value;
 
-use crate::manifest::{Files, Manifest};
+use crate::manifest::{self, Files, Manifest};
 use crate::options::Options;
 use crate::output::{self, Format};
 
 pub fn run(files: &Files, options: &Options) -> Result<ExitCode> {
-    let manifests = files.load()?;
+    let manifests = manifest::load(&files.paths, false)?;
     let mut objects = Vec::new();
     for manifest in &manifests {
         if manifest.is::<LabSession>() {

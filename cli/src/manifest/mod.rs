@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use kube::core::ApiResource;
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{CustomResourceExt, Resource};
 use labyard_api::{Lab, LabClass, LabPool, LabSession, ObjectName, Step, limits};
 use serde::de::DeserializeOwned;
@@ -21,10 +21,10 @@ use crate::source::{self, Fault};
 pub struct Files {
     /// A YAML file, a lab folder, a folder of either, or - for stdin. May be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR", required = true, num_args = 1..)]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
 }
 
-/// One of Labyard's resources as the user wrote it, and known to fit its type.
+/// An object as the user wrote it. If it is one of Labyard's, it is known to fit its type.
 #[derive(Clone, Debug)]
 pub struct Manifest {
     pub resource: ApiResource,
@@ -33,21 +33,19 @@ pub struct Manifest {
     pub document: Document,
 }
 
-impl Files {
-    /// Labs come first, since the other kinds refer to them.
-    pub fn load(&self) -> Result<Vec<Manifest>> {
-        let mut manifests = Vec::new();
-        for path in &self.paths {
-            let found = load_path(path)?;
-            if found.is_empty() {
-                bail!("{} holds no lab folder and no YAML resource", path.display());
-            }
-            manifests.extend(found);
+/// Only a named set has a meaning for files with nothing in them. An empty stdin is a failed pipe even then.
+pub fn load(paths: &[PathBuf], may_be_empty: bool) -> Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    for path in paths {
+        let found = load_path(path)?;
+        if found.is_empty() && (!may_be_empty || !(path.is_dir() || path.is_file())) {
+            bail!("{} holds no lab folder and no YAML resource", path.display());
         }
-        source::refuse(repeats(&manifests))?;
-        manifests.sort_by_key(|manifest| !manifest.is::<Lab>());
-        Ok(manifests)
+        manifests.extend(found);
     }
+    source::refuse(repeats(&manifests))?;
+    manifests.sort_by_key(|manifest| !manifest.is::<Lab>());
+    Ok(manifests)
 }
 
 fn load_path(path: &Path) -> Result<Vec<Manifest>> {
@@ -107,16 +105,46 @@ impl Manifest {
             Some("LabSession") => Ok(Self::of_kind::<LabSession>(document)?.0),
             Some("LabPool") => Ok(Self::of_kind::<LabPool>(document)?.0),
             Some("LabClass") => Ok(Self::of_kind::<LabClass>(document)?.0),
-            Some(kind) => {
-                let message = format!(
-                    "{kind} is not Lab, LabSession, LabPool or LabClass; use kubectl for other kinds"
-                );
-                bail!(document.fault("kind", message))
+            Some(kind)
+                if document.value["apiVersion"]
+                    .as_str()
+                    .is_some_and(|api| api.starts_with("labyard.dev")) =>
+            {
+                bail!(document.fault("kind", format!("{kind} is not Lab, LabSession, LabPool or LabClass")))
+            }
+            Some(_) => Self::foreign(document),
+            None if document.value["format"]
+                .as_str()
+                .is_some_and(|format| format.starts_with("labyard-plan/")) =>
+            {
+                bail!(document.fault("", "this is a saved plan; give it to `labyard apply` without -f, and keep it out of the folder"))
             }
             None => bail!(
                 document.fault("", "this is not a resource: it has no `kind`. For a lab, name its folder")
             ),
         }
+    }
+
+    /// Any other kind is left to the API server to validate, and to say its plural.
+    fn foreign(document: Document) -> Result<Self> {
+        let object: DynamicObject = document.typed()?;
+        // These become parts of URLs.
+        let is_safe = |text: &str| {
+            text.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
+        };
+        let types = object.types.filter(|types| types.api_version.splitn(2, '/').all(is_safe));
+        let Some(kind) = types.and_then(|types| GroupVersionKind::try_from(types).ok()) else {
+            bail!(document.fault("apiVersion", "apiVersion must be a version such as v1 or kubevirt.io/v1"))
+        };
+        let Some(name) = object.metadata.name.filter(|name| is_safe(name)) else {
+            bail!(document.fault("metadata.name", "metadata.name is missing, or is not an object's name"))
+        };
+        let namespace = object.metadata.namespace;
+        if let Some(Err(error)) = namespace.as_deref().map(str::parse::<ObjectName>) {
+            bail!(document.fault("metadata.namespace", error.to_string()))
+        }
+        Ok(Self { resource: ApiResource::from_gvk(&kind), name, namespace, document })
     }
 
     fn of_kind<K>(document: Document) -> Result<(Self, K)>

@@ -1,0 +1,137 @@
+//! Lays out a gradebook for a terminal. Marks are ASCII, since CJK terminals draw ticks and boxes twice as wide.
+
+use labyard_api::gradebook::{Gradebook, Row, Stuck};
+use labyard_api::{LabClass, Phase, StepResult};
+use unicode_width::UnicodeWidthChar;
+
+use crate::{output, text};
+
+const LEGEND: &str = "# passed   1-9 failed checks   > working on it   . not reached";
+
+/// Those who are stuck come first. With `screen`, as columns and rows, the grid is cut to fit.
+pub fn draw(name: &str, class: Option<&LabClass>, book: &Gradebook, screen: Option<(u16, u16)>) -> String {
+    let mut rows: Vec<&Row> = book.rows.iter().collect();
+    rows.sort_by_key(|row| row.stuck.is_none());
+    let count = |holds: fn(&Row) -> bool| book.rows.iter().filter(|row| holds(row)).count();
+    let mut lines = vec![format!(
+        "Class {name}, lab {}: {}, {} ready, {} finished, {} stuck",
+        book.lab,
+        text::count(count(|row| row.on_roster != Some(false)), "member"),
+        count(|row| row.phase == Some(Phase::Ready)),
+        count(|row| row.passed > 0 && row.current_step.is_none()),
+        count(|row| row.stuck.is_some()),
+    )];
+    match class.map(|class| class.status.as_ref().and_then(|status| status.conditions.first())) {
+        None => lines.push("The class has been deleted. Its sessions keep their grades.".to_owned()),
+        Some(None) => lines.push("The operator has not answered yet.".to_owned()),
+        Some(Some(ready)) if ready.status == "True" => {}
+        Some(Some(ready)) => lines.push(text::line(&format!("{}: {}", ready.reason, ready.message))),
+    }
+    lines.push(String::new());
+
+    // The header, a count of hidden rows, a gap, the legend and the cursor take a line each.
+    let room = screen.map_or(usize::MAX, |(_, height)| usize::from(height).saturating_sub(lines.len() + 5));
+    let numbers: Vec<_> = (1..=book.total()).map(|number| (number % 10).to_string()).collect();
+    let header = ["USER", &numbers.join(" "), "SCORE", "PHASE", "NOTE"];
+    let table = output::table(&header, rows.iter().take(room).map(|row| cells(row, book)));
+    lines.extend(table.lines().map(str::to_owned));
+    if rows.len() > room {
+        lines.push(format!("and {} more; --once shows all", rows.len() - room));
+    }
+    lines.extend([String::new(), LEGEND.to_owned()]);
+    if let Some((width, _)) = screen {
+        lines.iter_mut().for_each(|line| clip(line, width.into()));
+    }
+    lines.join("\n")
+}
+
+fn cells(row: &Row, book: &Gradebook) -> Vec<String> {
+    let mark = |(index, step): (usize, &StepResult)| match step.attempts {
+        _ if step.passed => "#".to_owned(),
+        failed @ 1.. => failed.min(9).to_string(),
+        _ if row.current_step == Some(index) && row.phase == Some(Phase::Ready) => ">".to_owned(),
+        _ => ".".to_owned(),
+    };
+    let marks: Vec<_> = row.steps.iter().take(book.total()).enumerate().map(mark).collect();
+    let phase = row.phase.map_or("-".to_owned(), |phase| phase.to_string());
+    vec![
+        row.user.clone(),
+        marks.join(" "),
+        format!("{}/{}", row.passed, book.total()),
+        phase,
+        note(row, book),
+    ]
+}
+
+fn note(row: &Row, book: &Gradebook) -> String {
+    let reason = row.reason.as_deref().unwrap_or_default();
+    let why_not_ready = || format!("{reason}: {}", row.message.as_deref().unwrap_or_default());
+    match (row.stuck, row.current_step, row.phase) {
+        (Some(Stuck::Machine), ..) => format!("STUCK on {}", why_not_ready()),
+        (Some(stuck), Some(step), _) => format!("STUCK on {}: {stuck}", book.steps[step].id),
+        _ if row.on_roster == Some(false) => "removed from the roster".to_owned(),
+        (.., None) => "no session yet".to_owned(),
+        (.., Some(phase)) if phase.to_string() == reason => String::new(),
+        (.., Some(Phase::Pending)) if !reason.is_empty() => why_not_ready(),
+        _ => reason.to_owned(),
+    }
+}
+
+fn clip(line: &mut String, columns: usize) {
+    let mut used = 0;
+    let end = line.find(|character: char| {
+        used += character.width().unwrap_or(0);
+        used > columns
+    });
+    line.truncate(end.unwrap_or(line.len()));
+}
+
+#[cfg(test)]
+mod tests {
+    use labyard_api::{Lab, LabSession};
+    use serde_json::{Value, from_value, json};
+    use unicode_width::UnicodeWidthStr;
+
+    use super::*;
+
+    fn grid(screen: Option<(u16, u16)>) -> String {
+        let session = |user: &str, phase: &str, reason: &str, steps: Value| -> LabSession {
+            let time = "1970-01-01T00:00:00Z";
+            let ready = json!({"type": "Ready", "status": "", "reason": reason, "message": "空きがない", "lastTransitionTime": time});
+            let status = json!({"phase": phase, "conditions": [ready], "steps": steps});
+            from_value(json!({"metadata": {}, "spec": {"lab": "intro", "user": user}, "status": status}))
+                .unwrap()
+        };
+        let sessions = [
+            session("alice", "Ready", "Ready", json!([{"id": "one", "passed": true, "attempts": 2}])),
+            session("bob", "Starting", "Unschedulable", json!([])),
+            session("山田 太郎", "Ready", "Ready", json!([{"id": "one", "passed": false, "attempts": 12}])),
+        ];
+        let steps = ["one", "two"].map(|id| json!({"id": id, "title": id, "task": "", "check": "true"}));
+        let lab = Lab::new("intro", from_value(json!({"steps": steps})).unwrap());
+        draw(
+            "monday",
+            None,
+            &Gradebook::new("intro", None, Some(&lab), &sessions, Default::default()),
+            screen,
+        )
+    }
+
+    #[test]
+    fn the_stuck_come_first_and_wide_names_line_up() {
+        let expected = [
+            "USER        1 2   SCORE   PHASE      NOTE",
+            "bob         . .   0/2     Starting   STUCK on Unschedulable: 空きがない",
+            "山田 太郎   9 .   0/2     Ready      STUCK on one: 12 failed checks",
+            "alice       # >   1/2     Ready",
+        ];
+        assert_eq!(grid(None).lines().skip(3).take(4).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn a_small_screen_is_never_overrun() {
+        let grid = grid(Some((64, 9)));
+        assert!(grid.lines().count() < 9 && grid.lines().all(|line| line.width() <= 64), "{grid}");
+        assert!(grid.contains("bob") && grid.contains("and 2 more"), "{grid}");
+    }
+}

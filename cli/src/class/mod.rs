@@ -1,0 +1,62 @@
+//! `labyard class`: a roster becomes a LabClass, and its sessions become a grid and grades.
+
+mod edit;
+mod grid;
+mod report;
+mod roster;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use kube::api::ListParams;
+use labyard_api::{LabSession, gradebook};
+
+use crate::cluster::{self, Cluster};
+use crate::options::Options;
+use crate::text;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Create a class from a roster, or give a class a new roster
+    Import(edit::ImportArgs),
+    /// Show a live grid of learners by steps, and who is stuck
+    Status(report::StatusArgs),
+    /// Print the grades as CSV, or with -o json. Works after the class is deleted too
+    Grades(report::GradesArgs),
+    /// Print a signed link for each member, and one to the instructor's page
+    Links(crate::link::ClassArgs),
+    /// End every session of a class now, keeping the grades
+    End {
+        /// The class
+        #[arg(value_parser = cluster::name)]
+        name: String,
+    },
+}
+
+pub async fn run(command: Command, options: &Options) -> Result<ExitCode> {
+    match command {
+        Command::Import(args) => edit::import(args, options).await?,
+        Command::Status(args) => report::status(args, options).await?,
+        Command::Grades(args) => report::grades(args, options).await?,
+        Command::Links(args) => crate::link::class(args, options).await?,
+        Command::End { name } => edit::end(&name, options).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn sessions(cluster: &Cluster, class: &str) -> Result<Vec<LabSession>> {
+    let params = ListParams::default().labels(&gradebook::selector(class));
+    Ok(cluster.call(cluster.api::<LabSession>().list(&params)).await?.items)
+}
+
+/// The users whose machines a class ends when only those for whom `stays` holds are left, as "2 learners: a, b".
+pub fn losers<'a>(
+    sessions: impl IntoIterator<Item = &'a LabSession>,
+    stays: impl Fn(&str) -> bool,
+) -> Option<String> {
+    let exposed = sessions.into_iter().filter(|session| !session.is_ended() && !session.is_protected());
+    let users = exposed.filter_map(|session| session.spec.user.as_deref());
+    let mut users: Vec<_> = users.filter(|user| !stays(user)).map(text::line).collect();
+    users.sort();
+    (!users.is_empty()).then(|| format!("{}: {}", text::count(users.len(), "learner"), users.join(", ")))
+}

@@ -1,0 +1,138 @@
+//! `labyard class status` and `class grades`, the two commands that read a class.
+
+use std::collections::BTreeSet;
+use std::io::{IsTerminal, stdout};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use crossterm::cursor::MoveTo;
+use crossterm::terminal::{self, Clear, ClearType};
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::runtime::{reflector, watcher};
+use labyard_api::gradebook::{self, Gradebook};
+use labyard_api::{Lab, LabClass, LabSession, ObjectName};
+
+use super::grid;
+use crate::cluster::{self, Cluster};
+use crate::options::Options;
+use crate::session::wait;
+use crate::{output, text};
+
+const REDRAW: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct StatusArgs {
+    /// The class
+    #[arg(value_parser = cluster::name)]
+    name: String,
+    /// Print the whole grid once, as when the output is not a terminal
+    #[arg(long)]
+    once: bool,
+}
+
+#[derive(clap::Args)]
+pub struct GradesArgs {
+    /// The class
+    #[arg(value_parser = cluster::name)]
+    name: String,
+    /// The lab of an earlier class that had the same name
+    #[arg(long)]
+    lab: Option<ObjectName>,
+}
+
+pub fn no_such_class(cluster: &Cluster, name: &str) -> anyhow::Error {
+    let namespace = &cluster.namespace;
+    anyhow!(
+        "there is no class {name:?} in namespace {namespace}\nSee those there are with `kubectl -n {namespace} get labclasses`."
+    )
+}
+
+pub async fn grades(args: GradesArgs, options: &Options) -> Result<()> {
+    let cluster = Cluster::connect(options).await?;
+    let sessions = super::sessions(&cluster, &args.name).await?;
+    let (_, book) = read(&cluster, &args.name, args.lab.as_ref(), &sessions).await?;
+    let labs: BTreeSet<_> = sessions.iter().filter_map(|session| session.spec.lab.as_ref()).collect();
+    for other in labs.into_iter().filter(|lab| lab.as_str() != book.lab) {
+        output::note(format!("A class of this name also took {other}; for those grades, add --lab {other}."));
+    }
+    match options.output {
+        Some(format) => format.print(&book),
+        None => output::raw(&book.to_csv()?),
+    }
+}
+
+pub async fn status(args: StatusArgs, options: &Options) -> Result<()> {
+    let cluster = Cluster::connect(options).await?;
+    let sessions = super::sessions(&cluster, &args.name).await?;
+    let (class, book) = read(&cluster, &args.name, None, &sessions).await?;
+    match options.output {
+        Some(format) => format.print(&book),
+        None if args.once || !stdout().is_terminal() => {
+            output::print(grid::draw(&args.name, class.as_ref(), &book, None))
+        }
+        None => follow(&cluster, &args.name).await,
+    }
+}
+
+async fn read(
+    cluster: &Cluster,
+    name: &str,
+    lab: Option<&ObjectName>,
+    sessions: &[LabSession],
+) -> Result<(Option<LabClass>, Gradebook)> {
+    let class = cluster.call(cluster.api::<LabClass>().get_opt(name)).await?;
+    let own = gradebook::lab_name(class.as_ref(), sessions).ok_or_else(|| no_such_class(cluster, name))?;
+    let lab_name = lab.map_or(own, ObjectName::as_str).to_owned();
+    let class = class.filter(|class| class.spec.lab.as_str() == lab_name);
+    let lab = cluster.call(cluster.api::<Lab>().get_opt(&lab_name)).await?;
+    let book = Gradebook::new(&lab_name, class.as_ref(), lab.as_ref(), sessions, Timestamp::now());
+    Ok((class, book))
+}
+
+/// Redraws until interrupted. It changes no mode of the terminal, so there is nothing to restore.
+async fn follow(cluster: &Cluster, name: &str) -> Result<()> {
+    let (store, writer) = reflector::store();
+    let config = watcher::Config::default().labels(&gradebook::selector(name));
+    let mut events = std::pin::pin!(reflector(writer, watcher(cluster.api::<LabSession>(), config)));
+    let (mut next_draw, mut is_listed, mut shown) = (tokio::time::Instant::now(), false, String::new());
+    loop {
+        let trouble = match tokio::time::timeout_at(next_draw, events.next()).await {
+            Ok(Some(Ok(event))) => {
+                is_listed |= matches!(event, watcher::Event::InitDone);
+                continue;
+            }
+            Ok(Some(Err(error))) => match wait::explain(cluster, error) {
+                (error, true) => return Err(error),
+                (error, false) => Some(error),
+            },
+            _ => None,
+        };
+        let sessions: Vec<_> = store.state().iter().map(|session| LabSession::clone(session)).collect();
+        let size =
+            terminal::size().ok().filter(|&(columns, rows)| columns > 0 && rows > 0).unwrap_or((80, 24));
+        let screen = match trouble {
+            Some(error) => Err(error),
+            None if is_listed => read(cluster, name, None, &sessions).await,
+            None => {
+                next_draw += REDRAW / 10;
+                continue;
+            }
+        };
+        let screen = match screen {
+            Ok((class, book)) => grid::draw(name, class.as_ref(), &book, Some(size)),
+            Err(error) => {
+                tokio::time::sleep(REDRAW).await;
+                format!("{error}\nTrying again.")
+            }
+        };
+        if screen != shown {
+            output::raw(
+                format!("{}{}{}\n", MoveTo(0, 0), Clear(ClearType::FromCursorDown), text::block(&screen))
+                    .as_bytes(),
+            )?;
+            shown = screen;
+        }
+        next_draw = tokio::time::Instant::now() + REDRAW;
+    }
+}

@@ -1,0 +1,118 @@
+//! Reads a roster as people save them. [`table`] turns bytes into rows, and [`members`] finds the users in those.
+//!
+//! What cannot be told for sure is refused, with the row and the flag that settles it.
+
+mod members;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::io::Read;
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use encoding_rs::Encoding;
+use labyard_api::limits;
+
+use crate::text;
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// The flags that settle what a file leaves open.
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "When the roster is ambiguous")]
+pub struct Hints {
+    /// The column of users: its heading, or its number from 1
+    #[arg(long, value_name = "HEADING|N")]
+    column: Option<String>,
+    /// The first row is a member too
+    #[arg(long)]
+    no_header: bool,
+    /// Rows to leave out, such as 1,7-9
+    #[arg(long, value_name = "ROWS", value_delimiter = ',', value_parser = rows)]
+    skip_rows: Vec<RangeInclusive<usize>>,
+    /// Accept a member who appears twice
+    #[arg(long, value_name = "HOW")]
+    duplicates: Option<Duplicates>,
+    /// What separates the columns
+    #[arg(long)]
+    delimiter: Option<Delimiter>,
+    /// The file's encoding, such as shift_jis or windows-1252
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    encoding: Option<&'static Encoding>,
+    /// The sheet of a workbook
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Duplicates {
+    /// Keep the first, also of names that differ only in case
+    Merge,
+    /// Keep the first, but take names that differ in case for different people
+    KeepCase,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Delimiter {
+    Comma,
+    Semicolon,
+    Tab,
+    Pipe,
+    /// Each line is one name
+    None,
+}
+
+fn rows(text: &str) -> Result<RangeInclusive<usize>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    Ok(first.trim().parse()?..=last.trim().parse()?)
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding> {
+    let label = if label.eq_ignore_ascii_case("cp932") { "shift_jis" } else { label };
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .context("try utf-8, utf-16le, shift_jis or windows-1252")
+}
+
+#[derive(Debug, Default)]
+pub struct Roster {
+    pub users: Vec<String>,
+    /// What was assumed or left out.
+    pub notes: Vec<String>,
+}
+
+pub fn read(path: &Path, hints: &Hints) -> Result<Roster> {
+    let name = if path == "-" { "<stdin>".to_owned() } else { text::line(&path.to_string_lossy()) };
+    let bytes = read_bytes(path).with_context(|| format!("cannot read {name}"))?;
+    parse(&bytes, hints).map_err(|error| anyhow!("{name}: {error:#}"))
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let size = if path == "-" {
+        std::io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64
+    } else {
+        match path.metadata()?.len() {
+            size if size > MAX_BYTES => size,
+            _ => std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64,
+        }
+    };
+    if size > MAX_BYTES {
+        bail!("it is over the limit of {} MiB; save only the column of users", MAX_BYTES >> 20);
+    }
+    Ok(bytes)
+}
+
+fn parse(bytes: &[u8], hints: &Hints) -> Result<Roster> {
+    let mut notes = Vec::new();
+    let rows = table::read(bytes, hints, &mut notes)?;
+    let users = members::find(&rows, hints, &mut notes)?;
+    match users.len() {
+        0 => bail!("it lists no members"),
+        count if count > limits::MEMBERS => {
+            bail!("it lists {count} members, and the limit for one class is {}; split it", limits::MEMBERS)
+        }
+        _ => Ok(Roster { users, notes }),
+    }
+}

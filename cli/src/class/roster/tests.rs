@@ -1,0 +1,127 @@
+//! Rosters from bytes to members.
+
+use clap::Parser;
+use encoding_rs::{SHIFT_JIS, WINDOWS_1252};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn users(bytes: impl AsRef<[u8]>, flags: &str) -> Result<Vec<String>, String> {
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        hints: Hints,
+    }
+    let hints = Line::parse_from(["import"].into_iter().chain(flags.split_whitespace())).hints;
+    parse(bytes.as_ref(), &hints).map(|roster| roster.users).map_err(|error| format!("{error:#}"))
+}
+
+#[test]
+fn lists_and_platform_exports_give_their_members() {
+    let saved = [
+        "alice\rbob",
+        "\n  alice\u{a0}\n\n\u{3000}\"bob\"\n",
+        "Roster\nUSER\nalice\nbob\n",
+        "sep=;\nName;E-Mail\n\"Doe; Alice\";alice\n;\nRoe, Bob;bob\n",
+        "First name,Email address\nA,alice\nB,bob\n",
+    ];
+    for text in saved {
+        assert_eq!(users(text, "").unwrap(), ["alice", "bob"], "{text:?}");
+    }
+}
+
+#[test]
+fn short_rosters_in_legacy_encodings_are_read() {
+    let samples = [
+        (
+            SHIFT_JIS,
+            &["山田太郎 佐藤花子", "山田 佐藤", "鈴木", "やまだ", "髙橋 alice", "ヤマダ ｻﾄｳ 鈴木", "林 森"][..],
+        ),
+        (
+            WINDOWS_1252,
+            &["José Zoë", "Müller", "Søren Åsa", "Muñoz", "François Hélène", "João alice", "O’Brien"][..],
+        ),
+    ];
+    for (encoding, rosters) in samples {
+        for roster in rosters {
+            let text = format!("user\r\n{}\r\n", roster.replace(' ', "\r\n"));
+            assert_eq!(
+                users(encoding.encode(&text).0, "").map(|users| users.join(" ")).as_deref(),
+                Ok(*roster)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_workbook_gives_its_text_and_its_numbers() {
+    let book = include_bytes!("../../../tests/rosters/platform.xlsx");
+    assert_eq!(users(book, "").unwrap(), ["alice", "山田", "20300042"]);
+    assert!(users(book, "--column group").unwrap_err().starts_with("row 6: \"A\" is also on row 4"));
+}
+
+#[test]
+fn each_doubt_names_its_row_and_a_flag_that_settles_it() {
+    let doubts = [
+        ("Title\nlogin,email\na,a@x\n", "row 2", "--column", "email", "a@x"),
+        ("user,user\na,b\n", "row 1", "--column", "2", "b"),
+        ("a,1\nb,2\n", "row 1", "--column", "1", "a b"),
+        ("a\nDoe, J\n", "row 2", "--delimiter", "none", "a Doe, J"),
+        ("user\nDoe, J\n", "row 2", "--delimiter", "none", "Doe, J"),
+        ("a\r\n\r\n\r\nb\r\na\r\n", "row 5", "--duplicates", "merge", "a b"),
+        ("a\nA\n", "row 2", "--duplicates", "keep-case", "a A"),
+        ("a\nb\nuser\nc\n", "row 3", "--no-header", "", "a b user c"),
+        ("Name\na\n", "row 1", "--skip-rows", "1", "a"),
+        ("Spring term\na\nb\n", "row 1", "--skip-rows", "1", "a b"),
+        ("name,user\nPoints possible,\nA,a\n", "row 2", "--skip-rows", "2", "a"),
+        ("user,points\na,1\nTotal,1\n", "row 3", "--skip-rows", "3", "a"),
+        ("user\na\n\"b\nc\n", "row 3", "--skip-rows", "3", "a"),
+        ("a\n---\nb\n", "row 2", "--skip-rows", "2", "a b"),
+        ("a\0\n\0", "row 1", "--encoding", "utf-16le", "a"),
+    ];
+    for (text, row, flag, value, expected) in doubts {
+        let error = users(text, "").unwrap_err();
+        assert!(error.starts_with(&format!("{row}:")) && error.contains(flag), "{text:?}: {error}");
+        assert_eq!(users(text, &format!("{flag} {value}")).unwrap().join(" "), expected);
+    }
+}
+
+#[test]
+fn a_roster_over_the_limit_is_refused_with_its_count() {
+    let roster = |count: usize| (0..count).map(|index| format!("user{index}\n")).collect::<String>();
+    assert_eq!(users(roster(limits::MEMBERS), "").unwrap().len(), limits::MEMBERS);
+    assert!(users(roster(10_000), "").unwrap_err().contains("10000 members"));
+    assert_eq!(users("user\n", "").unwrap_err(), "it lists no members");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn however_it_is_saved_a_roster_has_the_same_members(
+        members in prop::collection::btree_set("[0-9山é][a-z,; '@.=]{0,8}[a-z田]", 1..8),
+        heading in "(?i-u)user|username|login|email",
+        delimiter in prop::sample::select(b",;\t".to_vec()),
+        (column, width) in (1..4_usize).prop_flat_map(|width| (0..width, Just(width))),
+        title in "(Spring term, 2030\n\n?)?",
+        padding in " {0,2}",
+        (line_end, utf16) in ("\n|\r\n|\r\n\r\n", any::<bool>()),
+    ) {
+        let mut writer = csv::WriterBuilder::new();
+        let mut writer = writer.delimiter(delimiter).quote_style(csv::QuoteStyle::Always).from_writer(title.into_bytes());
+        for cell in [&heading].into_iter().chain(&members) {
+            let mut row = vec!["other".to_owned(); width];
+            row[column] = format!("{padding}{cell}{padding}");
+            writer.write_record(row).unwrap();
+        }
+        let text = format!("\u{feff}{}", String::from_utf8(writer.into_inner().unwrap()).unwrap().replace('\n', &line_end));
+        let bytes = if utf16 { text.encode_utf16().flat_map(u16::to_le_bytes).collect() } else { text.into_bytes() };
+        prop_assert_eq!(users(bytes, ""), Ok(Vec::from_iter(members)));
+    }
+
+    #[test]
+    fn any_bytes_are_read_or_refused(bytes in prop::collection::vec(prop::sample::select(b"\"\n\r,;\tuser\xef\xbb\xbf\xff\xfe\x83".to_vec()), 0..40)) {
+        prop_assert!(users(bytes, "").unwrap_or_default().iter().all(|user| !user.is_empty() && user.trim() == user));
+    }
+}

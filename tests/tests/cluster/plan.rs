@@ -1,0 +1,220 @@
+//! `labyard plan` and `labyard apply`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use labyard_tests::{Command, Namespace, Terminal, eventually, repository};
+use serde_json::{Value, json};
+
+fn ours(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "labyard.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+fn config_map(name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+}
+
+fn run(ns: &Namespace, line: &str, objects: &[&Value]) -> Command {
+    let stream: String = objects.iter().map(|object| format!("---\n{object}\n")).collect();
+    ns.labyard(line.split(' ')).args(["-f", "-"]).stdin(stream)
+}
+
+/// Applies, holds that a second plan is empty, and gives the first.
+async fn converge(ns: &Namespace, flags: &str, objects: &[&Value]) -> String {
+    let plan = run(ns, &format!("apply --yes{flags}"), objects).await.success();
+    assert_eq!(run(ns, &format!("plan{flags}"), objects).await.success(), "no changes\n");
+    plan
+}
+
+fn headings(plan: &str) -> Vec<&str> {
+    plan.lines().filter(|line| line.starts_with(['+', '~', '-'])).collect()
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+#[tokio::test]
+async fn a_plan_writes_nothing_and_apply_asks() {
+    let ns = Namespace::shared().await;
+    let lab = repository().join("labs/iac-drift");
+    let on_lab = |command: &str| ns.labyard([command, "-f"]).args([&lab]);
+    assert_eq!(headings(&on_lab("plan").await.exits(2)), ["+ create Lab/iac-drift"]);
+    on_lab("apply").await.fails_with("pass --yes");
+    for (answer, outcome, labs) in [("n\n", "cancelled", 0), ("y\n", "Created Lab/iac-drift", 1)] {
+        let mut terminal = Terminal::open(on_lab("apply"));
+        terminal.shows("Go ahead?").await;
+        terminal.press(answer).await;
+        terminal.shows(outcome).await;
+        assert_eq!(ns.list("Lab").await.len(), labs);
+    }
+    assert_eq!(on_lab("plan").args(["-o", "json"]).await.json(), json!({"changes": []}));
+
+    let invalid = ours("LabSession", "a", json!({"state": "Stopped"}));
+    run(&ns, "apply --yes", &[&config_map("fine", json!({})), &invalid])
+        .await
+        .fails_with("<stdin>:4: spec.state");
+    assert_eq!(ns.get("ConfigMap", "fine").await, None);
+}
+
+#[tokio::test]
+async fn what_would_end_a_machine_is_said_and_protect_refuses_it() {
+    let ns = Namespace::shared().await;
+    let session = |spec| ours("LabSession", "a", spec);
+    converge(&ns, "", &[&session(json!({"user": "ann", "protect": true}))]).await;
+    let first = ns.ready("a").await;
+    let harmful = [
+        (json!({"user": "ann", "state": "Ended"}), "~ update LabSession/a"),
+        (json!({"user": "ann", "resets": 1}), "~ update LabSession/a"),
+        (json!({"user": "ann", "machine": {"cpu": 3}}), "-/+ replace LabSession/a"),
+    ];
+    for (spec, heading) in harmful {
+        let plan = async || run(&ns, "plan", &[&session(spec.clone())]).await;
+        // The API server takes a moment to load a policy.
+        let refused =
+            eventually("protect", async || Some(plan().await).filter(|plan| plan.code == 1)).await.stdout;
+        assert_eq!(headings(&refused), [heading]);
+        assert_has(&refused, "refused: the session is protected");
+        assert_has(&refused, "warning: ends the machine and erases the files of ann");
+    }
+
+    assert_has(&converge(&ns, "", &[&session(json!({"user": "ann"}))]).await, "- spec.protect: true");
+    ns.labyard(["reset", "a", "--yes"]).await.success();
+    assert_eq!(converge(&ns, "", &[&session(json!({"user": "ann"}))]).await, "no changes\n");
+    let plan = converge(&ns, "", &[&session(json!({"user": "bob"}))]).await;
+    assert_has(&plan, "~ spec.user: \"ann\" -> \"bob\"  (forces replacement)");
+    assert_has(&plan, "warning: deletes the grades of ann");
+    assert_ne!(ns.ready("a").await["metadata"]["uid"], first["metadata"]["uid"]);
+}
+
+#[tokio::test]
+async fn a_class_is_planned_by_member_and_made_after_its_lab() {
+    let ns = Namespace::shared().await;
+    let members = |users: &[&str]| users.iter().map(|user| json!({"user": user})).collect::<Vec<_>>();
+    let class = |users| ours("LabClass", "monday", json!({"lab": "intro", "members": members(users)}));
+    let plan = converge(&ns, "", &[&class(&["a", "b"]), &ours("Lab", "intro", json!({}))]).await;
+    assert_eq!(headings(&plan), ["+ create Lab/intro", "+ create LabClass/monday"]);
+    ns.reason("LabClass", "monday", "Ready").await;
+    run(&ns, "plan", &[&class(&["b", "a"])]).await.exits(0);
+
+    ns.patch("LabClass", "monday", json!({"spec": {"members": members(&["a", "b", "by-hand"])}})).await;
+    ns.wait("LabClass", "monday", |class| class["status"]["ready"] == 3).await;
+    assert_has(&converge(&ns, "", &[&class(&["b"])]).await, "files of 2 learners: a, by-hand;");
+    assert_eq!(ns.get("LabClass", "monday").await.unwrap()["spec"]["members"], json!(members(&["b"])));
+}
+
+#[tokio::test]
+async fn other_kinds_converge_without_showing_defaults_or_secrets() {
+    let ns = Namespace::shared().await;
+    let rendered = run(&ns, "render -o json", &[&ours("LabSession", "a", json!({}))]).await.json();
+    let mut vm = rendered["items"][0].clone();
+    vm["metadata"] = json!({"name": "plain"});
+    vm["spec"]["runStrategy"] = json!("Halted");
+    let secret =
+        |data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": data});
+    let service =
+        |spec| json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "s"}, "spec": spec});
+    let port = json!({"ports": [{"port": 80}]});
+    run(&ns, "plan", &[&secret(json!({"pin": 4711}))]).await.fails_with("stringData.pin must be text");
+    let stream = secret(json!({"kept": "hunter2", "gone": "hunter3"})).to_string();
+    ns.kubectl(["apply", "-f", "-"]).stdin(stream).await.success();
+
+    let mut plans = converge(&ns, "", &[&vm, &service(port)]).await;
+    assert_has(&ns.get("VirtualMachine", "plain").await.unwrap().to_string(), "q35");
+    vm["spec"]["template"]["spec"]["domain"]["cpu"]["cores"] = json!(4);
+    let edited = [
+        &vm,
+        &secret(json!({"kept": "hunter4"})),
+        &service(json!({"ports": [{"port": 80}], "clusterIP": "None"})),
+    ];
+    plans += &run(&ns, "plan -o json", &edited).await.exits(2);
+    let plan = converge(&ns, "", &edited).await;
+    assert_eq!(
+        headings(&plan),
+        ["~ update Secret/s", "-/+ replace Service/s", "~ update VirtualMachine/plain"]
+    );
+    assert_has(&plan, "- data.gone: (hidden)");
+    plans += &plan;
+    assert!(["q35", "hunter", "aHVudGVy"].iter().all(|text| !plans.contains(text)), "{plans}");
+}
+
+#[tokio::test]
+async fn a_removed_field_goes_even_after_a_hand_edit() {
+    let ns = Namespace::shared().await;
+    converge(&ns, "", &[&config_map("c", json!({"kept": "1", "plain": "1", "edited": "1"}))]).await;
+    ns.patch("ConfigMap", "c", json!({"data": {"edited": "2", "theirs": "1"}})).await;
+    converge(&ns, "", &[&config_map("c", json!({"kept": "1"}))]).await;
+    assert_eq!(ns.get("ConfigMap", "c").await.unwrap()["data"], json!({"kept": "1", "theirs": "1"}));
+}
+
+#[tokio::test]
+async fn a_namespace_is_made_before_what_goes_in_it() {
+    let ns = Namespace::shared().await;
+    let name = format!("{}-new", ns.name);
+    let mut inside = config_map("c", json!({}));
+    inside["metadata"]["namespace"] = json!(name);
+    let list = json!({"kind": "List", "items": [inside, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}]});
+    ns.cluster.labyard(["apply", "--yes", "-f", "-"]).stdin(list.to_string()).await.success();
+    ns.cluster.labyard(["plan", "-f", "-"]).stdin(list.to_string()).await.exits(0);
+}
+
+#[tokio::test]
+async fn a_saved_plan_is_applied_exactly_or_refused() {
+    let (ns, directory) = (Namespace::shared().await, tempfile::tempdir().unwrap());
+    let file = directory.path().join("saved");
+    let session = |ttl: &str| ours("LabSession", "a", json!({"lab": "intro", "ttl": ttl}));
+    let save = async |ttl| {
+        run(&ns, "plan", &[&session(ttl), &config_map("c", json!({}))])
+            .args(["--out"])
+            .args([&file])
+            .await
+            .exits(2)
+    };
+    let apply = || ns.labyard(["apply"]).args([&file]);
+    converge(&ns, "", &[&session("1h")]).await;
+    ns.reason("LabSession", "a", "LabNotFound").await;
+
+    save("2h").await;
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0);
+    ns.patch("LabSession", "a", json!({"spec": {"ttl": "90m"}})).await;
+    apply().await.fails_with("stale: LabSession/a");
+    assert_eq!(ns.get("ConfigMap", "c").await, None);
+
+    let saved = save("2h").await;
+    ns.resource("Lab", "intro", json!({})).await;
+    ns.ready("a").await;
+    assert_eq!(apply().await.success(), saved);
+    assert_eq!(ns.get("LabSession", "a").await.unwrap()["spec"]["ttl"], "2h");
+    apply().await.fails_with("stale");
+    std::fs::write(&file, r#"{"format": "labyard-plan/2"}"#).unwrap();
+    apply().await.fails_with("labyard-plan/2");
+}
+
+#[tokio::test]
+async fn a_set_destroys_what_left_its_files_and_nothing_else() {
+    let (ns, neighbour) = (Namespace::shared().await, Namespace::shared().await);
+    let [kept, gone, loose, rival] =
+        ["kept", "gone", "loose", "rival"].map(|name| config_map(name, json!({})));
+    converge(&ns, " --set term", &[&kept, &gone, &ours("LabSession", "a", json!({}))]).await;
+    run(&neighbour, "apply --yes --set term", &[&gone]).await.success();
+    run(&ns, "apply --yes --set other", &[&rival]).await.success();
+    run(&ns, "apply --yes --set term", &[&kept, &rival]).await.fails_with("it is in the set other");
+    converge(&ns, "", &[&loose, &gone]).await;
+    let mut copy = ns.get("ConfigMap", "gone").await.unwrap();
+    let marks = &copy["metadata"];
+    copy["metadata"] =
+        json!({"name": "copy", "labels": marks["labels"], "annotations": marks["annotations"]});
+    ns.apply(copy).await;
+
+    let plan = converge(&ns, " --set term", &[&kept]).await;
+    assert_eq!(headings(&plan), ["- destroy LabSession/a", "- destroy ConfigMap/gone"]);
+    assert_has(&plan, "warning: deletes the grades");
+    assert_eq!(ns.get("ConfigMap", "gone").await, None);
+    assert!(neighbour.get("ConfigMap", "gone").await.is_some());
+    run(&ns, "apply --yes --set term", &[]).await.fails_with("holds no");
+}
+
+#[tokio::test]
+async fn the_guides_examples_work() {
+    Namespace::shared().await.follow_guide("docs/plan-and-drift.md").await;
+}
