@@ -7,19 +7,27 @@ PATH=$bin:$PATH
 
 labyard local up
 eval "$(labyard local env)"
-kubectl apply -f manifests/examples/session.yaml
-# The example outlives `make down`; one that failed or has ended would only show that again.
-case $(kubectl get labsession alice -o 'jsonpath={.status.phase}') in
-  Failed | Ended) kubectl replace --force -f manifests/examples/session.yaml ;;
-esac
+
+# Sessions outlive `make down`, and one that has failed or ended would only show that again.
+for name in alice first-lab; do
+  case $(kubectl get labsession "$name" --ignore-not-found -o 'jsonpath={.status.phase}') in
+    Failed | Ended) kubectl delete labsession "$name" ;;
+  esac
+done
+kubectl apply -f manifests/examples/session.yaml -f manifests/examples/lab-session.yaml
 labyard status alice --wait
+echo "Waiting for the second session, which has a lab." >&2
+labyard status first-lab --wait >/dev/null
+link=$(labyard open first-lab --print)
 
 cat <<END
 
 Try next:
   eval "\$($(printf %q "$bin/labyard") local env)"
-  labyard shell alice              # a root shell in the VM
-  labyard start iac-plan --wait    # a graded lab
+  labyard shell alice     # a root shell in the VM
   kubectl get labsessions
-  make down                        # stop everything
+  make down               # stop everything
+
+Or take the lab iac-plan in your browser:
+  $link
 END

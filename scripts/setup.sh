@@ -6,10 +6,15 @@ declare -A needs=(
   [build]="build-essential ca-certificates curl git"
   [vm]="qemu-utils mtools mmdebstrap debian-archive-keyring fakeroot gpg gpg-agent fdisk e2fsprogs syslinux
     syslinux-common zip unzip docker-registry uidmap jq"
-  [test]="bubblewrap docker-registry e2fsprogs jq qemu-utils unzip util-linux zip python3-configobj python3-jinja2
+  [test]="bubblewrap chromium fonts-dejavu-core docker-registry e2fsprogs jq qemu-utils unzip util-linux zip python3-configobj python3-jinja2
     python3-jsonpatch python3-jsonschema python3-netifaces python3-requests python3-serial python3-yaml"
-  [lint]="shellcheck"
+  [lint]="jq shellcheck"
+  [image]="skopeo umoci"
 )
+# These are often installed some other way, which apt's would fight with.
+needs[web]=" "
+command -v npm >/dev/null || needs[web]+=" nodejs npm"
+python3 -c 'import ensurepip' 2>/dev/null || needs[web]+=" python3-venv"
 case $(uname -m) in
   aarch64) needs[vm]="${needs[vm]//syslinux /} qemu-system-arm qemu-efi-aarch64" ;;
   *) needs[vm]+=" qemu-system-x86" ;;
