@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Packs the binaries, completions, manifests and docs into a tarball. Usage: dist.sh FOLDER_OF_BINARIES OUT
 set -euo pipefail
+shopt -s nullglob
 
 mkdir -p "$2"
 bin=$(realpath "$1") out=$(realpath "$2")
@@ -20,8 +21,9 @@ for completion in bash:bash-completion/completions/labyard zsh:zsh/site-function
   "$bin/labyard" completion "${completion%%:*}" | install -D -m 644 /dev/stdin "$root/share/${completion#*:}"
 done
 mkdir "$root/share/labyard"
-cp -RL LICENSE ./*.md charts docs labs manifests "$root/share/labyard"
-(cd "$root" && find bin share -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum >SHA256SUMS)
+cp -RL LICENSE ./*.md charts docs labs manifests monitoring "$root/share/labyard"
+(cd "$root" && find bin share -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum) >"$work/SHA256SUMS"
+mv "$work/SHA256SUMS" "$root/share/labyard"
 
 tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --file "$work/$name.tar.gz" -C "$work" "$name"
 mv "$work/$name.tar.gz" "$out"

@@ -18,7 +18,7 @@ tolerations: []
 priorityClassName: ""
 # Annotations for the operator's pods, such as those that make Prometheus scrape port 7473.
 podAnnotations: {}
-# text or json.
+# How the operator writes its log.
 logFormat: text
 proxy:
   # The URL of an HTTP proxy for the operator's own requests, such as webhooks. Guests use mirrors instead.

@@ -1,0 +1,247 @@
+//! Reads all that the checks judge. What cannot be read costs only the checks that need it.
+
+use std::net::IpAddr;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SubjectAccessReview};
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams};
+use labyard_api::names::{self, OPERATOR, SYSTEM_NAMESPACE};
+use labyard_api::{Config, Lab, LabClass};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+use crate::gateway::Gateway;
+use crate::options::Options;
+
+/// A fact, or why it could not be read.
+pub type Seen<T> = Result<T, String>;
+
+/// A verb, an API group and a resource.
+type Permission = (&'static str, &'static str, &'static str);
+
+const YOU_NEED: [Permission; 6] = [
+    ("list", "labyard.dev", "labs"),
+    ("list", "labyard.dev", "labsessions"),
+    ("create", "labyard.dev", "labsessions"),
+    ("patch", "labyard.dev", "labsessions"),
+    ("delete", "labyard.dev", "labsessions"),
+    ("create", "labyard.dev", "labsessions/exec"),
+];
+const OPERATOR_NEEDS: [Permission; 8] = [
+    ("watch", "labyard.dev", "labsessions"),
+    ("patch", "labyard.dev", "labsessions/status"),
+    ("create", "kubevirt.io", "virtualmachines"),
+    ("watch", "kubevirt.io", "virtualmachineinstances"),
+    ("create", "", "secrets"),
+    ("create", "", "services"),
+    ("create", "", "persistentvolumeclaims"),
+    ("create", "networking.k8s.io", "networkpolicies"),
+];
+
+/// An object that does not exist is null.
+pub struct Facts {
+    pub now: Timestamp,
+    pub namespace: String,
+    pub kubernetes: String,
+    pub missing_kinds: Seen<Vec<String>>,
+    pub kubevirt: Seen<Value>,
+    pub nodes: Seen<Vec<Value>>,
+    pub storage_classes: Seen<Vec<Value>>,
+    pub namespace_object: Seen<Value>,
+    pub quotas: Seen<Vec<Value>>,
+    pub service: Seen<Value>,
+    pub deployment: Seen<Value>,
+    pub lease: Seen<Value>,
+    pub config_map: Seen<Value>,
+    pub gateway: Seen<()>,
+    pub denied_to_you: Seen<Vec<String>>,
+    pub denied_to_operator: Seen<Vec<String>>,
+    pub labs: Seen<Vec<Lab>>,
+    pub classes: Seen<Vec<LabClass>>,
+}
+
+impl Facts {
+    pub async fn gather(cluster: &Cluster, options: &Options) -> Result<Self> {
+        let kubernetes = cluster.call(cluster.client.apiserver_version()).await?.git_version;
+        let here = Some(cluster.namespace.as_str());
+        let own = |version, kind| get(cluster, version, kind, Some(SYSTEM_NAMESPACE), OPERATOR);
+        let gateway = async { Gateway::connect(cluster, options).await?.ping().await };
+        let kubevirts = list(cluster, "kubevirt.io/v1", "KubeVirt", None, "").await;
+        Ok(Self {
+            namespace: cluster.namespace.clone(),
+            kubernetes,
+            missing_kinds: missing_kinds(cluster).await,
+            kubevirt: kubevirts.map(|found| found.into_iter().next().unwrap_or_default()),
+            nodes: list(cluster, "v1", "Node", None, "").await,
+            storage_classes: list(cluster, "storage.k8s.io/v1", "StorageClass", None, "").await,
+            namespace_object: get(cluster, "v1", "Namespace", None, &cluster.namespace).await,
+            quotas: list(cluster, "v1", "ResourceQuota", here, "").await,
+            service: own("v1", "Service").await,
+            deployment: own("apps/v1", "Deployment").await,
+            config_map: own("v1", "ConfigMap").await,
+            now: Timestamp::now(),
+            lease: own("coordination.k8s.io/v1", "Lease").await,
+            gateway: gateway.await.map_err(|error| format!("{error:#}")),
+            denied_to_you: denied(cluster, None, &YOU_NEED).await,
+            denied_to_operator: denied(cluster, Some(OPERATOR), &OPERATOR_NEEDS).await,
+            labs: list(cluster, "labyard.dev/v1", "Lab", here, "").await.map(readable),
+            classes: list(cluster, "labyard.dev/v1", "LabClass", here, "").await.map(readable),
+        })
+    }
+
+    pub fn settings(&self) -> Seen<Result<Config, serde_yaml::Error>> {
+        let text = self.config_map.as_ref()?["data"][names::CONFIG_KEY].as_str().unwrap_or_default();
+        let settings = serde_yaml::from_str::<Option<Config>>(text.trim_start_matches('\u{feff}'));
+        Ok(settings.map(Option::unwrap_or_default))
+    }
+
+    /// The settings, or the defaults if they cannot be had, which the check of the settings then says.
+    pub fn config(&self) -> Config {
+        self.settings().ok().and_then(Result::ok).unwrap_or_default()
+    }
+
+    pub fn service_address(&self) -> Option<IpAddr> {
+        self.service.as_ref().ok()?["spec"]["clusterIP"].as_str()?.parse().ok()
+    }
+
+    /// Whether this is `labyard local up`'s cluster, whose node stands in for KubeVirt and the kubelet.
+    pub fn is_local(&self) -> bool {
+        self.service_address().is_some_and(|address| address.is_loopback())
+            && !self.kubevirt.as_ref().is_ok_and(Value::is_object)
+    }
+}
+
+/// Objects of a kind that match a label selector. A kind that the cluster does not know has none.
+pub async fn list(
+    cluster: &Cluster,
+    version: &str,
+    kind: &str,
+    namespace: Option<&str>,
+    labels: &str,
+) -> Seen<Vec<Value>> {
+    let api = dynamic(cluster, version, kind, namespace);
+    let objects = async {
+        match api.list(&ListParams::default().labels(labels)).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+            listed => Ok(listed?.iter().map(|object| json!(object)).collect()),
+        }
+    };
+    cluster.call(objects).await.map_err(cause)
+}
+
+async fn get(
+    cluster: &Cluster,
+    version: &str,
+    kind: &str,
+    namespace: Option<&str>,
+    name: &str,
+) -> Seen<Value> {
+    let api = dynamic(cluster, version, kind, namespace);
+    cluster.call(api.get_opt(name)).await.map(|object| json!(object)).map_err(cause)
+}
+
+fn dynamic(cluster: &Cluster, version: &str, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
+    let (group, version) = version.split_once('/').unwrap_or(("", version));
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+    match namespace {
+        Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, &resource),
+        None => Api::all_with(cluster.client.clone(), &resource),
+    }
+}
+
+fn readable<K: DeserializeOwned>(objects: Vec<Value>) -> Vec<K> {
+    objects.into_iter().filter_map(|object| serde_json::from_value(object).ok()).collect()
+}
+
+/// An error's first line. The rest is advice that was meant for other commands.
+fn cause(error: anyhow::Error) -> String {
+    format!("{error:#}").lines().next().unwrap_or_default().to_owned()
+}
+
+async fn missing_kinds(cluster: &Cluster) -> Seen<Vec<String>> {
+    let served = async {
+        match cluster.client.list_api_group_resources("labyard.dev/v1").await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+            served => Ok(served?.resources),
+        }
+    };
+    let served = cluster.call(served).await.map_err(cause)?;
+    let kinds = labyard_api::crds().into_iter().map(|crd| crd.spec.names.kind);
+    Ok(kinds.filter(|kind| served.iter().all(|resource| resource.kind != *kind)).collect())
+}
+
+/// Which of `needs` the caller, or else one of Labyard's ServiceAccounts, lacks in this namespace.
+async fn denied(cluster: &Cluster, account: Option<&str>, needs: &[Permission]) -> Seen<Vec<String>> {
+    let mut denied = Vec::new();
+    for (verb, group, path) in needs {
+        let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+        let mut spec = json!({"resourceAttributes": {
+            "namespace": cluster.namespace, "verb": verb, "group": group,
+            "resource": resource, "subresource": subresource,
+        }});
+        let is_allowed = match account {
+            None => review::<SelfSubjectAccessReview>(cluster, spec).await,
+            Some(account) => {
+                spec["user"] = json!(format!("system:serviceaccount:{SYSTEM_NAMESPACE}:{account}"));
+                review::<SubjectAccessReview>(cluster, spec).await
+            }
+        };
+        if !is_allowed.map_err(cause)? {
+            denied.push(format!("{verb} {path}"));
+        }
+    }
+    Ok(denied)
+}
+
+async fn review<K>(cluster: &Cluster, spec: Value) -> Result<bool>
+where
+    K: kube::Resource<DynamicType = ()> + Clone + DeserializeOwned + serde::Serialize + std::fmt::Debug,
+{
+    let (api, question) =
+        (Api::<K>::all(cluster.client.clone()), serde_json::from_value(json!({"spec": spec}))?);
+    let answer = cluster.call(api.create(&PostParams::default(), &question)).await?;
+    Ok(json!(answer)["status"]["allowed"] == true)
+}
+
+#[cfg(test)]
+impl Facts {
+    /// A real cluster with nothing wrong.
+    pub fn healthy() -> Self {
+        let now = Timestamp::UNIX_EPOCH;
+        let is_default = json!({"storageclass.kubernetes.io/is-default-class": "true"});
+        Self {
+            now,
+            namespace: "labs".into(),
+            kubernetes: "v1.35.1-eks-1".into(),
+            missing_kinds: Ok(Vec::new()),
+            kubevirt: Ok(json!({"status": {"phase": "Deployed", "observedKubeVirtVersion": "v1.9.0"}})),
+            nodes: Ok(vec![json!({"status": {"allocatable": {"devices.kubevirt.io/kvm": "1k"}}})]),
+            storage_classes: Ok(vec![json!({"metadata": {"name": "fast", "annotations": is_default}})]),
+            namespace_object: Ok(json!({})),
+            quotas: Ok(Vec::new()),
+            service: Ok(json!({"spec": {"clusterIP": "192.0.2.1"}})),
+            deployment: Ok(json!({"spec": {"replicas": 2}, "status": {"availableReplicas": 2}})),
+            lease: Ok(json!({"spec": {"holderIdentity": "labyard-0", "renewTime": now}})),
+            config_map: Ok(Value::Null),
+            gateway: Ok(()),
+            denied_to_you: Ok(Vec::new()),
+            denied_to_operator: Ok(Vec::new()),
+            labs: Ok(Vec::new()),
+            classes: Ok(Vec::new()),
+        }
+    }
+
+    pub fn set_config(&mut self, yaml: &str) {
+        self.config_map = Ok(json!({"data": {names::CONFIG_KEY: yaml}}));
+    }
+
+    /// Each check that is not Ok, as `name Outcome`.
+    pub fn troubles(&self) -> Vec<String> {
+        let checks =
+            super::judge(self).into_iter().filter(|check| check.verdict.outcome != super::Outcome::Ok);
+        checks.map(|check| format!("{} {:?}", check.name, check.verdict.outcome)).collect()
+    }
+}

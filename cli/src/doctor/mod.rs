@@ -1,0 +1,138 @@
+//! `labyard doctor`: finds what breaks real installations, and says how to mend it.
+//!
+//! [`facts`] reads the cluster; [`platform`] and [`setup`] judge what it read; [`smoke`] tries a session.
+
+pub mod facts;
+mod platform;
+mod setup;
+mod smoke;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use self::facts::{Facts, Seen};
+use crate::cluster::Cluster;
+use crate::options::Options;
+use crate::{output, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also start a session, try its tools and its isolation, and delete it
+    #[arg(long)]
+    smoke: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+enum Outcome {
+    Ok,
+    /// It does not apply here, or the caller may not look.
+    Skipped,
+    Warning,
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+struct Verdict {
+    outcome: Outcome,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<String>,
+}
+
+impl Verdict {
+    fn ok(message: impl Into<String>) -> Self {
+        Self { outcome: Outcome::Ok, message: message.into(), fix: None }
+    }
+
+    fn skipped(message: impl Into<String>) -> Self {
+        Self { outcome: Outcome::Skipped, message: message.into(), fix: None }
+    }
+
+    fn warning(message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { outcome: Outcome::Warning, message: message.into(), fix: Some(fix.into()) }
+    }
+
+    fn failed(message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { outcome: Outcome::Failed, message: message.into(), fix: Some(fix.into()) }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    name: &'static str,
+    #[serde(flatten)]
+    verdict: Verdict,
+}
+
+/// Gives a verdict, or why a fact that it needs could not be read.
+type Judge = fn(&Facts) -> Seen<Verdict>;
+
+const JUDGES: [(&str, Judge); 14] = [
+    ("kubernetes", platform::kubernetes),
+    ("kubevirt", platform::kubevirt),
+    ("image-volume", platform::image_volume),
+    ("virtualization", platform::virtualization),
+    ("pod-security", platform::pod_security),
+    ("storage", platform::storage),
+    ("quota", platform::quota),
+    ("resources", setup::resources),
+    ("settings", setup::settings),
+    ("operator", setup::operator),
+    ("gateway", setup::gateway),
+    ("operator-permissions", setup::operator_permissions),
+    ("your-permissions", setup::your_permissions),
+    ("docker-hub", setup::docker_hub),
+];
+
+pub fn judge(facts: &Facts) -> Vec<Check> {
+    let unseen = |why: String| Verdict {
+        fix: Some("Run this again as an administrator of the cluster.".into()),
+        ..Verdict::skipped(why)
+    };
+    JUDGES.iter().map(|(name, judge)| Check { name, verdict: judge(facts).unwrap_or_else(unseen) }).collect()
+}
+
+pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
+    let cluster = Cluster::connect(options).await?;
+    let facts = Facts::gather(&cluster, options).await?;
+    let show = |checks: &[Check]| match options.output {
+        Some(_) => Ok(()),
+        None => checks.iter().try_for_each(|check| output::print(check.describe())),
+    };
+    let mut checks = judge(&facts);
+    show(&checks)?;
+    if args.smoke {
+        let tried = match all_hold(&checks) {
+            true => smoke::run(&cluster, options, &facts).await?,
+            false => {
+                vec![Check { name: "smoke-start", verdict: Verdict::skipped("mend the failures first") }]
+            }
+        };
+        show(&tried)?;
+        checks.extend(tried);
+    }
+    if let Some(format) = options.output {
+        format.print(&serde_json::json!({"healthy": all_hold(&checks), "checks": checks}))?;
+    }
+    Ok(if all_hold(&checks) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn all_hold(checks: &[Check]) -> bool {
+    checks.iter().all(|check| check.verdict.outcome != Outcome::Failed)
+}
+
+impl Check {
+    fn describe(&self) -> String {
+        let Verdict { outcome, message, fix } = &self.verdict;
+        let outcome = match outcome {
+            Outcome::Ok => "ok",
+            Outcome::Skipped => "skipped",
+            Outcome::Warning => "WARNING",
+            Outcome::Failed => "FAILED",
+        };
+        let fix = fix.as_ref().map_or(String::new(), |fix| format!("\n{}", text::indent(fix, 31)));
+        format!("{outcome:9}{:22}{}{fix}", self.name, text::line(message))
+    }
+}

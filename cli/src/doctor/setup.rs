@@ -1,0 +1,164 @@
+//! Checks of Labyard's own installation, and of the classes that are planned on it.
+
+use jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use labyard_api::names::{OPERATOR, SYSTEM_NAMESPACE};
+use labyard_api::{ImageRef, LabClass};
+
+use super::Verdict;
+use super::facts::{Facts, Seen};
+
+const INSTALL: &str = "Install Labyard with its chart, or with `kubectl apply -k manifests`.";
+/// Many renewals, with room for this machine's clock to differ from the cluster's.
+const STALE_LEASE: SignedDuration = SignedDuration::from_secs(60);
+/// Where the stock disks come from. Any other may have been baked, which nothing outside it shows.
+const STOCK_DISKS: &str = "quay.io/containerdisks/";
+
+pub fn resources(facts: &Facts) -> Seen<Verdict> {
+    Ok(match facts.missing_kinds.as_ref()?.as_slice() {
+        [] => Verdict::ok("the cluster knows every labyard.dev kind"),
+        missing => Verdict::failed(format!("the cluster does not know {}", missing.join(", ")), INSTALL),
+    })
+}
+
+pub fn settings(facts: &Facts) -> Seen<Verdict> {
+    Ok(match facts.settings()? {
+        Err(error) => Verdict::failed(
+            format!("the settings are not valid: {error}"),
+            format!(
+                "Mend them where you install from; they end up in the ConfigMap {SYSTEM_NAMESPACE}/{OPERATOR}."
+            ),
+        ),
+        Ok(config) if config.network.allow_unenforced_policies => Verdict::warning(
+            "sessions become Ready even if their guests can reach the cluster",
+            "Use a network plugin that enforces policies, and unset network.allowUnenforcedPolicies.",
+        ),
+        Ok(_) => Verdict::ok("the settings are valid"),
+    })
+}
+
+pub fn operator(facts: &Facts) -> Seen<Verdict> {
+    let deployment = facts.deployment.as_ref()?;
+    if deployment.is_null() {
+        return Ok(Verdict::failed(format!("there is no Deployment {SYSTEM_NAMESPACE}/{OPERATOR}"), INSTALL));
+    }
+    let fix = match facts.is_local() {
+        true => "Restart it with `labyard local up`.".to_owned(),
+        false => format!("See why with `kubectl -n {SYSTEM_NAMESPACE} describe pods`, and in their logs."),
+    };
+    let lease = &facts.lease.as_ref()?["spec"];
+    let renewed = lease["renewTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    let is_fresh = renewed.is_some_and(|renewed| facts.now.duration_since(renewed) < STALE_LEASE);
+    let leader = lease["holderIdentity"].as_str().filter(|leader| is_fresh && !leader.is_empty());
+    let wanted = deployment["spec"]["replicas"].as_u64().unwrap_or(1);
+    let available = deployment["status"]["availableReplicas"].as_u64().unwrap_or(0);
+    Ok(match leader {
+        None => Verdict::failed("no replica is leading, so no session can start or end", fix),
+        Some(_) if available < wanted && !facts.is_local() => {
+            Verdict::warning(format!("only {available} of {wanted} replicas are available"), fix)
+        }
+        Some(leader) => Verdict::ok(format!("{leader} is leading")),
+    })
+}
+
+pub fn gateway(facts: &Facts) -> Seen<Verdict> {
+    let Err(error) = &facts.gateway else { return Ok(Verdict::ok("it answers, and accepts you")) };
+    let (cause, fix) =
+        error.split_once('\n').unwrap_or((error, "Mend the operator and the permissions first."));
+    Ok(Verdict::failed(cause, fix))
+}
+
+pub fn operator_permissions(facts: &Facts) -> Seen<Verdict> {
+    let namespace = &facts.namespace;
+    Ok(match facts.denied_to_operator.as_ref()?.as_slice() {
+        [] => Verdict::ok(format!("the operator may run sessions in {namespace}")),
+        denied => Verdict::failed(
+            format!("in {namespace}, the operator may not {}", denied.join(", ")),
+            format!(
+                "If the setting `namespaces` confines it, add {namespace} there. Otherwise install it again."
+            ),
+        ),
+    })
+}
+
+pub fn your_permissions(facts: &Facts) -> Seen<Verdict> {
+    let namespace = &facts.namespace;
+    Ok(match facts.denied_to_you.as_ref()?.as_slice() {
+        [] => Verdict::ok(format!("you may run sessions in {namespace}")),
+        denied => Verdict::failed(
+            format!("in {namespace}, you may not {}", denied.join(", ")),
+            format!(
+                "Ask an administrator to run\n`kubectl -n {namespace} create rolebinding NAME \
+                 --clusterrole=labyard-instructor --user=USER`."
+            ),
+        ),
+    })
+}
+
+fn is_on_docker_hub(image: &ImageRef) -> bool {
+    let host = image.as_str().split_once('/').map(|(host, _)| host);
+    let host = host.filter(|host| host.contains(['.', ':']) || *host == "localhost");
+    host.is_none_or(|host| host == "docker.io" || host.ends_with(".docker.io"))
+}
+
+pub fn docker_hub(facts: &Facts) -> Seen<Verdict> {
+    let (config, labs) = (facts.config(), facts.labs.as_ref()?);
+    let pulls = |class: &LabClass| {
+        let lab = labs.iter().find(|lab| lab.name_any() == class.spec.lab.as_str());
+        let machine = config.machine_for(lab, class.spec.machine.as_ref());
+        let seeds = config.mirrors.registry.is_none() && machine.image.as_str().starts_with(STOCK_DISKS);
+        let each = machine.images.iter().filter(|image| seeds && is_on_docker_hub(image)).count();
+        each * class.spec.members.len()
+    };
+    let is_ahead = |class: &&LabClass| class.spec.ends_at.as_ref().is_none_or(|end| end.0 > facts.now);
+    let classes = facts.classes.as_ref()?.iter().filter(is_ahead).filter(|class| pulls(class) > 0);
+    let classes: Vec<_> =
+        classes.map(|class| format!("{} ({} pulls)", class.name_any(), pulls(class))).collect();
+    Ok(match classes.is_empty() {
+        true => Verdict::ok("no class on a stock disk pulls from Docker Hub"),
+        false => Verdict::warning(
+            format!("Docker Hub limits pulls by address, and these classes use it: {}", classes.join(", ")),
+            "Bake their machine with `labyard image build`, or set mirrors.registry.",
+        ),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_class_is_warned_of_until_it_has_a_mirror_or_a_baked_disk() {
+        let mut facts = Facts::healthy();
+        let spec = serde_yaml::from_str("{lab: intro, members: [{user: a}, {user: b}]}").unwrap();
+        facts.classes = Ok(vec![LabClass::new("monday", spec)]);
+        facts.set_config(
+            "machine: {images: [alpine, team/app, docker.io/library/nginx, 'localhost:5000/a', a.b/c]}",
+        );
+        assert!(docker_hub(&facts).unwrap().message.ends_with("monday (6 pulls)"));
+        for mended in ["mirrors: {registry: 'http://mirror'}", "machine: {image: registry.example.com/baked}"]
+        {
+            facts.set_config(mended);
+            assert_eq!(facts.troubles(), [""; 0]);
+        }
+    }
+
+    #[test]
+    fn the_operator_needs_a_fresh_lease_and_should_have_every_replica() {
+        let mut facts = Facts::healthy();
+        facts.deployment = Ok(json!({"spec": {"replicas": 2}, "status": {"availableReplicas": 1}}));
+        assert_eq!(facts.troubles(), ["operator Warning"]);
+        facts.now += STALE_LEASE;
+        assert_eq!(facts.troubles(), ["operator Failed"]);
+    }
+
+    #[test]
+    fn a_misspelt_setting_is_named() {
+        let mut facts = Facts::healthy();
+        facts.set_config("startDedline: 1m");
+        assert_eq!(facts.troubles(), ["settings Failed"]);
+        assert!(settings(&facts).unwrap().message.contains("startDedline"));
+    }
+}

@@ -1,0 +1,1 @@
+need_note() { need_file /root/notes/today; }

@@ -1,0 +1,2 @@
+# expect: today
+note tomorrow

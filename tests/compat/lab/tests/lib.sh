@@ -1,0 +1,1 @@
+note() { echo hello >"/root/notes/$1"; }

@@ -1,0 +1,64 @@
+//! `labyard doctor` against a real API server. Its judgements of KubeVirt and nodes have unit tests.
+
+use labyard_tests::{Namespace, Output, text};
+use serde_json::{Value, json};
+
+use crate::items;
+
+/// The checks with this outcome, each as its name and all that it says.
+fn with_outcome(output: &Output, outcome: &str) -> Vec<(String, String)> {
+    let report: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    assert_eq!(report["healthy"], output.code == 0);
+    let checks = items(&report["checks"]).filter(|check| check["outcome"] == outcome);
+    checks
+        .map(|check| (text(check, "/name").into(), format!("{} {}", check["message"], check["fix"])))
+        .collect()
+}
+
+fn names(checks: &[(String, String)]) -> Vec<&str> {
+    checks.iter().map(|(name, _)| name.as_str()).collect()
+}
+
+#[tokio::test]
+async fn a_full_quota_and_a_class_on_docker_hub_are_found() {
+    let ns = Namespace::shared().await;
+    ns.session("a", json!({})).await;
+    ns.ready("a").await;
+    let healthy = ns.labyard(["doctor"]).await.success();
+    assert!(!healthy.contains("WARNING"), "{healthy}");
+
+    ns.kubectl(["create", "quota", "small", "--hard=requests.memory=1Gi"]).await.success();
+    let class = json!({"lab": "intro", "members": [{"user": "a"}], "startsAt": "2100-01-01T00:00:00Z"});
+    ns.resource("LabClass", "monday", class).await;
+    let output = ns.labyard(["doctor", "--smoke", "-o", "json"]).await;
+    let (failed, warned) = (with_outcome(&output, "Failed"), with_outcome(&output, "Warning"));
+    assert_eq!((names(&failed), names(&warned)), (vec!["quota"], vec!["docker-hub"]));
+    assert!(failed[0].1.contains("edit resourcequota small") && warned[0].1.contains("monday (4 pulls)"));
+    assert!(names(&with_outcome(&output, "Skipped")).contains(&"smoke-start"));
+}
+
+#[tokio::test]
+async fn a_viewer_is_told_what_to_ask_for_and_what_could_not_be_seen() {
+    let ns = Namespace::shared().await;
+    let mut kubeconfig =
+        crate::documents(&std::fs::read_to_string(ns.cluster.kubeconfig()).unwrap()).remove(0);
+    kubeconfig["users"][0]["user"]["token"] = json!(ns.token("labyard-viewer").await);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, kubeconfig.to_string()).unwrap();
+    let doctor = ns.labyard(["doctor", "-o", "json"]).env("LABYARD_GATEWAY", ns.cluster.gateway().await);
+    let output = doctor.env("KUBECONFIG", file.path()).await;
+    let failed = with_outcome(&output, "Failed");
+    assert_eq!(names(&failed), ["your-permissions"]);
+    assert!(failed[0].1.contains("create labsessions/exec") && failed[0].1.contains("create rolebinding"));
+    assert!(names(&with_outcome(&output, "Skipped")).contains(&"operator"));
+}
+
+#[tokio::test]
+async fn a_smoke_test_fails_on_a_guest_that_runs_nothing_and_cleans_up() {
+    let ns = Namespace::shared().await;
+    ns.session("a", json!({})).await;
+    ns.ready("a").await;
+    let output = ns.labyard(["doctor", "--smoke", "-o", "json"]).await;
+    assert!(names(&with_outcome(&output, "Failed")).contains(&"smoke-opentofu"), "{output:?}");
+    assert_eq!(ns.list("LabSession").await.len(), 1);
+}
