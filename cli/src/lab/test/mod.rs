@@ -17,7 +17,6 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures::StreamExt;
 use kube::ResourceExt;
 use labyard_api::{Lab, LabSession, Phase};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use self::bench::Bench;
@@ -27,6 +26,7 @@ use self::runner::Runner;
 use super::{Folder, answers};
 use crate::cluster::{self, Cluster};
 use crate::gateway::Gateway;
+use crate::interrupt::on_interrupt;
 use crate::options::Options;
 use crate::{output, session, source};
 
@@ -131,26 +131,6 @@ async fn borrow(cluster: &Cluster, name: &str, options: &Options) -> Result<LabS
         ))?;
     }
     Ok(session)
-}
-
-/// The first signal asks for an orderly end, and the second insists.
-fn on_interrupt() -> Result<CancellationToken> {
-    let token = CancellationToken::new();
-    let mut signals = Vec::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let mut signal = signal(kind)?;
-        signals.push(futures::stream::poll_fn(move |context| signal.poll_recv(context)));
-    }
-    let mut signals = futures::stream::select_all(signals);
-    let interrupted = token.clone();
-    tokio::spawn(async move {
-        signals.next().await;
-        output::note("Cleaning up. Another Ctrl-C skips that.");
-        interrupted.cancel();
-        signals.next().await;
-        std::process::exit(130);
-    });
-    Ok(token)
 }
 
 impl Tester<'_> {
