@@ -265,7 +265,8 @@ _run() {
   _job=$!
   disown
   until [[ -e $_work/ended || -n $_trouble ]]; do
-    read -r -t 0.1 -u "$bell" || true
+    # In a subshell, since a trap that runs inside `read -t` is cut short when the time is up.
+    (read -r -t 0.1 -u "$bell") || true
     processes=(/proc/[0-9]*)
     if ((${#processes[@]} > crowd)); then
       _trouble="it was stopped after starting more than $_most_processes processes"
