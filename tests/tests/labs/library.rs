@@ -93,10 +93,12 @@ async fn neither_a_script_nor_a_link_leads_from_the_copy_to_the_original() {
 
 #[tokio::test]
 async fn a_check_that_times_out_still_cleans_up() {
+    // The slow mktemp stands for an emulated guest, on which cleaning up takes a while.
     let check = "undo() { rm /root/$marker; }
+        mktemp() { sleep 0.3; command mktemp \"$@\"; }
         marker=probe; touch $marker reached; on_exit undo; use_copy /root/work
         run -t 600 sh -c 'rm file; trap \"\" TERM; setsid sleep 600 & sleep 600'";
-    let ns = start("mkdir work; touch work/file", "3s", &[check, "settle"]).await;
+    let ns = start("mkdir work; touch work/file", "5s", &[check, "settle"]).await;
     ns.labyard(["check", "a", "s0", "--dry-run"]).await.exits(COULD_NOT_CHECK);
     ns.labyard(["check", "a", "s1", "--dry-run"]).await.exits(PASSED);
     let left = "ls -d probe reached work/file 2>/dev/null; grep -sx sleep /proc/*/comm; true";
