@@ -224,6 +224,11 @@ function drawVerdict(reply) {
     case "NotYet":
       return card("cross", t("notYet"), sides);
     default:
-      return card("alert", t("couldNotCheck"), h("p", {}, t("couldNotCheckText")), h("pre", {}, reply.message));
+      return card(
+        "alert",
+        t("couldNotCheck"),
+        h("p", {}, t("couldNotCheckText")),
+        h("pre", {}, reply.message.replace(/^could not check: /, "")),
+      );
   }
 }

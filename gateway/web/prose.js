@@ -18,7 +18,6 @@ export function prose(html, language, paste) {
     const tools = h("div", {}, isCommand && iconButton("prompt", t("insert"), () => paste(text)), copyButton);
     const frame = h("div", { class: "code" });
     block.replaceWith(frame);
-    block.tabIndex = 0;
     frame.append(block, tools);
   }
   return element;

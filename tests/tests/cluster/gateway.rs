@@ -4,6 +4,7 @@ mod access;
 mod grades;
 mod guests;
 mod guide;
+mod links;
 mod sessions;
 
 use std::sync::Arc;

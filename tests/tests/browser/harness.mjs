@@ -1,0 +1,92 @@
+// What the browser scripts share: Chromium, the cluster's commands, and checks that every page must pass.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
+import { delimiter, join } from "node:path";
+import { promisify } from "node:util";
+
+const require = createRequire(import.meta.url);
+const { NAMESPACE, PATH, CHROMIUM, LABYARD_SCREENSHOTS } = process.env;
+
+/** It only ever costs time when a test fails. */
+const PATIENCE_MS = 120_000;
+
+const candidates = PATH.split(delimiter).flatMap((folder) =>
+  ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)),
+);
+const executablePath = CHROMIUM ?? candidates.find(existsSync);
+assert(executablePath, "install chromium, or set CHROMIUM to a browser's path");
+const browser = await require("playwright-core").chromium.launch({
+  executablePath,
+  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"],
+});
+const faults = [];
+
+async function run(program, args, input = "") {
+  const running = promisify(execFile)(program, ["-n", NAMESPACE, ...args]);
+  running.child.stdin.on("error", () => {}).end(input);
+  return (await running).stdout;
+}
+
+export const labyard = (...args) => run("labyard", ["--yes", ...args]);
+export const kubectl = (...args) => run("kubectl", args);
+export const apply = (kind, name, spec) =>
+  run("kubectl", ["apply", "-f-"], JSON.stringify({ apiVersion: "labyard.dev/v1", kind, metadata: { name }, spec }));
+export const linkTo = async (session, ...args) => (await labyard("open", session, ...args)).trim();
+
+export async function classLinks(name, members) {
+  await kubectl("wait", `labclass/${name}`, `--for=jsonpath={.status.ready}=${members}`, "--timeout=120s");
+  return JSON.parse(await labyard("class", "links", name, "-o", "json"));
+}
+
+/** A page in a browser profile of its own. An exception or a breach of its policy fails the script. */
+export async function open(url, options = {}) {
+  const defaults = { viewport: { width: 1280, height: 720 }, locale: "en-US", reducedMotion: "reduce" };
+  const context = await browser.newContext({ ...defaults, ...options });
+  context.setDefaultTimeout(PATIENCE_MS);
+  const page = await context.newPage();
+  page.on("pageerror", (error) => faults.push(error.stack));
+  page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
+  page.on("request", (request) => {
+    const exposed = `${request.url().split("#")[0]} ${request.headers().referer}`;
+    if (exposed.includes("labyard1.")) faults.push(`a token is in ${exposed}`);
+  });
+  page.on("websocket", (socket) => socket.url().includes("labyard1.") && faults.push(`a token is in ${socket.url()}`));
+  await page.goto(url);
+  return page;
+}
+
+export const button = (page, name) => page.getByRole("button", { name, exact: true });
+export const heading = (page, name) => page.getByRole("heading", { name }).first().waitFor();
+export const sees = (locator, text) => locator.filter({ hasText: text }).first().waitFor();
+
+export async function picture(page, name) {
+  if (LABYARD_SCREENSHOTS) await page.screenshot({ path: join(LABYARD_SCREENSHOTS, `${name}.png`) });
+}
+
+/** Holds the page against axe's rules for WCAG 2.1 AA, and takes its picture. */
+export async function audit(page, name) {
+  await picture(page, name);
+  await page.evaluate(require("axe-core").source);
+  const options = { runOnly: ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"], preload: false };
+  const { violations } = await page.evaluate((options) => globalThis.axe.run(document, options), options);
+  for (const { id, nodes } of violations) faults.push(`${name}: ${id} at ${nodes[0].html}\n${nodes[0].failureSummary}`);
+}
+
+/** Runs each scene in turn, and says what was on the screen if one fails. */
+export async function play(...scenes) {
+  try {
+    for (const scene of scenes) await scene();
+    assert.deepEqual(faults, []);
+  } catch (error) {
+    for (const page of browser.contexts().flatMap((context) => context.pages())) {
+      console.error(`--- ${await page.title()}\n${await page.locator("body").innerText()}`);
+    }
+    console.error(faults);
+    throw error;
+  } finally {
+    await browser.close();
+  }
+}

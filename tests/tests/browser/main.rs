@@ -1,0 +1,58 @@
+//! The pages in real headless Chromium, and the OpenAPI document in the hands of standard tools.
+//!
+//! Each test here sets a cluster up and runs the script beside it. Set `LABYARD_SCREENSHOTS` to a folder to get a
+//! picture of every state that the pages pass through.
+
+// clippy.toml lets tests panic, but it does not know their helpers for tests.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod openapi;
+
+use std::path::PathBuf;
+
+use axum::response::Html;
+use labyard_tests::{Cluster, Command, Namespace, Node, repository};
+use tokio::sync::OnceCell;
+
+/// The cluster of the tests that need a real agent.
+async fn sandbox() -> Cluster {
+    static SANDBOX: OnceCell<Cluster> = OnceCell::const_new();
+    SANDBOX.get_or_init(|| Cluster::builder(Node::Sandbox).start()).await.clone()
+}
+
+fn tool(path: &str) -> PathBuf {
+    let path = repository().join("target/web-tools").join(path);
+    assert!(path.exists(), "{} is missing: run `scripts/web-tools.sh test`", path.display());
+    path
+}
+
+fn beside(file: &str) -> PathBuf {
+    repository().join("tests/tests/browser").join(file)
+}
+
+fn in_browser(ns: &Namespace, script: &str) -> Command {
+    let node = ns.cluster.command("node").args([beside(script)]);
+    node.env("NODE_PATH", tool("browser/node_modules")).env("NAMESPACE", &ns.name)
+}
+
+#[tokio::test]
+async fn a_learner_works_through_a_real_lab_while_the_instructor_watches() {
+    let cluster = sandbox().await;
+    let ns = cluster.default_namespace().await;
+    in_browser(&ns, "journey.mjs").await.success();
+    assert!(!cluster.log("operator").contains("labyard1."), "a link reached the log");
+}
+
+#[tokio::test]
+async fn the_pages_explain_every_state_and_obey_no_text() {
+    // Another site, which wants to show the page in a frame.
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let portal = format!("http://{}", listener.local_addr().unwrap());
+    let site = axum::Router::new().fallback(async || Html("<!doctype html><title>Portal</title>"));
+    tokio::spawn(axum::serve(listener, site).into_future());
+
+    let settings = format!("links: {{frameOrigins: ['{portal}']}}");
+    let cluster = Cluster::builder(Node::Simulated).config(&settings).start().await;
+    let ns = cluster.default_namespace().await;
+    in_browser(&ns, "states.mjs").env("PORTAL", portal).await.success();
+}
