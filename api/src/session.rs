@@ -163,6 +163,18 @@ impl LabSession {
         self.status.as_ref().is_some_and(|status| status.observed_generation == self.metadata.generation)
     }
 
+    /// Whether the status has yet to take in a reset, and so describes the machine before it.
+    pub fn is_resetting(&self) -> bool {
+        let observed = self.status.as_ref().and_then(|status| status.observed_resets);
+        self.spec.resets.unwrap_or(0) != observed.unwrap_or(0)
+    }
+
+    /// Whether starting the same lab again should give this session back.
+    pub fn is_live(&self) -> bool {
+        let failed = self.phase() == Phase::Failed && !self.is_resetting();
+        !failed && !self.is_ended() && self.metadata.deletion_timestamp.is_none()
+    }
+
     /// The `ttl` in force, in seconds: the session's own or else the Lab's, within the Lab's cap.
     pub fn ttl_seconds(&self, lab: Option<&Lab>) -> Option<u64> {
         let lifetime = lifetime(lab);
