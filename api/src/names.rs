@@ -1,5 +1,7 @@
 //! The labels, ports and object names that Labyard's parts agree on.
 
+use std::collections::HashSet;
+
 use sha2::{Digest, Sha256};
 
 /// With [`MANAGER`] as its value, marks everything that Labyard makes.
@@ -70,6 +72,12 @@ pub fn hashed(hint: &str, identity: &[&str]) -> String {
 /// The name of an owner's VM. `serial` is a session's reset count, or tells a pool's spares apart.
 pub fn vm(owner_name: &str, owner_uid: &str, serial: u64) -> String {
     hashed(owner_name, &[owner_uid, &serial.to_string()])
+}
+
+/// The name for a user's next session of a lab. All who start one at once choose the same, so only one can create it.
+pub fn session(lab: &str, user: &str, taken: &HashSet<String>) -> String {
+    let name = |serial: usize| hashed(&format!("{lab}-{user}"), &[lab, user, &serial.to_string()]);
+    (0..).map(name).find(|name| !taken.contains(name)).unwrap_or_default()
 }
 
 /// An object's name as a label value: itself where it fits, else shortened with a hash.

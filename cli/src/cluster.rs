@@ -66,6 +66,11 @@ impl Cluster {
         .await
     }
 
+    /// Explains a refusal from [`Self::attempt`] that the caller has no use for.
+    pub fn accept<T>(&self, reply: Result<T, Box<Status>>) -> Result<T> {
+        reply.map_err(|status| self.explain(kube::Error::Api(status)))
+    }
+
     pub fn explain(&self, error: kube::Error) -> anyhow::Error {
         match error {
             kube::Error::Api(status) => anyhow!(explain_refusal(&status, &self.namespace, &self.scope)),

@@ -74,6 +74,11 @@ pub fn raw(bytes: &[u8]) -> Result<()> {
     }
 }
 
+/// The terminal's columns and rows, or the classic size if it does not say.
+pub fn terminal_size() -> (u16, u16) {
+    crossterm::terminal::size().ok().filter(|&(columns, rows)| columns > 0 && rows > 0).unwrap_or((80, 24))
+}
+
 /// Lines up columns as kubectl does. The header may be empty.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();

@@ -9,12 +9,6 @@ use labyard_api::{
 use crate::problem::Error;
 use crate::wire;
 
-/// Whether the status has yet to take in a reset, and so describes the machine before it.
-fn is_resetting(session: &LabSession) -> bool {
-    let observed = session.status.as_ref().and_then(|status| status.observed_resets);
-    session.spec.resets.unwrap_or(0) != observed.unwrap_or(0)
-}
-
 fn ready_condition(session: &LabSession) -> Option<&Condition> {
     session.status.as_ref()?.condition(ConditionType::Ready)
 }
@@ -23,7 +17,7 @@ fn ready_condition(session: &LabSession) -> Option<&Condition> {
 /// an extension, does not interrupt that.
 pub fn is_ready(session: &LabSession) -> bool {
     session.spec.state.unwrap_or_default() == State::Running
-        && !is_resetting(session)
+        && !session.is_resetting()
         && ready_condition(session).is_some_and(|condition| condition.status == "True")
 }
 
@@ -32,12 +26,6 @@ pub fn is_settled(session: &LabSession) -> bool {
     is_ready(session)
         || session.is_ended()
         || (session.is_observed() && matches!(session.phase(), Phase::Failed | Phase::Stopped))
-}
-
-/// Whether starting the same lab again should give this session back.
-pub fn is_live(session: &LabSession) -> bool {
-    let failed = session.phase() == Phase::Failed && !is_resetting(session);
-    !failed && !session.is_ended() && session.metadata.deletion_timestamp.is_none()
 }
 
 pub fn not_ready(session: &LabSession) -> Error {
@@ -142,9 +130,9 @@ mod tests {
             assert!(!is_ready(&stored(spec, ready.clone())));
         }
         let retried = stored(json!({"resets": 1}), json!({"phase": "Failed", "observedGeneration": 1}));
-        assert!(is_live(&retried) && !is_settled(&retried));
+        assert!(retried.is_live() && !is_settled(&retried));
         let failed = stored(json!({}), json!({"phase": "Failed", "observedGeneration": 2}));
-        assert!(!is_live(&failed) && is_settled(&failed));
+        assert!(!failed.is_live() && is_settled(&failed));
     }
 
     #[test]

@@ -9,14 +9,14 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams, PostParams};
-use labyard_api::{Lab, LabClass, LabClassSpec, Member, ObjectName, stored_time};
+use labyard_api::{LabClass, LabClassSpec, Member, ObjectName, stored_time};
 use serde_json::{Value, json};
 
 use super::roster::{self, Hints};
 use crate::cluster::{self, Cluster};
 use crate::options::Options;
 use crate::output::{self, Format};
-use crate::text;
+use crate::{session, text};
 
 #[derive(clap::Args)]
 pub struct ImportArgs {
@@ -75,12 +75,7 @@ pub async fn import(args: ImportArgs, options: &Options) -> Result<()> {
 
     let cluster = Cluster::connect(options).await?;
     let (name, lab, scope) = (&args.name, class.spec.lab.as_str(), &cluster.scope);
-    if cluster.call(cluster.api::<Lab>().get_opt(lab)).await?.is_none() {
-        bail!(
-            "there is no lab {lab:?} in namespace {}\nInstall it with `labyard apply -f DIR{scope}`.",
-            cluster.namespace
-        );
-    }
+    session::require_lab(&cluster, lab).await?;
     let api = cluster.api::<LabClass>();
     let stored = match cluster.call(api.get_opt(name)).await? {
         Some(old) => update(&cluster, &old, &class, options).await?,
@@ -172,7 +167,7 @@ async fn patch(cluster: &Cluster, seen: &LabClass, spec: Value) -> Result<LabCla
             .await?
         {
             Err(status) if status.is_conflict() => {}
-            reply => return reply.map_err(|status| cluster.explain(kube::Error::Api(status))),
+            reply => return cluster.accept(reply),
         }
     }
     bail!("class {name} was changed by somebody else meanwhile; nothing was done, so run the command again")

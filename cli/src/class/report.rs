@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use crossterm::cursor::MoveTo;
-use crossterm::terminal::{self, Clear, ClearType};
+use crossterm::terminal::{Clear, ClearType};
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::runtime::{reflector, watcher};
@@ -109,8 +109,6 @@ async fn follow(cluster: &Cluster, name: &str) -> Result<()> {
             _ => None,
         };
         let sessions: Vec<_> = store.state().iter().map(|session| LabSession::clone(session)).collect();
-        let size =
-            terminal::size().ok().filter(|&(columns, rows)| columns > 0 && rows > 0).unwrap_or((80, 24));
         let screen = match trouble {
             Some(error) => Err(error),
             None if is_listed => read(cluster, name, None, &sessions).await,
@@ -120,7 +118,7 @@ async fn follow(cluster: &Cluster, name: &str) -> Result<()> {
             }
         };
         let screen = match screen {
-            Ok((class, book)) => grid::draw(name, class.as_ref(), &book, Some(size)),
+            Ok((class, book)) => grid::draw(name, class.as_ref(), &book, Some(output::terminal_size())),
             Err(error) => {
                 tokio::time::sleep(REDRAW).await;
                 format!("{error}\nTrying again.")

@@ -42,7 +42,7 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
             args.name
         );
     }
-    let (cols, rows) = size();
+    let (cols, rows) = output::terminal_size();
     let query = TerminalQuery { name: args.terminal, cols, rows, ..TerminalQuery::default() };
     query.validate().map_err(|why| anyhow!(why))?;
     let gateway = Gateway::from_options(options).await?;
@@ -102,7 +102,7 @@ impl Shell {
                     None => return announce("left; the shell is still running").map(|()| Some(ExitCode::SUCCESS)),
                 },
                 _ = self.resizes.recv() => {
-                    let (cols, rows) = size();
+                    let (cols, rows) = output::terminal_size();
                     Control::Resize { cols, rows }.into()
                 }
                 // A failed send means a closed socket, whose last messages may still say why.
@@ -152,7 +152,7 @@ impl Shell {
 
     /// What is typed meanwhile is dropped: run later, it could do something that the user no longer means.
     async fn reconnect(&mut self) -> Result<Socket> {
-        (self.query.cols, self.query.rows) = size();
+        (self.query.cols, self.query.rows) = output::terminal_size();
         let deadline = Instant::now() + RECONNECT_FOR;
         let connect = async {
             let mut pause = Duration::from_millis(200);
@@ -172,10 +172,6 @@ impl Shell {
             () = give_up => bail!("gave up; `labyard shell {}` joins the same shell later", self.session),
         }
     }
-}
-
-fn size() -> (u16, u16) {
-    terminal::size().ok().filter(|&(cols, rows)| cols > 0 && rows > 0).unwrap_or((80, 24))
 }
 
 fn announce(news: &str) -> Result<()> {

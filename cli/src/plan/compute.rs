@@ -12,12 +12,11 @@ use labyard_api::LabSession;
 use serde_json::Value;
 
 use super::execute::Writer;
-use super::{Action, Change, LABYARD, Request, Target, diff, harm, intent, set};
+use super::{Action, Change, LABYARD, PARALLEL, Request, Target, diff, harm, intent, set};
 use crate::cluster::Cluster;
 use crate::manifest::Manifest;
 use crate::source;
 
-const PARALLEL: usize = 8;
 /// How the API server says that a value is fine, but not as a change.
 const UNCHANGEABLE: [&str; 5] = ["immutable", "is final", "may not change", "cannot change", "updates to"];
 

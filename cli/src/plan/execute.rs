@@ -57,7 +57,7 @@ impl Writer<'_> {
     pub async fn read(&self) -> Result<Value> {
         match self.cluster.attempt(self.api().get(&self.target.name)).await? {
             Err(status) if status.code == 404 => Ok(Value::Null),
-            reply => Ok(json!(self.accept(reply)?)),
+            reply => Ok(json!(self.cluster.accept(reply)?)),
         }
     }
 
@@ -116,10 +116,6 @@ impl Writer<'_> {
         PostParams { dry_run: self.dry_run, field_manager: Some(MANAGER.to_owned()) }
     }
 
-    fn accept<T>(&self, reply: Result<T, Box<Status>>) -> Result<T> {
-        reply.map_err(|status| self.cluster.explain(kube::Error::Api(status)))
-    }
-
     async fn carry_out(&self, change: &Change) -> Result<()> {
         for tries_left in (0..TRIES).rev() {
             let live = self.read().await?;
@@ -136,14 +132,14 @@ impl Writer<'_> {
                 // A kind that was defined a moment ago is not served yet.
                 Err(status) if tries_left > 0 && status.code == 404 => sleep(PAUSE).await,
                 reply => {
-                    self.accept(reply)?;
+                    self.cluster.accept(reply)?;
                     break;
                 }
             }
         }
         if change.action == Action::Replace {
             self.wait_until_gone().await?;
-            self.accept(self.create(&change.wanted).await?)?;
+            self.cluster.accept(self.create(&change.wanted).await?)?;
         }
         Ok(())
     }

@@ -30,6 +30,10 @@ use crate::manifest::{self, Files, Manifest};
 use crate::options::Options;
 use crate::{output, text};
 
+const LABYARD: &str = "labyard.dev";
+/// Requests in flight.
+const PARALLEL: usize = 8;
+
 #[derive(clap::Args)]
 pub struct PlanArgs {
     #[command(flatten)]
@@ -132,8 +136,6 @@ impl Target {
         }
     }
 }
-
-const LABYARD: &str = "labyard.dev";
 
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

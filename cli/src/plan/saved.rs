@@ -5,7 +5,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -81,8 +81,10 @@ impl Saved {
 
     pub fn read(path: &Path) -> Result<Self> {
         let shown = path.display();
+        let not_a_plan =
+            || anyhow!("{shown} is not a saved plan\nFor files and folders, use `labyard apply -f {shown}`.");
         if path.is_dir() {
-            bail!("{shown} is not a saved plan\nFor files and folders, use `labyard apply -f {shown}`.");
+            return Err(not_a_plan());
         }
         let bytes = std::fs::read(path).with_context(|| format!("cannot read {shown}"))?;
         let value: Value = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0).unwrap_or_default();
@@ -91,9 +93,7 @@ impl Saved {
             Some(other) => {
                 bail!("{shown} has the format {other}, and this labyard reads {FORMAT}; plan again")
             }
-            None => {
-                bail!("{shown} is not a saved plan\nFor files and folders, use `labyard apply -f {shown}`.")
-            }
+            None => return Err(not_a_plan()),
         }
         let saved =
             serde_json::from_value(value).with_context(|| format!("{shown} is damaged; plan again"))?;

@@ -10,8 +10,8 @@ use kube::core::GroupVersion;
 use labyard_api::names;
 use serde_json::{Value, json};
 
-use super::Target;
 use super::execute::Writer;
+use super::{PARALLEL, Target};
 use crate::cluster::Cluster;
 use crate::output;
 
@@ -19,7 +19,6 @@ use crate::output;
 const LABEL: &str = "labyard.dev/set";
 /// Proves them: it names the set and the object, so a copy of a member, labels and all, is not one.
 const PROOF: &str = "labyard.dev/set-member";
-const PARALLEL: usize = 8;
 
 /// Sets of one name in two namespaces are two sets.
 #[derive(Clone, Copy)]

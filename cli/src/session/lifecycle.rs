@@ -80,14 +80,9 @@ async fn write(
     let (sessions, params) = (cluster.api::<LabSession>(), PatchParams::default());
     for _ in 0..50 {
         let patch = json!({"metadata": {"resourceVersion": session.resource_version()}, "spec": change.spec(&session, lab)?});
-        let written = cluster.call(async {
-            match sessions.patch(&name, &params, &Patch::Merge(patch)).await {
-                Err(kube::Error::Api(status)) if status.is_conflict() => Ok(None),
-                reply => reply.map(Some),
-            }
-        });
-        if let Some(written) = written.await? {
-            return Ok(written);
+        match cluster.attempt(sessions.patch(&name, &params, &Patch::Merge(patch))).await? {
+            Err(status) if status.is_conflict() => {}
+            reply => return cluster.accept(reply),
         }
         session = super::get(cluster, &name).await?;
         if session.uid() != uid {

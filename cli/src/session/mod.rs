@@ -11,9 +11,11 @@ mod screen;
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::ResourceExt;
+use kube::api::ListParams;
 use labyard_api::{ConditionType, Lab, LabSession, Reason, StageState, StageStatus};
 
 use crate::cluster::Cluster;
@@ -27,6 +29,22 @@ pub async fn get(cluster: &Cluster, name: &str) -> Result<LabSession> {
 pub async fn lab_of(cluster: &Cluster, session: &LabSession) -> Result<Option<Lab>> {
     let Some(name) = &session.spec.lab else { return Ok(None) };
     cluster.call(cluster.api::<Lab>().get_opt(name.as_str())).await
+}
+
+/// Fails, naming the labs that there are, unless this one is installed.
+pub async fn require_lab(cluster: &Cluster, name: &str) -> Result<()> {
+    let labs = cluster.api::<Lab>();
+    if cluster.call(labs.get_metadata_opt(name)).await?.is_some() {
+        return Ok(());
+    }
+    let others = cluster.call(labs.list_metadata(&ListParams::default().limit(20))).await?;
+    let others: Vec<_> = others.iter().map(ResourceExt::name_any).collect();
+    let others = if others.is_empty() { "none".to_owned() } else { others.join(", ") };
+    bail!(
+        "there is no lab {name:?} in namespace {}, which has: {others}\nInstall one with `labyard apply -f DIR{}`.",
+        cluster.namespace,
+        cluster.scope
+    )
 }
 
 pub fn ready_condition(session: &LabSession) -> Option<&Condition> {

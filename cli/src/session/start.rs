@@ -1,18 +1,22 @@
 //! `labyard start`: creates a session, or finds the one that the same command created before.
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use kube::ResourceExt;
 use kube::api::{ListParams, ObjectMeta, PostParams};
 use labyard_api::{
-    DiskSpec, DiskType, Duration, Lab, LabSession, LabSessionSpec, MachineSpec, ObjectName, Phase,
+    DiskSpec, DiskType, Duration, ImageRef, LabSession, LabSessionSpec, MachineSpec, ObjectName, names,
 };
 
 use super::{status, wait};
 use crate::cluster::{self, Cluster};
 use crate::options::Options;
 use crate::output;
+
+/// Lost races for a name before a start gives up.
+const RACES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,6 +31,9 @@ pub struct Args {
     /// How long the session lives once ready, such as 90m [default: the lab's]
     #[arg(long, value_name = "DURATION")]
     ttl: Option<Duration>,
+    /// The containerDisk to boot, such as one from `labyard image build` [default: the lab's]
+    #[arg(long)]
+    image: Option<ImageRef>,
     /// Keep the files on a persistent disk, so that the session can be stopped and resumed
     #[arg(long)]
     persistent: bool,
@@ -38,15 +45,9 @@ pub struct Args {
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let cluster = Cluster::connect(options).await?;
     if let Some(lab) = &args.lab {
-        require_lab(&cluster, lab.as_str()).await?;
+        super::require_lab(&cluster, lab.as_str()).await?;
     }
-    let mut session = match existing(&cluster, &args).await? {
-        Some(session) => {
-            output::note(format!("Session {} exists already.", session.name_any()));
-            session
-        }
-        None => cluster.call(cluster.api().create(&PostParams::default(), &args.session())).await?,
-    };
+    let mut session = find_or_create(&cluster, &args).await?;
     let name = session.name_any();
     if options.output.is_none() {
         output::print(&name)?;
@@ -64,20 +65,26 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
 }
 
 impl Args {
-    fn session(&self) -> LabSession {
+    fn is_for(&self, session: &LabSession) -> bool {
+        session.spec.lab == self.lab && session.spec.user == self.user
+    }
+
+    fn session(&self, name: Option<String>) -> LabSession {
         let disk = DiskSpec { kind: Some(DiskType::Persistent), ..DiskSpec::default() };
+        let disk = self.persistent.then_some(disk);
+        let machine = MachineSpec { image: self.image.clone(), disk, ..MachineSpec::default() };
         let stem = self.lab.as_ref().map_or("session", ObjectName::as_str);
         LabSession {
             metadata: ObjectMeta {
-                name: self.name.clone(),
-                generate_name: self.name.is_none().then(|| format!("{:.50}-", stem.replace('.', "-"))),
+                generate_name: name.is_none().then(|| format!("{:.50}-", stem.replace('.', "-"))),
+                name,
                 ..ObjectMeta::default()
             },
             spec: LabSessionSpec {
                 lab: self.lab.clone(),
                 user: self.user.clone(),
                 ttl: self.ttl.clone(),
-                machine: self.persistent.then(|| MachineSpec { disk: Some(disk), ..MachineSpec::default() }),
+                machine: (machine != MachineSpec::default()).then_some(machine),
                 ..LabSessionSpec::default()
             },
             status: None,
@@ -85,47 +92,50 @@ impl Args {
     }
 }
 
-async fn require_lab(cluster: &Cluster, name: &str) -> Result<()> {
-    let labs = cluster.api::<Lab>();
-    if cluster.call(labs.get_metadata_opt(name)).await?.is_some() {
-        return Ok(());
+/// Two commands at once choose the same name, and the one that loses it finds the other's session.
+async fn find_or_create(cluster: &Cluster, args: &Args) -> Result<LabSession> {
+    let sessions = cluster.api::<LabSession>();
+    let lab = args.lab.as_ref().map_or("", ObjectName::as_str);
+    let mut taken = HashSet::new();
+    for _ in 0..RACES {
+        let (found, name) = match (&args.name, &args.user) {
+            (None, None) => (None, None),
+            (Some(name), _) => (cluster.call(sessions.get_opt(name)).await?, Some(name.clone())),
+            (None, Some(user)) => {
+                let of_lab = ListParams::default().fields(&format!("spec.lab={lab}"));
+                let earlier = cluster.call(sessions.list(&of_lab)).await?;
+                taken.extend(earlier.iter().map(ResourceExt::name_any));
+                let live = earlier.into_iter().filter(|session| args.is_for(session) && session.is_live());
+                let oldest = live.min_by_key(|session| (session.creation_timestamp(), session.name_any()));
+                (oldest, Some(names::session(lab, user, &taken)))
+            }
+        };
+        if let Some(session) = found {
+            require_match(cluster, args, &session)?;
+            output::note(format!("Session {} exists already.", session.name_any()));
+            return Ok(session);
+        }
+        match cluster.attempt(sessions.create(&PostParams::default(), &args.session(name.clone()))).await? {
+            Err(status) if status.is_already_exists() => taken.extend(name),
+            reply => return cluster.accept(reply),
+        }
     }
-    let others = cluster.call(labs.list_metadata(&ListParams::default().limit(20))).await?;
-    let others: Vec<_> = others.iter().map(ResourceExt::name_any).collect();
-    let others = if others.is_empty() { "none".to_owned() } else { others.join(", ") };
-    bail!(
-        "there is no lab {name:?} in namespace {}, which has: {others}\nInstall one with `labyard apply -f DIR{}`.",
-        cluster.namespace,
-        cluster.scope
-    )
+    bail!("others kept taking the session's name; try again")
 }
 
-async fn existing(cluster: &Cluster, args: &Args) -> Result<Option<LabSession>> {
-    let sessions = cluster.api::<LabSession>();
-    let same = |session: &LabSession| session.spec.lab == args.lab && session.spec.user == args.user;
-    let found = match (&args.name, &args.user) {
-        (None, None) => None,
-        (None, Some(_)) => {
-            let of_lab = format!("spec.lab={}", args.lab.as_ref().map_or("", ObjectName::as_str));
-            let candidates = cluster.call(sessions.list(&ListParams::default().fields(&of_lab))).await?;
-            candidates
-                .into_iter()
-                .find(|session| same(session) && !session.is_ended() && session.phase() != Phase::Failed)
-        }
-        (Some(name), _) => cluster.call(sessions.get_opt(name)).await?,
-    };
-    let Some(session) = found else { return Ok(None) };
-    let wanted = args.session().spec;
+/// Refuses a session that is not what the command asks for.
+fn require_match(cluster: &Cluster, args: &Args, session: &LabSession) -> Result<()> {
+    let wanted = args.session(None).spec;
     let obstacle = if session.is_ended() {
         "has ended"
-    } else if !same(&session) {
+    } else if !args.is_for(session) {
         "is for another lab or user"
     } else if wanted.machine.is_some() && wanted.machine != session.spec.machine {
         "has another machine"
     } else if wanted.ttl.is_some() && wanted.ttl != session.spec.ttl {
         "has another ttl"
     } else {
-        return Ok(Some(session));
+        return Ok(());
     };
     let name = session.name_any();
     bail!(

@@ -94,11 +94,11 @@ async fn find_or_create(store: &Store, lab: ObjectName, user: String) -> Result<
     for _ in 0..RACES {
         let earlier = sessions_of(store, &lab, &user).await?;
         taken.extend(earlier.iter().map(ResourceExt::name_any));
-        let live = earlier.into_iter().filter(view::is_live);
+        let live = earlier.into_iter().filter(LabSession::is_live);
         if let Some(oldest) = live.min_by_key(|session| (session.creation_timestamp(), session.name_any())) {
             return Ok((StatusCode::OK, oldest));
         }
-        let name = free_name(lab.as_str(), &user, &taken);
+        let name = names::session(lab.as_str(), &user, &taken);
         let spec =
             LabSessionSpec { lab: Some(lab.clone()), user: Some(user.clone()), ..LabSessionSpec::default() };
         let mut session = LabSession::new(&name, spec);
@@ -123,9 +123,4 @@ async fn sessions_of(store: &Store, lab: &ObjectName, user: &str) -> Result<Vec<
         }
         query.page = next;
     }
-}
-
-fn free_name(lab: &str, user: &str, taken: &HashSet<String>) -> String {
-    let name = |serial: usize| names::hashed(&format!("{lab}-{user}"), &[lab, user, &serial.to_string()]);
-    (0..).map(name).find(|name| !taken.contains(name)).unwrap_or_default()
 }

@@ -56,6 +56,16 @@ async fn start_shows_the_stages_and_is_safe_to_repeat() {
 }
 
 #[tokio::test]
+async fn starts_at_once_share_one_session_until_it_ends() {
+    let ns = Namespace::shared().await;
+    let start = async || ns.labyard(["start", "--user", "alice"]).await.success().trim().to_owned();
+    let (first, second, third) = tokio::join!(start(), start(), start());
+    assert_eq!([&second, &third], [&first, &first]);
+    ns.labyard(["end", &first, "--yes"]).await.success();
+    assert_ne!(start().await, first);
+}
+
+#[tokio::test]
 async fn a_failed_stage_is_explained_even_without_the_gateway() {
     let ns = Namespace::shared().await;
     ns.session("a", faulty("fail-opentofu")).await;
