@@ -18,6 +18,10 @@ pub const LAB_BYTES: usize = 1024 * 1024;
 pub const USER: usize = 256;
 /// Characters in the message of a step's result or of a condition.
 pub const MESSAGE: usize = 4096;
+/// The least and the most memory of a machine.
+pub const MEMORY: [&str; 2] = ["256Mi", "1Ti"];
+/// The least and the most capacity of a data disk.
+pub const DISK: [&str; 2] = ["1G", "16Ti"];
 /// Members of one class.
 pub const MEMBERS: usize = 3000;
 /// Spares in one pool.

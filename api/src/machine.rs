@@ -6,7 +6,9 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, ImageRef, ObjectName, PackageName, ProviderSource, Size, Version, names};
+use crate::{Checksum, ImageRef, ObjectName, PackageName, ProviderSource, Size, Version, limits, names};
+
+const NEEDLESS_CLASS: &str = "only a Persistent disk has a storage class";
 
 /// Changes to the standard machine. An omitted field keeps its default, and an empty list means none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -21,8 +23,7 @@ pub struct MachineSpec {
     pub cpu: Option<i32>,
     /// The guest's memory. The standard machine has 2Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[x_kube(validation = Rule::new("!isQuantity(self) || !quantity(self).isLessThan(quantity('256Mi')) && !quantity(self).isGreaterThan(quantity('1Ti'))")
-        .message("must be between 256Mi and 1Ti"))]
+    #[x_kube(validation = size_rule(limits::MEMORY))]
     pub memory: Option<Size>,
     /// The data disk, which holds /root and Docker's data.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,12 +62,11 @@ pub struct MachineSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("!has(self.storageClass) || !has(self.type) || self.type == 'Persistent'")
-    .message("only a Persistent disk has a storage class").field_path(".storageClass"))]
+    .message(NEEDLESS_CLASS).field_path(".storageClass"))]
 pub struct DiskSpec {
     /// The disk's capacity. The standard machine has 10Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[x_kube(validation = Rule::new("!isQuantity(self) || !quantity(self).isLessThan(quantity('1G')) && !quantity(self).isGreaterThan(quantity('16Ti'))")
-        .message("must be between 1G and 16Ti"))]
+    #[x_kube(validation = size_rule(limits::DISK))]
     pub size: Option<Size>,
     /// An Ephemeral disk (the default) is lost with the guest. A Persistent one survives a stop, a poweroff or a lost node.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
@@ -197,6 +197,37 @@ pub struct Disk {
     /// The storage class of a Persistent disk.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class: Option<ObjectName>,
+}
+
+impl MachineSpec {
+    /// What the schema's CEL rules would refuse, as a field and a sentence, for tools that have no API server.
+    pub fn faults(&self) -> Vec<(&'static str, String)> {
+        let disk = self.disk.clone().unwrap_or_default();
+        let mut faults = Vec::new();
+        for (field, size, bounds) in
+            [("memory", &self.memory, limits::MEMORY), ("disk.size", &disk.size, limits::DISK)]
+        {
+            let [least, most] = bounds.map(|bound| Size(bound.into()).bytes());
+            if size.as_ref().is_some_and(|size| !(least..=most).contains(&size.bytes())) {
+                faults.push((field, format!("{field} {}", between(bounds))));
+            }
+        }
+        if disk.storage_class.is_some() && disk.kind == Some(DiskType::Ephemeral) {
+            faults.push(("disk.storageClass", NEEDLESS_CLASS.into()));
+        }
+        faults
+    }
+}
+
+fn size_rule(bounds @ [least, most]: [&str; 2]) -> kube::core::Rule {
+    let within = format!(
+        "!quantity(self).isLessThan(quantity('{least}')) && !quantity(self).isGreaterThan(quantity('{most}'))"
+    );
+    kube::core::Rule::new(format!("!isQuantity(self) || {within}")).message(between(bounds).as_str())
+}
+
+fn between([least, most]: [&str; 2]) -> String {
+    format!("must be between {least} and {most}")
 }
 
 impl Machine {

@@ -11,7 +11,7 @@ use crate::output::Format;
 #[command(next_help_heading = "Common options")]
 pub struct Options {
     /// The namespace to work in [default: the context's]
-    #[arg(short, long, global = true)]
+    #[arg(short, long, global = true, value_parser = crate::cluster::name)]
     pub namespace: Option<String>,
 
     /// The kubeconfig context to use

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{CustomResourceExt, Resource};
-use labyard_api::{Lab, LabClass, LabPool, LabSession, ObjectName, Step, limits};
+use labyard_api::{Lab, LabClass, LabPool, LabSession, MachineSpec, ObjectName, Step, limits};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub use self::document::Document;
@@ -165,6 +166,7 @@ impl Manifest {
         source::refuse(faults)?;
 
         let object: K = document.typed()?;
+        source::refuse(machine_faults(&document))?;
         let checked = |field: &str, name: &str| {
             name.parse::<ObjectName>()
                 .map(|name| name.to_string())
@@ -198,6 +200,15 @@ impl std::fmt::Display for Manifest {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{}/{}", self.resource.kind.to_lowercase(), self.name)
     }
+}
+
+/// The limits on `spec.machine`, in whichever kind has one, that the schema holds as CEL.
+fn machine_faults(document: &Document) -> Vec<Fault> {
+    let faults = MachineSpec::deserialize(&document.value["spec"]["machine"]).unwrap_or_default().faults();
+    faults
+        .into_iter()
+        .map(|(field, message)| document.fault(&format!("spec.machine.{field}"), message))
+        .collect()
 }
 
 /// The limits on a Lab that its schema holds as CEL, or cannot hold at all.
@@ -243,6 +254,21 @@ mod tests {
         assert_eq!(refusal("  machine:\n    cpu: 0"), "s.yaml:6: cpu must be at least 1");
         assert!(refusal("  user: a\n  ttl: 1 day").starts_with("s.yaml:6: ttl: \"1 day\" is not a duration"));
         assert!(refusal("  user: 12").ends_with("put it in quotes"));
+    }
+
+    #[test]
+    fn a_machine_is_held_to_the_api_servers_bounds() {
+        for (machine, message) in [
+            ("cpu: 65", "cpu must be at most 64"),
+            ("memory: 255Mi", "memory must be between 256Mi and 1Ti"),
+            ("disk: {size: 17Ti}", "disk.size must be between 1G and 16Ti"),
+            ("disk: {type: Ephemeral, storageClass: fast}", "only a Persistent disk has a storage class"),
+        ] {
+            assert_eq!(refusal(&format!("  machine:\n    {machine}")), format!("s.yaml:6: {message}"));
+        }
+        let edge = "{apiVersion: labyard.dev/v1, kind: LabSession, metadata: {name: a}, \
+                    spec: {machine: {memory: 256Mi, disk: {size: 16Ti}}}}";
+        load_yaml(edge, Path::new("s.yaml")).unwrap();
     }
 
     #[test]

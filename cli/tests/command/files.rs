@@ -40,6 +40,7 @@ fn a_usage_error_never_looks_like_not_yet() {
     refused(desk.run(&["check"]), "Usage: labyard check");
     refused(desk.run(&["check", "alice", "--nope"]), "--nope");
     refused(desk.run(&["status", "../secrets"]), "is not an object name");
+    refused(desk.run(&["render", "-f", "demo", "-n", "My Class"]), "is not an object name");
     refused(desk.run(&["extend", "alice", "soon"]), "such as 45m");
     refused(desk.run(&[]), "Usage:");
 }
