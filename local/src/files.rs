@@ -7,6 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::progress;
+
 /// Replaces a file in one step, making its folder if need be. Only the owner can read it.
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     let attempt = || {
@@ -32,7 +34,7 @@ pub async fn lock(path: &Path) -> Result<File> {
             }
         }
         if !std::mem::replace(&mut told, true) {
-            eprintln!("Waiting for another labyard command, which holds {}", path.display());
+            progress::note(&format!("Waiting for another labyard command, which holds {}", path.display()));
         }
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
     }

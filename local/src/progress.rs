@@ -1,11 +1,17 @@
 //! Shows long work on stderr: a spinner on a terminal, plain lines anywhere else.
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// How often a log without a terminal hears that a step is still going.
 const HEARTBEAT: Duration = Duration::from_secs(20);
+
+/// Prints one line. Work goes on even if nobody is there to read it, where `eprintln!` would panic.
+pub fn note(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
 
 /// Runs `work` under a title such as "Building the guest disk".
 pub async fn step<T, E>(title: &str, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
@@ -22,7 +28,7 @@ where
     let bar = ProgressBar::new_spinner().with_style(style).with_prefix(title.to_owned());
     let plain = bar.is_hidden();
     if plain {
-        eprintln!("{title}");
+        note(title);
     } else {
         bar.enable_steady_tick(Duration::from_millis(120));
     }
@@ -32,14 +38,14 @@ where
         tokio::select! {
             outcome = &mut work => break outcome,
             () = tokio::time::sleep(HEARTBEAT), if plain => {
-                eprintln!("  {}s {}", started.elapsed().as_secs(), bar.message());
+                note(&format!("  {}s {}", started.elapsed().as_secs(), bar.message()));
             }
         }
     };
     bar.finish_and_clear();
     if !plain {
         let mark = if outcome.is_ok() { '✓' } else { '✗' };
-        eprintln!("{mark} {title} ({:.1}s)", started.elapsed().as_secs_f64());
+        note(&format!("{mark} {title} ({:.1}s)", started.elapsed().as_secs_f64()));
     }
     outcome
 }

@@ -42,7 +42,7 @@ async fn attempt(guest: &impl Guest, spec: &InstanceSpec, probe: &Probe) -> Opti
 }
 
 /// The guest's port behind a port of the pod, if masquerade lets it through.
-pub fn forwarded(spec: &InstanceSpec, port: &IntOrString) -> Option<u16> {
+fn forwarded(spec: &InstanceSpec, port: &IntOrString) -> Option<u16> {
     let number = match port {
         IntOrString::Int(number) => i64::from(*number),
         IntOrString::String(name) => spec.ports().find(|port| port.name.as_ref() == Some(name))?.port,
