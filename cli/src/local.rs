@@ -48,6 +48,10 @@ struct Up {
     #[arg(long, value_name = "DURATION", value_parser = boot_time)]
     boot_time: Option<std::time::Duration>,
 
+    /// The default machine's image: a name, or the OCI layout from `labyard image build`
+    #[arg(long, value_name = "IMAGE|DIR")]
+    image: Option<String>,
+
     /// YAML to lay over the operator's configuration
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -56,10 +60,11 @@ struct Up {
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let paths = Paths::from_env()?;
     match args.command {
-        Command::Up(Up { node, offline, boot_time, config }) => {
+        Command::Up(Up { node, offline, boot_time, image, config }) => {
             let labs = crate::lab::builtin()?;
             let cluster =
-                labyard_local::up(&paths, UpOptions { node, offline, boot_time, config, labs }).await?;
+                labyard_local::up(&paths, UpOptions { node, offline, boot_time, image, config, labs })
+                    .await?;
             for substitute in &cluster.substitutes {
                 output::note(format!("Substitute: {substitute}"));
             }

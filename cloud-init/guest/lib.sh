@@ -19,6 +19,8 @@ provider_mirror=/usr/local/share/labyard/providers
 sealed=/var/lib/labyard/sealed
 # Present on a data disk that a learner may have had.
 used=/data/labyard/used
+# What a baked image was asked to hold, and what its self-test found.
+bake_record=/var/lib/labyard/bake
 attempts=6
 
 # fail CAUSE: ends the stage. The last line of a failed stage's log is reported as its cause.
@@ -100,9 +102,28 @@ install_release() {
     checksum_of "$1" >"$2/.sha256"
 }
 
+# contents VARIABLE: sets it to the releases and images that the settings ask for.
+contents() {
+    local key entry text=${images[*]}
+    for key in opentofu "${providers[@]}"; do
+        entry=${downloads[$key/$architecture]-}
+        text+=" $key ${entry%% *}"
+    done
+    printf -v "$1" %s "$text"
+}
+
+# Whether the image holds just those, and no learner has been able to change them.
+is_as_baked() {
+    local wanted
+    [[ -e $bake_record/contents && ! -e $used ]] && contents wanted && [[ $wanted == "$(<"$bake_record/contents")" ]]
+}
+
 start_docker() {
     touch /run/labyard/docker-allowed
     systemctl start docker.service && return
     journalctl --no-pager --lines=20 --unit=docker.service
     fail "Docker did not start; this stage's log ends with its journal"
 }
+
+# With nothing to pull, Docker need not be told of the mirror and then made to forget it.
+if is_as_baked; then registry_mirror=''; fi

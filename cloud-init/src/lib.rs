@@ -3,6 +3,7 @@
 //! The work is done by the shell files in `guest/`, which are the same for every VM. [`UserData`] says what they
 //! should install; rendering it checks every value and writes it to a settings file that those scripts read.
 
+mod bake;
 mod pins;
 mod render;
 mod settings;
@@ -10,6 +11,8 @@ mod settings;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
+
+pub use bake::BAKE_SCRIPT;
 
 /// Everything that differs from one guest to another.
 #[derive(Clone, Default, PartialEq, Eq)]

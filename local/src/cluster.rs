@@ -44,6 +44,8 @@ pub struct Cluster {
     pub offline: bool,
     /// How long a simulated guest takes to provision.
     pub boot_time: Duration,
+    /// The default machine's image, if it is not the standard one.
+    pub image: Option<labyard_api::ImageRef>,
     /// The ClusterIP range, a part of 127.0.0.0/8 that is this cluster's own.
     pub services: Ipv4Net,
     /// What stands in for the real thing, one sentence each.
@@ -66,6 +68,7 @@ impl Cluster {
             node,
             offline: false,
             boot_time: Duration::ZERO,
+            image: None,
             services: Ipv4Net::default(),
             substitutes: Vec::new(),
             overlay: serde_json::Value::Null,

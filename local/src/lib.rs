@@ -5,8 +5,10 @@
 
 mod cluster;
 mod control;
+mod credentials;
 mod down;
 pub mod files;
+pub mod image;
 mod kubevirt;
 pub mod node;
 mod oci;

@@ -22,6 +22,8 @@ pub struct UpOptions {
     pub node: Option<NodeKind>,
     pub offline: bool,
     pub boot_time: Option<Duration>,
+    /// The default machine's image: a name, or an OCI layout's folder.
+    pub image: Option<String>,
     /// A file of changes to the operator's configuration.
     pub config: Option<PathBuf>,
     /// To install in the namespace `default`.
@@ -49,6 +51,9 @@ pub async fn up(paths: &Paths, options: UpOptions) -> Result<Cluster> {
     cluster.node = options.node.unwrap_or(cluster.node);
     cluster.offline = options.offline || running && cluster.offline;
     cluster.boot_time = options.boot_time.unwrap_or(cluster.boot_time);
+    if let Some(source) = &options.image {
+        cluster.image = Some(crate::image::resolve(paths, source).await?);
+    }
     cluster.overlay = overlay.unwrap_or(cluster.overlay);
     cluster.save()?;
     match cluster.node {
@@ -86,6 +91,7 @@ async fn start<B: Backend>(cluster: &mut Cluster, labs: &[Lab]) -> Result<()> {
     let programs = Programs::find(&cluster.paths, cluster.offline).await?;
     let mut config = Config::default();
     let prepared = B::prepare(cluster, &mut config).await?;
+    config.machine.image = cluster.image.clone();
     let config = overlaid(&config, &cluster.overlay)?;
     let settings = serde_json::to_string(&prepared.settings)?;
     files::write(&cluster.paths.node_settings(), &settings)?;
@@ -143,7 +149,7 @@ fn own(cluster: &Cluster, name: &str, inputs: &str) -> Result<Daemon> {
     Ok(Daemon { listens: Some(cluster.address(name)?), inputs: inputs.into(), ..daemon })
 }
 
-fn read_overlay(file: &std::path::Path) -> Result<Value> {
+pub(crate) fn read_overlay(file: &std::path::Path) -> Result<Value> {
     let read = || {
         let text = fs::read_to_string(file)?;
         let text = text.trim_start_matches('\u{feff}');
@@ -154,7 +160,7 @@ fn read_overlay(file: &std::path::Path) -> Result<Value> {
     read().with_context(|| format!("cannot use {} as the operator's configuration", file.display()))
 }
 
-fn overlaid(config: &Config, overlay: &Value) -> Result<Config> {
+pub(crate) fn overlaid(config: &Config, overlay: &Value) -> Result<Config> {
     let mut merged = json!(config);
     if !overlay.is_null() {
         crate::merge(&mut merged, overlay.clone());

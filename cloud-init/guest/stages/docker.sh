@@ -77,5 +77,8 @@ if [[ ! -e $sealed ]]; then
     fi
 fi
 
+# Nothing is left to download, so the operator can close the network while Docker starts.
+if is_as_baked; then touch /run/labyard/released; fi
+
 # A learner's containers may restart with Docker, and must not while the network is open.
 [[ -e $used ]] || start_docker

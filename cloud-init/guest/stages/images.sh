@@ -15,6 +15,10 @@ if [[ -e $used ]]; then
     echo "The images on this data disk are the learner's"
     exit
 fi
+if is_as_baked; then
+    echo "The images are baked in"
+    exit
+fi
 for image in "${images[@]}"; do
     docker image inspect -- "$image" >/dev/null 2>&1 || retry "pull $image" pull "$image"
     echo "$image is present"

@@ -7,6 +7,11 @@ limit=$((60 * time_scale))
 
 test_tofu() {
     local provider directory count=0 configurations=('')
+    # These very files loaded each provider when they were baked.
+    if is_as_baked; then
+        timeout "$limit" tofu version
+        return
+    fi
     # One configuration each, as two versions of a provider cannot share one.
     for provider in "${providers[@]}"; do
         configurations[count++]="it = { source = \"${provider%/*}\", version = \"${provider##*/}\" }"
@@ -22,7 +27,7 @@ test_tofu() {
 test_docker() {
     local image
     for image in "${images[@]}"; do
-        if docker image inspect -- "$image" >/dev/null; then
+        if is_as_baked || docker image inspect -- "$image" >/dev/null; then
             # The agent is static, so it runs in any image, even one without a shell.
             timeout "$limit" docker run --rm --volume /usr/local/bin/labyard-agent:/self-test:ro \
                 --entrypoint /self-test -- "$image" --help >/dev/null
@@ -50,7 +55,11 @@ wait "$tofu" || fail "OpenTofu cannot load its providers without a network"
 # A learner may have removed images, which must not lock them out of their own disk.
 absent=refuse
 if [[ -e $used ]]; then absent=allow; fi
-python3 -I /usr/local/lib/labyard/inventory.py "$tofu_home" "$provider_mirror" "$absent" "${images[@]}" >"$scratch/inventory"
+if is_as_baked; then
+    cat "$bake_record/inventory.json"
+else
+    python3 -I /usr/local/lib/labyard/inventory.py "$tofu_home" "$provider_mirror" "$absent" "${images[@]}"
+fi >"$scratch/inventory"
 mv "$scratch/inventory" /run/labyard/inventory.json
 touch "$used"
 sync -f /data

@@ -64,6 +64,44 @@ fn the_self_test_waits_for_the_seal_and_a_second_boot_downloads_nothing() {
 }
 
 #[test]
+fn a_baked_image_is_believed_only_about_what_it_was_baked_with() {
+    let mut guest = Sandbox::new();
+    assert!(guest.boot().seal());
+    let record = r#"source /usr/local/lib/labyard/lib.sh; contents held; printf %s "$held""#;
+    guest.write("var/lib/labyard/bake/contents", run(&mut guest.command(record), ""));
+    guest.write("var/lib/labyard/bake/inventory.json", r#"{"os": "as baked"}"#);
+    let system_after_a_fresh_boot = |guest: &Sandbox| {
+        for file in ["var/lib/labyard/sealed", "data/labyard/used", "run/calls"] {
+            fs::remove_file(guest.path(file)).unwrap();
+        }
+        assert!(guest.boot().seal());
+        assert!(guest.read("run/calls").contains("docker run"));
+        json(guest, "run/labyard/inventory.json")["os"].clone()
+    };
+    assert_eq!(system_after_a_fresh_boot(&guest), "as baked");
+    guest.data.images.push("redis:7".into());
+    assert_eq!(system_after_a_fresh_boot(&guest), "Debian");
+    assert_eq!(guest.requests("redis"), 1);
+}
+
+#[test]
+fn a_baked_image_reads_from_the_seed_what_cloud_init_would() {
+    let mut guest = Sandbox::new();
+    guest.data.packages.push("it's\ta \\n %s é".into());
+    guest.write("run/labyard/seed/meta-data", r#"{"instance-id":"1","local-hostname":"lab"}"#);
+    guest.write("run/labyard/seed/user-data", guest.data.render().unwrap());
+    guest.write("seed.sh", include_str!("../../guest/bake/seed.sh"));
+    let script = r#"
+        set -e; cd /; mkdir -p expected var/lib/labyard; cp -r --parents etc/{labyard,systemd} usr/local/lib expected
+        rm -r etc/labyard/* etc/systemd usr/local/lib/labyard
+        for program in blkid umount hostname; do cp fake/mount fake/$program; done
+        bash seed.sh
+        for folder in etc/{labyard,systemd} usr/local/lib; do diff -r expected/$folder $folder >&2; done
+        stat -c %a etc/labyard/token; cat etc/hostname"#;
+    assert_eq!(run(&mut guest.command(script), ""), b"600\nlab\n");
+}
+
+#[test]
 fn a_wrong_checksum_stops_the_guest_although_other_stages_succeed() {
     let mut guest = Sandbox::new();
     guest.data.open_tofu.sha256.insert(Architecture::HOST, "f".repeat(64));

@@ -35,6 +35,12 @@ impl Egress {
         Self { rules: vec![Rule { peers: vec![Peer::Any], ports: Vec::new() }] }
     }
 
+    /// Every port of one address.
+    pub fn only(address: IpAddr) -> Self {
+        let peers = vec![Peer::Block { cidr: address.into(), except: Vec::new() }];
+        Self { rules: vec![Rule { peers, ports: Vec::new() }] }
+    }
+
     pub fn allows(&self, destination: Destination) -> bool {
         let (protocol, port) = match destination {
             Destination::Operator(port) => ("TCP", port),

@@ -9,7 +9,10 @@ use anyhow::{Context, Result, bail, ensure};
 use oci_client::{Reference, secrets::RegistryAuth};
 use sha2::{Digest, Sha256};
 
+use crate::credentials::DockerConfig;
 use crate::{Paths, files, oci};
+
+const NO_DISK: &str = "it has no file in /disk/, so it is not a containerDisk";
 
 /// The cache's disks. Each is named by its manifest and never changes, because running guests' overlays rest on it.
 pub struct Store {
@@ -39,9 +42,23 @@ impl Store {
         Ok(())
     }
 
+    /// Keeps the disk in these layers, as if `image` had been pulled.
+    pub fn add(&self, image: &str, digest: &str, layers: Vec<PathBuf>) -> Result<()> {
+        let path = self.file(digest, "disk");
+        for layer in layers.iter().rev() {
+            if path.exists() || unpack(File::open(layer)?, &path)? {
+                return files::write(&self.file(image, "name"), digest);
+            }
+        }
+        bail!(NO_DISK)
+    }
+
     async fn download(&self, reference: &Reference, is_plain: bool) -> Result<String> {
         let client = oci::client(is_plain)?;
-        let (manifest, digest) = client.pull_image_manifest(reference, &RegistryAuth::Anonymous).await?;
+        // A public image needs none, so credentials that cannot be had are no reason to stop.
+        let auth = DockerConfig::from_env().credentials(reference.registry()).await;
+        let auth = auth.unwrap_or(RegistryAuth::Anonymous);
+        let (manifest, digest) = client.pull_image_manifest(reference, &auth).await?;
         let path = self.file(&digest, "disk");
         if path.exists() {
             return Ok(digest);
@@ -51,15 +68,12 @@ impl Store {
             let mut writer = tokio::fs::File::from_std(blob.reopen()?);
             client.pull_blob(reference, layer, &mut writer).await?;
             writer.sync_data().await?;
-            let mut disk = tempfile::NamedTempFile::new_in(&self.folder)?;
-            let unpack = move || io::Result::Ok(extract(blob, &mut disk)?.then_some(disk));
-            if let Some(disk) = tokio::task::spawn_blocking(unpack).await?.context("cannot unpack a layer")? {
-                format(disk.path())?;
-                disk.persist(path)?;
+            let path = path.clone();
+            if tokio::task::spawn_blocking(move || unpack(blob, &path)).await?? {
                 return Ok(digest);
             }
         }
-        bail!("it has no file in /disk/, so it is not a containerDisk")
+        bail!(NO_DISK)
     }
 
     fn file(&self, key: &str, kind: &str) -> PathBuf {
@@ -70,6 +84,17 @@ impl Store {
 pub fn is_on_loopback(image: &str) -> bool {
     let host = image.split_once('/').and_then(|(registry, _)| registry.split(':').next()).unwrap_or_default();
     host == "localhost" || host.parse().is_ok_and(|address: Ipv4Addr| address.is_loopback())
+}
+
+/// Makes `path` of the layer's disk, if it has one. The file appears only whole.
+fn unpack(layer: impl Read, path: &Path) -> Result<bool> {
+    let mut disk = tempfile::NamedTempFile::new_in(files::make_parent(path)?)?;
+    let found = extract(layer, &mut disk).context("cannot unpack a layer")?;
+    if found {
+        format(disk.path())?;
+        disk.persist(path)?;
+    }
+    Ok(found)
 }
 
 /// Copies the layer's file in `/disk/`, if it has one.

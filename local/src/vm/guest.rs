@@ -65,8 +65,13 @@ impl Vm {
     }
 
     async fn attach(cluster: &Cluster, spec: GuestSpec, process: Process) -> Result<Self> {
+        let sockets = async {
+            let card = wait_for(&spec.dir, qemu::CARD).await;
+            let mut uplink = wait_for(&spec.dir, qemu::UPLINK).await;
+            wire::greet(&mut uplink).await.map(|()| (card, uplink))
+        };
         let (card, uplink) = tokio::select! {
-            sockets = async { (wait_for(&spec.dir, qemu::CARD).await, wait_for(&spec.dir, qemu::UPLINK).await) } => sockets,
+            Ok(sockets) = sockets => sockets,
             () = process.ended() => bail!("QEMU 7.2 or later did not start: {}", files::tail(&spec.dir.join(LOG), 5)),
             () = sleep(Duration::from_secs(60)) => bail!("QEMU did not open its network sockets"),
         };
@@ -84,6 +89,11 @@ impl Vm {
         })
     }
 
+    /// Where on loopback one of the guest's ports is.
+    pub fn address(&self, port: u16) -> io::Result<SocketAddr> {
+        Ok(*self.forwards.get(&port).ok_or(io::ErrorKind::ConnectionRefused)?)
+    }
+
     async fn power_off(&self) -> io::Result<()> {
         let mut monitor = connect(&self.dir, qemu::MONITOR).await?;
         monitor.write_all(b"system_powerdown\n").await?;
@@ -94,8 +104,7 @@ impl Vm {
 
 impl Guest for Vm {
     async fn connect(&self, port: u16) -> io::Result<Box<dyn Connection>> {
-        let stream =
-            TcpStream::connect(self.forwards.get(&port).ok_or(io::ErrorKind::ConnectionRefused)?).await?;
+        let stream = TcpStream::connect(self.address(port)?).await?;
         stream.set_nodelay(true)?;
         Ok(Box::new(stream))
     }

@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 use crate::node::{Backend, GuestSpec, Prepared};
 use crate::offline::{self, Offline};
 use crate::{Cluster, progress, tools};
-use container_disk::Store;
+pub(crate) use container_disk::{Store, is_on_loopback};
+pub(crate) use disks::OVERLAY;
+pub(crate) use firewall::as_seen;
 use guest::Vm;
 use qemu::Accelerator;
 

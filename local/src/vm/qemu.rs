@@ -102,7 +102,7 @@ impl Hardware<'_> {
         add("-pidfile", PID_FILE);
         add("-device", "virtio-rng-pci");
 
-        add("-drive", &format!("if=none,id=root,format=qcow2,cache=unsafe,file={OVERLAY}"));
+        add("-drive", &format!("if=none,id=root,format=qcow2,discard=unmap,cache=unsafe,file={OVERLAY}"));
         add("-device", "virtio-blk-pci,drive=root,bootindex=0");
         add("-drive", &format!("if=none,id=seed,format=raw,readonly=on,file={SEED}"));
         add("-device", "virtio-blk-pci,drive=seed");

@@ -6,11 +6,21 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::watch;
 
-use super::firewall::Firewall;
+use super::firewall::{Firewall, GATEWAY};
 use crate::node::Egress;
 
 /// Holds QEMU's largest frame several times over.
 const BUFFER: usize = 256 << 10;
+
+/// Waits until the user-mode network answers, by asking for its gateway's address. QEMU 7.2 crashes if someone
+/// connects to a forwarded port after it has opened this socket and before it serves it.
+pub async fn greet(uplink: &mut UnixStream) -> io::Result<()> {
+    let (everyone, us, arp_request) = ([0xff; 6], [2, 0, 0, 0, 0, 1], [8, 6, 0, 1, 8, 0, 6, 4, 0, 1]);
+    let frame = [&everyone[..], &us, &arp_request, &us, &[0; 10], &GATEWAY.octets()].concat();
+    uplink.write_all(&[&(frame.len() as u32).to_be_bytes()[..], &frame].concat()).await?;
+    let length = uplink.read_u32().await?;
+    tokio::io::copy(&mut uplink.take(length.into()), &mut tokio::io::sink()).await.map(drop)
+}
 
 /// Runs until QEMU ends. Each frame is judged by the policies of that moment.
 pub async fn run(

@@ -1,0 +1,204 @@
+//! Provisions one guest as the operator would, makes it forget who it was, and keeps its root disk.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use axum::body::Bytes;
+use indicatif::ProgressBar;
+use labyard_api::{Checksum, Config, ImageRef, Lab, Machine};
+use labyard_cloud_init::{Architecture, BAKE_SCRIPT, Download, OpenTofu, Provider, Sources, UserData};
+use labyard_protocol::{
+    Agent, GuestState, Inventory, Network, PORT, Run, StageState, printable, printable_line,
+};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio::process::Command;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::node::{Backend, Egress, Exit, Guest, GuestSpec};
+use crate::progress::{step, step_with};
+use crate::vm::{self, Qemu};
+use crate::{Cluster, control, files, tools, up};
+
+const LONG_POLL: Duration = Duration::from_secs(20);
+
+/// Gives a qcow2 file in the cluster's home, and what it holds.
+pub async fn bake(
+    cluster: &Cluster,
+    overlay: &Value,
+    lab: Option<&Lab>,
+    base: Option<ImageRef>,
+) -> Result<(PathBuf, Inventory)> {
+    let agent_download = serve_agent(cluster).await?;
+    let mut config = Config::default();
+    let prepared = Qemu::prepare(cluster, &mut config).await?;
+    let network = if prepared.substitutes.is_empty() {
+        Egress::unrestricted()
+    } else {
+        Egress::only(vm::as_seen(cluster.host_ip()).into())
+    };
+    let config = up::overlaid(&config, overlay)?;
+    let machine = config.machine_for(lab, None);
+    let user_data = user_data(&config, &machine, agent_download)?;
+    let (egress, egress_of_guest) = watch::channel(network);
+    let dir = cluster.paths.home.join("guest");
+    let spec = GuestSpec {
+        uid: "bake".into(),
+        hostname: "lab".into(),
+        instance_id: "bake".into(),
+        cpus: machine.cpu.unsigned_abs(),
+        memory_bytes: machine.memory.bytes(),
+        image: base.unwrap_or(machine.image).to_string(),
+        disks: Vec::new(),
+        user_data: user_data.render().context("the machine cannot be provisioned")?.into(),
+        network_data: None,
+        token: None,
+        ports: vec![PORT],
+        dir: dir.clone(),
+        egress: egress_of_guest,
+    };
+
+    for daemon in &prepared.daemons {
+        control::supervise(&cluster.paths, daemon, async || true).await?;
+    }
+    let node = Qemu::open(cluster, prepared.settings).await?;
+    node.pull(&spec.image).await?;
+    std::fs::create_dir(&dir)?;
+    let guest = node.start(spec).await?;
+    let patience = Duration::from_secs(60) * config.time_scale.max(1);
+    let agent = Agent::new(guest.address(PORT)?, &user_data.token).with_patience(patience);
+
+    let deadline = config.start_deadline.to_std();
+    let inventory = step_with("Running the stages", async |bar| {
+        let problem = tokio::select! {
+            outcome = provision(&agent, &egress, &bar) => return outcome,
+            exit = guest.ended() => match exit {
+                Exit::PoweredOff => "the guest powered off".to_owned(),
+                Exit::Crashed => "QEMU crashed".to_owned(),
+            },
+            () = sleep(deadline) => format!("startDeadline ({}) passed", config.start_deadline),
+        };
+        bail!("{problem} in the stage {}. The end of its console:\n{}", bar.message(), console(&dir))
+    })
+    .await?;
+    step("Removing the guest's identity", finish(&agent, &guest, patience))
+        .await
+        .context("the stage clean-up failed")?;
+
+    let disk = cluster.paths.home.join("disk.qcow2");
+    let mut convert = Command::new(tools::require("qemu-img", "qemu-utils")?);
+    convert.args(["convert", "-f", "qcow2", "-O", "qcow2", "-c", "-o", "compression_type=zstd"]);
+    convert.args([&dir.join(vm::OVERLAY), &disk]);
+    crate::process::mark(&cluster.paths, "convert", convert.as_std_mut());
+    step("Compressing the disk", tools::run(&mut convert)).await?;
+    Ok((disk, inventory))
+}
+
+/// Serves the agent that is beside this program, for as long as it runs.
+async fn serve_agent(cluster: &Cluster) -> Result<Download> {
+    let agent = Bytes::from(std::fs::read(tools::sibling("labyard-agent")?)?);
+    let listener = tokio::net::TcpListener::bind((cluster.host_ip(), 0)).await?;
+    let address = SocketAddr::from((vm::as_seen(cluster.host_ip()), listener.local_addr()?.port()));
+    let download =
+        Download { url: format!("http://{address}/agent"), sha256: hex::encode(Sha256::digest(&agent)) };
+    let router = axum::Router::new().route("/agent", axum::routing::get(async move || agent));
+    tokio::spawn(axum::serve(listener, router).into_future());
+    Ok(download)
+}
+
+/// With no data disk, all that the stages fetch lands on the root disk.
+fn user_data(config: &Config, machine: &Machine, agent: Download) -> Result<UserData> {
+    let checksums =
+        |given: &Option<Checksum>| given.iter().map(|sum| (Architecture::HOST, sum.to_string())).collect();
+    let providers = machine.providers.iter().map(|provider| Provider {
+        source: provider.source.to_string(),
+        version: provider.version.to_string(),
+        sha256: checksums(&provider.sha256),
+    });
+    let mut token = [0; 32];
+    getrandom::fill(&mut token).map_err(|error| anyhow!("cannot make a token: {error}"))?;
+    let mirrors = config.mirrors.clone();
+    Ok(UserData {
+        token: hex::encode(token),
+        agents: [(Architecture::HOST, agent)].into(),
+        data_disk: None,
+        open_tofu: OpenTofu {
+            version: machine.open_tofu.version.to_string(),
+            sha256: checksums(&machine.open_tofu.sha256),
+        },
+        providers: providers.collect(),
+        images: machine.images.iter().map(ToString::to_string).collect(),
+        packages: machine.packages.iter().map(ToString::to_string).collect(),
+        sources: Sources {
+            apt: mirrors.apt,
+            open_tofu: mirrors.open_tofu,
+            providers: mirrors.providers,
+            registry: mirrors.registry,
+        },
+        nameservers: Vec::new(),
+        time_scale: config.time_scale,
+    })
+}
+
+/// Follows the stages to their end, with the current one as the bar's message.
+async fn provision(agent: &Agent, egress: &watch::Sender<Egress>, bar: &ProgressBar) -> Result<Inventory> {
+    bar.set_message("boot");
+    let mut state = GuestState::default();
+    loop {
+        state = match agent.state_after(state.revision, LONG_POLL).await {
+            Ok(state) => state,
+            Err(_) => {
+                sleep(Duration::from_millis(500)).await;
+                continue;
+            }
+        };
+        let first = |wanted| state.stages.iter().find(|stage| stage.state == wanted);
+        if let Some(failed) = first(StageState::Failed) {
+            let log = agent.log(&failed.name).await.unwrap_or_default();
+            bail!(
+                "the stage {} failed: {}\nThe end of its log:\n{}",
+                printable_line(&failed.name, 40),
+                printable_line(failed.error.as_deref().unwrap_or_default(), 500),
+                last_lines(&log)
+            );
+        }
+        if let Some(running) = first(StageState::Running) {
+            bar.set_message(printable_line(&running.name, 40));
+        }
+        if state.is_provisioned() {
+            return state.inventory.context("the stage self-test wrote no inventory");
+        }
+        if state.network == Network::Released {
+            // So that the self-test proves that the image needs no network.
+            egress.send_replace(Egress::default());
+            agent.seal().await?;
+        }
+    }
+}
+
+async fn finish(agent: &Agent, guest: &impl Guest, patience: Duration) -> Result<()> {
+    let run = |script: &str| Run { script: script.into(), timeout_seconds: 5 * patience.as_secs() };
+    let outcome = agent.run(&run(BAKE_SCRIPT)).await?;
+    ensure!(outcome.code == Some(0), "{}", last_lines(&outcome.stderr));
+    // The guest is gone before it can answer.
+    let power_off = run("systemctl poweroff --force");
+    tokio::spawn({
+        let agent = agent.clone();
+        async move { agent.run(&power_off).await }
+    });
+    let exit = timeout(patience, guest.ended()).await;
+    ensure!(exit == Ok(Exit::PoweredOff), "the guest did not power off");
+    Ok(())
+}
+
+fn console(dir: &Path) -> String {
+    last_lines(&files::tail(&dir.join("console.log"), 15))
+}
+
+fn last_lines(text: &str) -> String {
+    let lines: Vec<_> = text.lines().collect();
+    printable(lines[lines.len().saturating_sub(15)..].join("\n").as_bytes(), 4000)
+}

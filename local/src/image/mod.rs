@@ -1,0 +1,118 @@
+//! Baked images: containerDisks on which the stages have already run.
+//!
+//! `bake` provisions a guest in a `workshop` that cleans up after itself, `layout` packs its disk as an OCI image,
+//! and `registry` pushes that.
+
+mod bake;
+mod layout;
+mod registry;
+#[cfg(test)]
+mod tests;
+mod workshop;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use labyard_api::{ImageRef, Lab};
+use labyard_protocol::Inventory;
+use serde::Serialize;
+
+use crate::progress::step;
+use crate::vm::Store;
+use crate::{Paths, up};
+use layout::{Layout, Staging};
+use registry::Repository;
+use workshop::Workshop;
+
+#[derive(Debug, Default)]
+pub struct BuildOptions {
+    /// Whose machine to bake, if not the standard one.
+    pub lab: Option<Lab>,
+    /// What to start from, if not the machine's image. As for [`resolve`].
+    pub base: Option<String>,
+    /// A file of the operator's configuration, for its machine and mirrors.
+    pub config: Option<PathBuf>,
+    pub offline: bool,
+    pub layout: Option<PathBuf>,
+    pub push: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Built {
+    /// The pushed image's name, with its digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layout: Option<PathBuf>,
+    pub digest: String,
+    /// What a node downloads.
+    pub bytes: u64,
+    pub inventory: Inventory,
+}
+
+/// Bakes an image. Whether this fails or is dropped, no process and no part of an image is left.
+pub async fn build(paths: &Paths, options: BuildOptions) -> Result<Built> {
+    // Whatever can be refused is refused before the long part.
+    let overlay = options.config.as_deref().map(up::read_overlay).transpose()?.unwrap_or_default();
+    let staging = options.layout.as_deref().map(Staging::beside).transpose()?;
+    let repository = match &options.push {
+        Some(name) => Some(Repository::open(name).await?),
+        None => None,
+    };
+    let base = match &options.base {
+        Some(base) => Some(resolve(paths, base).await?),
+        None => None,
+    };
+
+    let workshop = Workshop::open(paths, options.offline, staging.as_ref().map(Staging::folder))?;
+    let (disk, inventory) = bake::bake(&workshop.cluster, &overlay, options.lab.as_ref(), base).await?;
+    let folder = staging.as_ref().map_or_else(|| workshop.cluster.paths.home.join("image"), Staging::image);
+    let contents = inventory.clone();
+    let mut layout =
+        step("Packing the image", blocking(move || Layout::write(&folder, &disk, &contents))).await?;
+    if let Some(staging) = staging {
+        layout = Layout::open(&staging.commit()?)?;
+    }
+    let image = match repository {
+        Some(repository) => Some(repository.push(&layout).await.map_err(|error| match &options.layout {
+            Some(kept) => error.context(format!("the image is only in {}", kept.display())),
+            None => error,
+        })?),
+        None => None,
+    };
+    Ok(Built { image, bytes: layout.bytes(), digest: layout.digest, layout: options.layout, inventory })
+}
+
+/// Pushes an OCI layout, and gives the image's name with its digest.
+pub async fn push(layout: &Path, name: &str) -> Result<String> {
+    let layout = Layout::open(layout)?;
+    Repository::open(name).await?.push(&layout).await
+}
+
+/// Puts an OCI layout's disk where every local cluster finds it, and gives the name for `machine.image`.
+pub async fn load(paths: &Paths, folder: &Path) -> Result<ImageRef> {
+    let layout = Layout::open(folder)?;
+    // No host has this name, so nothing else can ever be pulled in its place.
+    let name = format!("labyard.invalid/baked@{}", layout.digest);
+    let store = Store::new(paths);
+    if store.find(&name).is_err() {
+        let name = name.clone();
+        let add = move || store.add(&name, &layout.digest, layout.verified_layers()?);
+        let added = step(&format!("Loading {}", folder.display()), blocking(add)).await;
+        added.with_context(|| format!("cannot load {}", folder.display()))?;
+    }
+    Ok(name.parse()?)
+}
+
+/// The name for `machine.image`, given an OCI layout's folder or an image's name.
+pub(crate) async fn resolve(paths: &Paths, source: &str) -> Result<ImageRef> {
+    if Path::new(source).exists() || source.starts_with(['.', '/']) {
+        return load(paths, Path::new(source)).await;
+    }
+    source.parse().with_context(|| format!("{source:?} is neither a folder nor an image's name"))
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,114 @@
+//! Pushes a layout. The manifest goes last, so the name never stands for part of an image.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::TryStreamExt;
+use http::HeaderValue;
+use indicatif::{HumanBytes, ProgressBar};
+use labyard_protocol::printable_line;
+use oci_client::errors::OciDistributionError as Refusal;
+use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference, RegistryOperation};
+use sha2::{Digest, Sha256};
+use tokio_util::io::ReaderStream;
+
+use super::layout::Layout;
+use crate::credentials::DockerConfig;
+use crate::progress::step_with;
+use crate::{oci, vm};
+
+const ATTEMPTS: u32 = 3;
+const CHUNK: usize = 4 << 20;
+
+pub struct Repository {
+    client: Client,
+    reference: Reference,
+    has_credentials: bool,
+}
+
+impl Repository {
+    pub async fn open(name: &str) -> Result<Self> {
+        Self::open_with(name, &DockerConfig::from_env()).await
+    }
+
+    /// Proves that the registry takes an upload from us.
+    pub async fn open_with(name: &str, docker: &DockerConfig) -> Result<Self> {
+        let reference: Reference =
+            name.parse().with_context(|| format!("{name:?} is not an image's name"))?;
+        ensure!(reference.digest().is_none(), "{name} has a digest; push to a tag");
+        // Docker would take it for Docker Hub, which is no place to publish by accident.
+        ensure!(name.starts_with(&format!("{}/", reference.registry())), "{name} must start with a registry");
+        let auth = docker.credentials(reference.registry()).await?;
+        let has_credentials = auth != RegistryAuth::Anonymous;
+        let this = Self { client: oci::client(vm::is_on_loopback(name))?, reference, has_credentials };
+        let trial = async {
+            this.client.auth(&this.reference, &auth, RegistryOperation::Push).await?;
+            let digest = format!("sha256:{}", hex::encode(Sha256::digest("{}")));
+            this.client.push_blob(&this.reference, "{}", &digest).await
+        };
+        trial.await.map_err(|refusal| this.explain(refusal))?;
+        Ok(this)
+    }
+
+    /// Gives the image's name with its digest.
+    pub async fn push(&self, layout: &Layout) -> Result<String> {
+        step_with(&format!("Pushing {}", self.reference), async |bar| {
+            for blob in layout.manifest.layers.iter().chain([&layout.manifest.config]) {
+                let file = layout.blob(&blob.digest)?;
+                self.upload(&file, &blob.digest, &bar).await.map_err(|refusal| self.explain(refusal))?;
+            }
+            let manifest = std::fs::read(layout.blob(&layout.digest)?)?;
+            let kind = layout.manifest.media_type.as_deref().unwrap_or(OCI_IMAGE_MEDIA_TYPE);
+            let pushed =
+                self.client.push_manifest_raw(&self.reference, manifest, HeaderValue::from_str(kind)?);
+            pushed.await.map_err(|refusal| self.explain(refusal))?;
+            Ok(format!("{}/{}@{}", self.reference.registry(), self.reference.repository(), layout.digest))
+        })
+        .await
+    }
+
+    async fn upload(&self, file: &Path, digest: &str, bar: &ProgressBar) -> Result<(), Refusal> {
+        let mut attempt = 1;
+        loop {
+            let (bar, mut sent) = (bar.clone(), 0);
+            let chunks = ReaderStream::with_capacity(tokio::fs::File::open(file).await?, CHUNK);
+            let chunks = chunks.err_into().inspect_ok(move |chunk| {
+                sent += chunk.len() as u64;
+                bar.set_message(HumanBytes(sent).to_string());
+            });
+            match self.client.push_blob_stream(&self.reference, chunks, digest, None).await {
+                Err(Refusal::RequestError(_) | Refusal::ServerError { code: 500.., .. })
+                    if attempt < ATTEMPTS => {}
+                outcome => return outcome.map(drop),
+            }
+            tokio::time::sleep(Duration::from_millis(500) * attempt).await;
+            attempt += 1;
+        }
+    }
+
+    fn explain(&self, refusal: Refusal) -> anyhow::Error {
+        let registry = self.reference.registry();
+        let cause = match refusal {
+            Refusal::AuthenticationFailure(_)
+            | Refusal::UnauthorizedError { .. }
+            | Refusal::ServerError { code: 401, .. } => {
+                let problem = if self.has_credentials { "refuses your" } else { "wants" };
+                format!(
+                    "the registry {problem} credentials; run `docker login {registry}`, or set DOCKER_CONFIG"
+                )
+            }
+            Refusal::ServerError { code, message, .. } => {
+                format!("the registry refuses it with status {code}: {}", printable_line(message, 300))
+            }
+            Refusal::RequestError(error) => {
+                let problem = if error.is_connect() { "cannot be reached" } else { "dropped the upload" };
+                format!("the registry {problem}: {}", anyhow::Error::new(error.without_url()).root_cause())
+            }
+            other => printable_line(other.to_string(), 300),
+        };
+        anyhow!("cannot push to {}: {cause}", self.reference)
+    }
+}
