@@ -207,7 +207,7 @@ impl LabSession {
 
     fn shown_ttl_seconds(&self) -> u64 {
         let times = |status: &LabSessionStatus| -> Option<(Timestamp, Timestamp)> {
-            Some((status.ready_at.as_ref()?.0, status.expires_at.as_ref()?.0))
+            Some((status.ttl_from.as_ref().or(status.ready_at.as_ref())?.0, status.expires_at.as_ref()?.0))
         };
         let shown = self.status.as_ref().and_then(times);
         shown.map_or(0, |(from, to)| to.duration_since(from).as_secs().try_into().unwrap_or(0))
@@ -233,6 +233,15 @@ mod tests {
         assert_eq!(extend("{}", "{ttl: 1h}", "30m").unwrap(), "1h30m");
         assert_eq!(extend("ttl: 10m", "{ttl: 1h}", "30m").unwrap(), "40m");
         assert_eq!(extend("{}", "{ttl: 1h, maxTtl: 2h}", "5h").unwrap(), "2h");
+    }
+
+    #[test]
+    fn time_before_a_class_starts_is_not_counted_as_used() {
+        let times = "readyAt: '2027-01-11T08:42:00Z', ttlFrom: '2027-01-11T09:00:00Z', expiresAt: '2027-01-11T10:00:00Z'";
+        let session: LabSession =
+            serde_yaml::from_str(&format!("{{metadata: {{}}, spec: {{ttl: 1h}}, status: {{{times}}}}}"))
+                .unwrap();
+        assert_eq!(session.extended_ttl(None, &"5m".parse().unwrap()).unwrap().as_str(), "1h5m");
     }
 
     #[test]

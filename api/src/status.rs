@@ -44,6 +44,9 @@ pub struct LabSessionStatus {
     /// When the session was first Ready. `ttl` counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_at: Option<Time>,
+    /// When `ttl` counts from instead, if the session's class starts after that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl_from: Option<Time>,
     /// The earliest that the session can expire, by `ttl` or by `idleTimeout`. Activity and extensions move it on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,
@@ -56,6 +59,9 @@ pub struct LabSessionStatus {
     /// The UID of the running VirtualMachineInstance, once it has been Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_guest: Option<String>,
+    /// The UID of the volume claim that a persistent machine was first Ready with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_uid: Option<String>,
     /// How many times a ready guest has been lost to a poweroff, a crash or its node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guests_lost: Option<i32>,

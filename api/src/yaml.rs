@@ -14,11 +14,6 @@ pub fn to_string<T: Serialize>(value: &T) -> Result<String, Error> {
     serde_saphyr::to_string(value).map_err(|error| Error(error.to_string()))
 }
 
-/// A stream of documents, each opened by `---`.
-pub fn to_stream<T: Serialize>(values: &[T]) -> Result<String, Error> {
-    values.iter().map(|value| Ok(format!("---\n{}", to_string(value)?))).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;

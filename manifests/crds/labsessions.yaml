@@ -471,6 +471,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              diskUid:
+                description: The UID of the volume claim that a persistent machine was first Ready with.
+                nullable: true
+                type: string
               endedAt:
                 description: When the session ended.
                 format: date-time
@@ -915,6 +919,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - id
                 x-kubernetes-list-type: map
+              ttlFrom:
+                description: When `ttl` counts from instead, if the session's class starts after that.
+                format: date-time
+                nullable: true
+                type: string
               vmName:
                 description: >-
                   The session's VirtualMachine. Its Secret, Service, policy and volume claim have

@@ -27,6 +27,8 @@ pub const MACHINE: &str = "labyard.dev/machine";
 pub const TENANT: &str = "labyard.dev/tenant";
 /// On a VM: the UID of the instance whose provisioning egress has been closed for good.
 pub const CLOSED_FOR: &str = "labyard.dev/closed-for";
+/// On a VM in use: the UID of its instance and when that began to run, which its opening is timed from.
+pub const RUNNING_SINCE: &str = "labyard.dev/running-since";
 
 /// What one machine should be.
 pub struct Blueprint<'a> {

@@ -85,7 +85,7 @@ pub fn refusal(kind: &str, message: &str) -> Finding {
     if is_quota(&cause) {
         return quota(&subject, &cause);
     }
-    let advice = "Mend the setting that it names, or the admission policy or role that refuses it.";
+    let advice = "Mend the setting that it names, or the admission policy, webhook or role that refuses it.";
     problem(Reason::WriteRefused, &format!("{subject} was refused"), Some(cause), advice)
 }
 

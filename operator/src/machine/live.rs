@@ -66,6 +66,8 @@ pub struct Vm {
     pub is_halted: bool,
     /// See [`build::CLOSED_FOR`].
     pub closed_for: Option<String>,
+    /// See [`build::RUNNING_SINCE`].
+    pub running_since: Option<(String, Timestamp)>,
     pub session_label: Option<String>,
     /// See [`build::TENANT`].
     pub tenant: Option<String>,
@@ -91,6 +93,10 @@ impl Live {
                 finding: diagnose::vm(&object.data["status"]),
                 is_halted: content["runStrategy"] == "Halted",
                 closed_for: annotation(build::CLOSED_FOR),
+                running_since: annotation(build::RUNNING_SINCE).and_then(|text| {
+                    let (instance, time) = text.split_once(' ')?;
+                    Some((instance.to_owned(), time.parse().ok()?))
+                }),
                 session_label: meta
                     .labels
                     .as_ref()
@@ -201,23 +207,21 @@ pub fn spares(namespace: &str, fingerprint: &str) -> String {
     format!("spare {namespace} {fingerprint}")
 }
 
-/// The tag of the VMs that were a session's and have no owner now.
-pub fn orphans(namespace: &str, session_label: &str) -> String {
-    format!("orphan {namespace} {session_label}")
+/// The tag of the VMs of every session that has had this name.
+pub fn labelled(namespace: &str, session_label: &str) -> String {
+    format!("session {namespace} {session_label}")
 }
 
 impl Summary for Live {
     fn tags(&self) -> Vec<String> {
         let Some(vm) = self.vm() else { return Vec::new() };
         let namespace = &self.key.namespace;
-        let by_owner = match &self.owner {
-            Some(owner) => Some(owned_by(&owner.uid)),
-            None => vm.session_label.as_ref().map(|label| orphans(namespace, label)),
-        };
-        by_owner
-            .into_iter()
-            .chain(vm.fingerprint.as_ref().map(|fingerprint| spares(namespace, fingerprint)))
-            .collect()
+        let tags = [
+            self.owner.as_ref().map(|owner| owned_by(&owner.uid)),
+            vm.session_label.as_ref().map(|label| labelled(namespace, label)),
+            vm.fingerprint.as_ref().map(|fingerprint| spares(namespace, fingerprint)),
+        ];
+        tags.into_iter().flatten().collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod diagnose;
 pub mod diff;
+mod egress;
 pub mod live;
 pub mod plan;
 
@@ -10,10 +11,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use labyard_api::{Finding, OwnedKind, Reason, names};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::live::{Instance, Live};
-use self::plan::{Drifted, Opening, Rules, Write};
+use self::plan::{Drifted, Rules, Write};
 use crate::build::{self, Blueprint, Tenancy};
 use crate::cluster::Cluster;
 use crate::guest::{Contact, Report};
@@ -35,6 +36,8 @@ pub struct Outcome {
     /// The current boot, unless it is shutting down.
     pub instance: Option<Arc<Instance>>,
     pub contact: Option<Contact>,
+    /// Of a persistent disk's claim.
+    pub disk_uid: Option<String>,
     /// What the current boot's agent has said.
     pub guest: Option<Arc<Report>>,
     /// When provisioning egress runs out, while it is open.
@@ -90,10 +93,7 @@ impl Pass<'_> {
             Some(vm) if vm.is_owned_by(&blueprint.holder.uid) => Some(vm),
             // Only a pool makes spares. This one has been claimed or removed since it was read.
             _ if blueprint.holder.tenancy == Tenancy::Spare => return Err(Error::Stale),
-            _ => {
-                self.ensure(OwnedKind::VirtualMachine, &build::virtual_machine(blueprint, false), *rules)
-                    .await?
-            }
+            _ => self.find_or_make_vm().await?,
         };
         self.outcome.vm = vm.clone();
         let Some(vm) = vm.filter(|vm| !vm.terminating) else { return Ok(()) };
@@ -115,6 +115,22 @@ impl Pass<'_> {
             vm => self.outcome.vm = vm?,
         }
         Ok(())
+    }
+
+    /// The halted form is only ever used to create: as a patch it would stop a running guest.
+    async fn find_or_make_vm(&mut self) -> Result<Option<Arc<Live>>, Error> {
+        let (kind, Wish { blueprint, rules, .. }) = (OwnedKind::VirtualMachine, self.wish);
+        let halted = build::virtual_machine(blueprint, false);
+        if !rules.established {
+            match self.carry_out(kind, &blueprint.key, &halted, None, *rules).await {
+                Err(error) if error.is_conflict() => {}
+                made => return made,
+            }
+        }
+        match self.cluster.fetch(kind, &blueprint.key).await? {
+            Some(vm) if vm.is_owned_by(&blueprint.holder.uid) => Ok(Some(vm)),
+            foreign_or_none => self.carry_out(kind, &blueprint.key, &halted, foreign_or_none, *rules).await,
+        }
     }
 
     /// Returns whether they all exist.
@@ -141,63 +157,15 @@ impl Pass<'_> {
             }
         };
         let service = self.ensure(OwnedKind::Service, &build::service(key, &vm.uid), rules).await?;
-        let has_disk = match build::volume_claim(key, &vm.uid, machine) {
-            Some(claim) => self.ensure(OwnedKind::PersistentVolumeClaim, &claim, rules).await?.is_some(),
-            None => true,
-        };
+        if let Some(claim) = build::volume_claim(key, &vm.uid, machine) {
+            let claim = self.ensure(OwnedKind::PersistentVolumeClaim, &claim, rules).await?;
+            self.outcome.disk_uid = claim.map(|claim| claim.uid.clone());
+        }
+        let has_disk = self.outcome.disk_uid.is_some() || !machine.is_persistent();
         let address = service.and_then(|service| service.address()).filter(|_| secret.is_some());
         self.outcome.contact =
             address.map(|ip| Contact { address: SocketAddr::new(ip, labyard_protocol::PORT), token });
         Ok(self.outcome.contact.is_some() && has_disk)
-    }
-
-    async fn ensure_egress(&mut self, vm: &Live, now: Timestamp) -> Result<(), Error> {
-        let cluster = self.cluster;
-        let instance = self.outcome.instance.clone();
-        let opening = instance.as_deref().map(|instance| {
-            let records = [vm.vm().and_then(|vm| vm.closed_for.as_deref()), self.wish.proven];
-            let is_done = self.outcome.guest.as_ref().is_some_and(|guest| guest.needs_no_network());
-            let until = instance.created + cluster.site.config.start_deadline.to_std();
-            (
-                instance.uid.as_str(),
-                plan::opening(instance, records.contains(&Some(&instance.uid)), is_done, until, now),
-            )
-        });
-        let mut provisioning = None;
-        match opening {
-            Some((instance, Opening::Open { until })) => {
-                (provisioning, self.outcome.open_until) = (Some(instance), Some(until));
-            }
-            Some((instance, Opening::Closing)) => {
-                let record =
-                    json!({"metadata": {"uid": vm.uid, "annotations": {build::CLOSED_FOR: instance}}});
-                cluster.patch(OwnedKind::VirtualMachine, &vm.key, &record).await?;
-            }
-            Some((_, Opening::Closed)) | None => {}
-        }
-        let rules = if provisioning.is_some() { Rules::default() } else { self.wish.rules };
-        let is_settled = match build::egress_policy(
-            &cluster.site,
-            &vm.key,
-            &vm.uid,
-            self.wish.blueprint.machine,
-            provisioning,
-        ) {
-            Some(policy) => {
-                self.ensure(OwnedKind::NetworkPolicy, &policy, rules).await?;
-                self.outcome.obstacle.is_none()
-            }
-            None => {
-                let policy = cluster.owned(OwnedKind::NetworkPolicy).get(&vm.key);
-                if let Some(policy) = policy.filter(|policy| policy.rendered.is_some() && !policy.terminating)
-                {
-                    cluster.delete(OwnedKind::NetworkPolicy, &policy, false).await?;
-                }
-                true
-            }
-        };
-        self.outcome.is_closed = is_settled && opening.is_some() && provisioning.is_none();
-        Ok(())
     }
 
     /// Brings one object into line, and returns it if it exists and is ours.

@@ -1,13 +1,12 @@
-//! The decisions behind [`super::apply`]: what to do about one object, and whether egress may be open.
+//! What to do about one object: make it, mend it, report it or leave it alone.
 
 use std::fmt;
 
-use jiff::Timestamp;
-use labyard_api::{Drift, DriftPolicy, OwnedKind};
+use labyard_api::{Drift, DriftPolicy, OwnedKind, names};
 use serde_json::Value;
 
 use super::diff::{Difference, differences};
-use super::live::{Instance, Live};
+use super::live::Live;
 use crate::build::RENDERED;
 
 /// How hand edits to an object are treated.
@@ -25,6 +24,12 @@ pub struct Drifted {
     pub name: String,
     /// Empty if the object was deleted.
     pub differences: Vec<Difference>,
+}
+
+impl Drifted {
+    pub fn is_deleted_disk(&self) -> bool {
+        self.kind == OwnedKind::PersistentVolumeClaim && self.differences.is_empty()
+    }
 }
 
 impl fmt::Display for Drifted {
@@ -81,12 +86,16 @@ pub fn object(kind: OwnedKind, wanted: &Value, live: Option<&Live>, rules: Rules
         return Plan { write: Write::Foreign, drifted: None };
     }
     if live.terminating {
-        return Plan { write: Write::Nothing, drifted: None };
+        // A deleted claim lingers until its guest stops, and that is the time that there is to copy files off it.
+        let is_doomed_disk = kind == OwnedKind::PersistentVolumeClaim && !rules.ignores(kind, None);
+        return Plan { write: Write::Nothing, drifted: drifted(vec![]).filter(|_| is_doomed_disk) };
     }
     // What the operator itself wants has changed: by a stop, a closing network or an upgrade.
     let is_update = live.rendered.as_deref() != wanted["metadata"]["annotations"][RENDERED].as_str();
     let is_own = |difference: &Difference| {
+        // Without these two the object could be neither watched nor cleaned up, so no policy keeps them off.
         difference.is_at(&["metadata", "ownerReferences"])
+            || difference.is_at(&["metadata", "labels", names::MANAGED_BY])
             || difference.is_at(&["metadata", "annotations", RENDERED])
             || is_update && (kind != OwnedKind::VirtualMachine || difference.is_at(&["spec", "runStrategy"]))
     };
@@ -114,34 +123,6 @@ pub fn is_ours(wanted: &Value, live: &Live) -> bool {
             live.rendered.is_some() && found.kind == "VirtualMachine" && owner["name"] == found.name
         }
         None => live.rendered.is_some() && live.vm().is_none(),
-    }
-}
-
-/// The egress that a fresh guest needs in order to provision.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Opening {
-    Open {
-        until: Timestamp,
-    },
-    /// Record on the VM that it is over, and then close it.
-    Closing,
-    Closed,
-}
-
-/// A guest's word can end its opening early. Only a new instance can begin one.
-pub fn opening(
-    instance: &Instance,
-    is_recorded: bool,
-    guest_is_done: bool,
-    until: Timestamp,
-    now: Timestamp,
-) -> Opening {
-    if is_recorded || instance.terminating {
-        Opening::Closed
-    } else if guest_is_done || now >= until {
-        Opening::Closing
-    } else {
-        Opening::Open { until }
     }
 }
 
@@ -213,15 +194,5 @@ mod tests {
             write(|service| service["metadata"]["ownerReferences"][0]["uid"] = json!("old")),
             Write::Patch(_)
         ));
-    }
-
-    #[test]
-    fn egress_closes_on_the_guests_word_or_the_deadline_and_never_reopens() {
-        let instance = Instance { uid: "a".into(), created: Timestamp::UNIX_EPOCH, terminating: false };
-        let at = |second| Timestamp::from_second(second).unwrap();
-        assert_eq!(opening(&instance, false, false, at(10), at(9)), Opening::Open { until: at(10) });
-        assert_eq!(opening(&instance, false, true, at(10), at(9)), Opening::Closing);
-        assert_eq!(opening(&instance, false, false, at(10), at(10)), Opening::Closing);
-        assert_eq!(opening(&instance, true, false, at(10), at(0)), Opening::Closed);
     }
 }

@@ -45,10 +45,13 @@ impl Error {
         self.status().is_some_and(|status| status.code == 409)
     }
 
-    /// The API server's words, if it understood the request and said no. Asking again will not help by itself.
+    /// The API server's words, if it or a broken admission webhook said no. Asking again will not help by itself.
     pub fn refusal(&self) -> Option<&str> {
         self.status()
-            .filter(|status| matches!(status.code, 400 | 403 | 413 | 422))
+            .filter(|status| {
+                matches!(status.code, 400 | 403 | 413 | 422)
+                    || status.message.contains("failed calling webhook")
+            })
             .map(|status| &*status.message)
     }
 }

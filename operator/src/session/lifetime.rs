@@ -38,9 +38,10 @@ impl Clock<'_> {
         };
 
         let by_ttl = self.session.ttl_seconds(self.lab).and_then(|ttl| after(ready_at, ttl));
-        let is_running = !matches!(status.phase, Some(Phase::Stopped | Phase::Pending));
-        let by_idle = self.session.idle_seconds(self.lab).filter(|_| is_running).and_then(|idle| {
-            let became_ready = status.phase == Some(Phase::Ready) && self.session.phase() != Phase::Ready;
+        // Nobody is idle while they cannot type.
+        let can_type = status.phase == Some(Phase::Ready);
+        let by_idle = self.session.idle_seconds(self.lab).filter(|_| can_type).and_then(|idle| {
+            let became_ready = self.session.phase() != Phase::Ready;
             let activity =
                 if is_edited || became_ready || shown.is_none() { Some(self.now) } else { self.activity };
             // One second more, since a stored time loses its fraction.
@@ -49,10 +50,12 @@ impl Clock<'_> {
         });
         let due = stored_time(by_ttl.into_iter().chain(by_idle).min()?).0;
 
-        // Only an edit of the session itself brings the time forward, and then never past the warning.
+        // Only an edit of the session itself, or its idle clock starting again, brings the time forward, and
+        // then never past the warning.
+        let is_idle_again = by_idle.is_some() && self.session.phase() != Phase::Ready;
         let warned = stored_time(self.now + self.warning).0;
         let earliest = match shown {
-            Some(shown) if is_edited => shown.min(warned),
+            Some(shown) if is_edited || is_idle_again => shown.min(warned),
             Some(shown) => shown,
             None if old.is_some_and(|old| old.ready_at.is_some()) => warned,
             None => due,
@@ -139,6 +142,31 @@ mod tests {
         assert_eq!(expiry(spec, Some(1000), false, None), Some((1000, true)));
         assert_eq!(expiry(spec, Some(1000), false, Some(700)), Some((1301, true)));
         assert_eq!(expiry(spec, Some(1000), false, Some(990)), Some((1500, false)));
+    }
+
+    #[test]
+    fn the_idle_clock_stops_while_the_guest_is_away_and_starts_afresh() {
+        let mut session =
+            LabSession::new("alice", serde_yaml::from_str("{ttl: 2h, idleTimeout: 10m}").unwrap());
+        let status = |phase, shown| LabSessionStatus {
+            phase: Some(phase),
+            ready_at: Some(stored_time(at(0))),
+            expires_at: Some(stored_time(at(shown))),
+            ..LabSessionStatus::default()
+        };
+        for (shown, phase, expected) in [(600, Phase::Starting, 7200), (7200, Phase::Ready, 1601)] {
+            session.status = Some(status(Phase::Starting, shown));
+            let warning = Duration::from_secs(300);
+            let clock = Clock {
+                session: &session,
+                lab: None,
+                class_start: None,
+                activity: None,
+                warning,
+                now: at(1000),
+            };
+            assert_eq!(clock.expiry(&status(phase, shown)).unwrap().at, at(expected));
+        }
     }
 
     #[test]

@@ -41,6 +41,7 @@ use crate::{class, controllers};
 
 /// The longest that a reconcile waits on a guest, which it only does near an expiry.
 const GUEST_PATIENCE: Duration = Duration::from_secs(3);
+const BENEFIT_OF_DOUBT_SECONDS: u64 = 60;
 /// How often to look again at what no watch covers: somebody else's object, a quota, a learner's activity.
 const POLL: Duration = Duration::from_secs(5);
 /// How long a mere progress report waits while other sessions queue for work that matters more.
@@ -120,7 +121,8 @@ impl Pass<'_> {
                 }
                 let mut times = self.run_machine().await?;
                 let expiry = self.clock(activity).expiry(&self.status);
-                report::expiry(&mut self.status, expiry);
+                let class_start = self.clock(None).class_start;
+                report::expiry(&mut self.status, expiry, class_start);
                 if self.is_only_progress() && self.cluster.queues.sessions.depth() > BUSY_DEPTH {
                     return Ok(Next::At(self.now + PROGRESS_DELAY));
                 }
@@ -331,9 +333,13 @@ impl Pass<'_> {
 
     /// When the learner last did something. Guests are asked only near an expiry, so a session at rest costs nothing.
     async fn ask_for_activity(&self) -> Option<Timestamp> {
-        self.session.idle_seconds(self.lab())?;
-        let state = self.expiring_guest()?.agent().with_patience(GUEST_PATIENCE).state().await.ok()?;
-        self.now.checked_sub(Duration::from_secs(state.idle_seconds?)).ok()
+        let timeout = self.session.idle_seconds(self.lab())?;
+        let idle = match self.expiring_guest()?.agent().with_patience(GUEST_PATIENCE).state().await {
+            Ok(state) => state.idle_seconds?,
+            // Silence is no proof of idleness. If it lasts, the probe fails and the idle clock stops.
+            Err(_) => timeout.saturating_sub(BENEFIT_OF_DOUBT_SECONDS),
+        };
+        self.now.checked_sub(Duration::from_secs(idle)).ok()
     }
 
     /// Returns the times at which to look again.

@@ -57,7 +57,7 @@ impl<'a> Pass<'a> {
         let mut placement = placement::decide(&self.holder, &self.status, vm.as_deref(), is_free);
         if placement == Placement::Choose {
             self.status.vm_name = None;
-            vm = self.earlier_vm(has_history);
+            vm = self.earlier_vm(has_history).await?;
             if let Some((found, machine)) = vm.as_deref().and_then(|vm| Some((vm, vm.machine()?))) {
                 report::adopt(&mut self.status, self.session, &found.key.name, machine, self.now);
                 self.write().await?;
@@ -110,18 +110,25 @@ impl<'a> Pass<'a> {
     }
 
     /// The VM of a session that has lost its status, or that was made again after an orphaning delete.
-    fn earlier_vm(&self, has_history: bool) -> Option<Arc<Live>> {
+    async fn earlier_vm(&self, has_history: bool) -> Result<Option<Arc<Live>>, Error> {
         let vms = self.cluster.vms();
         // With a history, a VM that the session owns and does not name is one that a reset has replaced.
-        let owned = vms
-            .tagged(&live::owned_by(&self.holder.uid))
-            .into_iter()
-            .filter(|vm| !has_history && !vm.terminating);
-        let orphans = vms.tagged(&live::orphans(&self.key.namespace, &names::label_value(&self.key.name)));
-        let orphans = orphans
-            .into_iter()
-            .filter(|vm| self.status.ready_at.is_none() && placement::is_adoptable(&self.holder, vm));
-        owned.max_by_key(|vm| vm.created).or(orphans.max_by_key(|vm| vm.created))
+        let owned = vms.tagged(&live::owned_by(&self.holder.uid)).into_iter();
+        let owned = owned.filter(|vm| !has_history && !vm.terminating).max_by_key(|vm| vm.created);
+        if owned.is_some() || self.status.ready_at.is_some() {
+            return Ok(owned);
+        }
+        let mut namesakes =
+            vms.tagged(&live::labelled(&self.key.namespace, &names::label_value(&self.key.name)));
+        namesakes.sort_by_key(|vm| std::cmp::Reverse(vm.created));
+        for vm in namesakes.iter().filter(|vm| !vm.terminating) {
+            // The cache may not have seen it lose its owner yet.
+            let fresh = self.cluster.fetch(OwnedKind::VirtualMachine, &vm.key).await?;
+            if let Some(orphan) = fresh.filter(|vm| placement::is_adoptable(&self.holder, vm)) {
+                return Ok(Some(orphan));
+            }
+        }
+        Ok(None)
     }
 
     /// Takes a slot and records the start, or says what the session must wait for.

@@ -75,7 +75,7 @@ pub fn adopt(
 
 /// For a reset. The grades, the lifetime and the resolved machine stay.
 pub fn forget_machine(status: &mut LabSessionStatus) {
-    (status.vm_name, status.service_name, status.ready_guest) = (None, None, None);
+    (status.vm_name, status.service_name, status.ready_guest, status.disk_uid) = (None, None, None, None);
     (status.start, status.started_at, status.in_use, status.guests_lost, status.inventory) =
         (None, None, None, None, None);
     status.stages.clear();
@@ -89,7 +89,11 @@ pub fn ended(status: &mut LabSessionStatus, session: &LabSession, finding: Findi
     status.stages.clear();
 }
 
-pub fn expiry(status: &mut LabSessionStatus, expiry: Option<Expiry>) {
+pub fn expiry(status: &mut LabSessionStatus, expiry: Option<Expiry>, class_start: Option<Timestamp>) {
+    let is_later = |start: &Timestamp| {
+        expiry.is_some() && status.ready_at.as_ref().is_some_and(|ready| ready.0 < *start)
+    };
+    status.ttl_from = class_start.filter(is_later).map(stored_time);
     status.expires_at = expiry.map(|expiry| stored_time(expiry.at));
 }
 
@@ -116,23 +120,24 @@ pub fn with_machine(status: &mut LabSessionStatus, facts: Facts<'_>) {
 
     let (phase, finding) = match (facts.held.clone(), shortfall(status, guest, is_proven, &facts)) {
         (Some(held), _) => held,
-        (None, None) => (Phase::Ready, ready(status)),
+        (None, None) => (Phase::Ready, ready(status, machine)),
         (None, Some((Phase::Failed, finding))) => (Phase::Failed, finding),
         (None, Some((_, finding)))
             if !is_proven && course::start_deadline(status, config).is_some_and(|due| due <= now) =>
         {
-            (Phase::Failed, too_late(finding, config))
+            (Phase::Failed, too_late(finding, status, config))
         }
         // Until the guest is back, its loss is the news.
         (None, Some((phase, finding)))
             if is_lost || ready_reason(status) == Some(Reason::GuestLost) && !finding.reason.is_problem() =>
         {
-            (phase, lost(status))
+            (phase, lost(status, machine))
         }
         (None, Some(shortfall)) => shortfall,
     };
     if phase == Phase::Ready {
         status.ready_at.get_or_insert(stored_time(now));
+        status.disk_uid = status.disk_uid.take().or_else(|| machine.disk_uid.clone());
         (status.in_use, status.ready_guest) = (Some(true), instance.cloned());
     }
     status.phase = Some(phase);
@@ -185,7 +190,7 @@ fn shortfall(
             Reason::Running => None,
             Reason::Booting => starting(Finding::no(
                 Reason::AgentUnreachable,
-                "The guest has stopped answering. It may be rebooting or out of memory; if this lasts, reset the session.",
+                "The guest has stopped answering. It may be rebooting or out of memory; if this lasts, stop and resume the session if its disk is persistent, or else reset it.",
             )),
             _ => starting(vm),
         };
@@ -227,40 +232,50 @@ pub fn missing_tool(lab: &Lab, guest: &Report) -> Option<Finding> {
     Some(Finding::no(Reason::MissingTool, message))
 }
 
-fn fate_of_files(status: &LabSessionStatus) -> &'static str {
-    match status.machine.as_ref().is_some_and(Machine::is_persistent) {
-        true => "Its files are kept.",
-        false => "Its disk was ephemeral, so its files went with it; grades are kept.",
+fn fate_of_files(status: &LabSessionStatus, machine: &Outcome) -> &'static str {
+    match &status.disk_uid {
+        None => "Its disk was ephemeral, so its files went with it; grades are kept.",
+        used if *used == machine.disk_uid && machine.drifted.iter().all(|edit| !edit.is_deleted_disk()) => {
+            "Its files are kept."
+        }
+        Some(_) => "Its disk was deleted, so its files went with it; grades are kept.",
     }
 }
 
-fn ready(status: &LabSessionStatus) -> Finding {
-    let history = match status.guests_lost {
-        Some(_) => format!(" An earlier guest was lost. {}", fate_of_files(status)),
-        None => String::new(),
+fn ready(status: &LabSessionStatus, machine: &Outcome) -> Finding {
+    let is_another_disk = status.disk_uid.is_some() && status.disk_uid != machine.disk_uid;
+    let history = match status.guests_lost.is_some() || is_another_disk {
+        true => format!(" An earlier guest was lost. {}", fate_of_files(status, machine)),
+        false => String::new(),
     };
     Finding::yes(Reason::Ready, format!("The machine is ready.{history}"))
 }
 
-fn lost(status: &LabSessionStatus) -> Finding {
+fn lost(status: &LabSessionStatus, machine: &Outcome) -> Finding {
     let cause = "The guest was lost to a poweroff, a crash or its node, and is being brought back.";
-    Finding::no(Reason::GuestLost, format!("{cause} {}", fate_of_files(status)))
+    Finding::no(Reason::GuestLost, format!("{cause} {}", fate_of_files(status, machine)))
 }
 
 /// A named cause keeps its reason. Only a start that was merely slow is put down to the deadline.
-fn too_late(finding: Finding, config: &Config) -> Finding {
+fn too_late(finding: Finding, status: &LabSessionStatus, config: &Config) -> Finding {
     let gave_up = format!("Not ready after {}. {}", config.start_deadline, finding.message);
-    let advice = match finding.reason {
-        reason if reason.is_problem() => {
-            return Finding::no(reason, format!("{gave_up} Then reset the session."));
+    let retry = match status.in_use == Some(true)
+        && status.machine.as_ref().is_some_and(Machine::is_persistent)
+    {
+        true => {
+            "stop and resume the session, if it does not come back by itself; a reset would erase its files"
         }
+        false => "reset the session",
+    };
+    let advice = match finding.reason {
+        reason if reason.is_problem() => return Finding::no(reason, format!("{gave_up} Then {retry}.")),
         Reason::Starting => "Describe the VM and its virt-launcher pod",
         Reason::Booting => {
             "Its agent never answered: check that guests can reach the operator's download port"
         }
         _ => "Read the stage's log with `labyard status`",
     };
-    let message = format!("{gave_up} {advice}, or raise the setting startDeadline; then reset the session.");
+    let message = format!("{gave_up} {advice}, or raise the setting startDeadline; then {retry}.");
     Finding::no(Reason::StartDeadlineExceeded, message)
 }
 

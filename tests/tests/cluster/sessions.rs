@@ -86,6 +86,35 @@ async fn deleted_objects_come_back_and_the_guest_never_notices() {
 }
 
 #[tokio::test]
+async fn a_vm_that_loses_our_label_gets_it_back_and_is_never_halted() {
+    let ns = Namespace::shared().await;
+    ns.session("a", json!({"drift": {"policy": "Report"}})).await;
+    let vm = text(&ns.ready("a").await, "/status/vmName").to_owned();
+    let label = "app.kubernetes.io/managed-by";
+    let before = ns.patch("VirtualMachine", &vm, json!({"metadata": {"labels": {label: null}}})).await;
+    let after = ns.wait("VirtualMachine", &vm, |vm| vm["metadata"]["labels"][label] == "labyard").await;
+    assert_eq!(after["metadata"]["generation"], before["metadata"]["generation"]);
+    assert_eq!(after["spec"]["runStrategy"], "Always");
+}
+
+#[tokio::test]
+async fn a_persistent_disk_is_said_to_be_kept_only_when_it_is() {
+    let ns = Namespace::shared().await;
+    ns.session("a", json!({"machine": {"disk": {"type": "Persistent"}}})).await;
+    let vm = text(&ns.ready("a").await, "/status/vmName").to_owned();
+    for (kind, fate) in
+        [("VirtualMachineInstance", "files are kept"), ("PersistentVolumeClaim", "disk was deleted")]
+    {
+        ns.delete(kind, &vm).await;
+        ns.wait("LabSession", "a", |session| {
+            let ready = condition(session, "Ready");
+            ready["status"] == "True" && text(ready, "/message").contains(fate)
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
 async fn a_name_that_is_somebody_elses_is_reported_and_left_alone() {
     let ns = Namespace::shared().await;
     let uid = text(&ns.session("a", json!({"lab": "later"})).await, "/metadata/uid").to_owned();
