@@ -41,11 +41,12 @@ lint: ## rustfmt, clippy, shellcheck, the pages' linter and types, and the depen
 	cargo clippy --locked --workspace --all-targets --test vm -- --deny warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	scripts/lint-web.sh
+	scripts/lint-monitoring.sh
 	scripts/lint-dependencies.sh
 
 bench: ## Measure speed and memory against baselines. PARTS="warm scale" runs only those
 	@scripts/setup.sh build test vm
-	cargo build --locked --workspace --bins --release
+	cargo build --locked --workspace --bins --bench bench --release
 	LABYARD_OFFLINE=1 cargo bench --locked --workspace --bench bench -- $(PARTS)
 
 soak: ## The fault test at full size. SOAK is "SESSIONS KILLS SEED"

@@ -2,6 +2,7 @@
 rule_files: [alerts.yaml]
 tests:
   - name: a healthy installation raises nothing
+    interval: 1m
     input_series:
       - {series: 'labyard_leader{pod="a"}', values: 1+0x40}
       - {series: 'labyard_leader{pod="b"}', values: 0+0x40}
@@ -15,6 +16,7 @@ tests:
     promql_expr_test:
       - {expr: ALERTS, eval_time: 40m, exp_samples: []}
   - name: a bad day raises everything
+    interval: 1m
     input_series:
       - {series: 'labyard_leader{pod="a"}', values: 0+0x40}
       - {series: 'labyard_failures_total{reason="CrashLoop"}', values: _x35 30+0x5}

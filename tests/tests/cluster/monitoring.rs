@@ -1,10 +1,8 @@
-//! The metrics, and the alert rules and dashboard that read them.
+//! What whoever is on call reads: the metrics, what uses them, and the troubleshooting page.
 
 use labyard_api::Reason;
 use labyard_api::names::HEALTH_PORT;
-use labyard_local::{Paths, tools};
-use labyard_tests::{Cluster, Command, repository};
-use serde_json::{Value, json};
+use labyard_tests::{Cluster, repository};
 
 fn read(file: &str) -> String {
     std::fs::read_to_string(repository().join(file)).unwrap()
@@ -32,35 +30,10 @@ pub async fn assert_counts_these_sessions(cluster: &Cluster) {
         read("monitoring/alerts.yaml") + &read("monitoring/dashboard.json") + &read("docs/monitoring.md");
     for name in users
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-        .filter(|word| word.starts_with("labyard_"))
+        .filter(|word| word.starts_with("labyard_") && *word != "labyard_operator")
     {
         assert!(metrics.contains(name), "{name} is used, but not served");
     }
-}
-
-#[tokio::test]
-async fn the_alerts_fire_when_they_should_and_the_dashboards_queries_parse() {
-    let promtool = match tools::find("promtool") {
-        Some(promtool) => promtool,
-        None => {
-            tools::conda(&Paths::from_env().unwrap(), &["prometheus"]).await.unwrap().join("bin/promtool")
-        }
-    };
-    let promtool =
-        |args: [&str; 3]| Command::new(&promtool).args(args).current_dir(repository().join("monitoring"));
-    promtool(["check", "rules", "alerts.yaml"]).await.success();
-    promtool(["test", "rules", "alerts.test.yaml"]).await.success();
-
-    let dashboard: Value = serde_json::from_str(&read("monitoring/dashboard.json")).unwrap();
-    let targets =
-        dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
-    let rules: Vec<_> = targets
-        .zip(0..)
-        .map(|(target, n)| json!({"record": format!("query{n}"), "expr": target["expr"]}))
-        .collect();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string()).unwrap();
-    promtool(["check", "rules", file.path().to_str().unwrap()]).await.success();
 }
 
 #[test]

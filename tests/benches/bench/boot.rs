@@ -1,0 +1,60 @@
+//! Real guests, one at a time: installing at boot, a baked image, and a warm spare of that image.
+
+use std::time::{Duration, Instant};
+
+use labyard_tests::{Cluster, Namespace, Node, text};
+use serde_json::{Value, json};
+
+use crate::{percentile, row, show};
+
+const BAKED_ROUNDS: usize = 3;
+
+/// The times from creating a session to Ready, and to its first command's output.
+async fn start(ns: &Namespace, name: &str, machine: &Value, kind: &str) -> [Duration; 2] {
+    let began = Instant::now();
+    ns.session(name, json!({"machine": machine})).await;
+    let is_ready = |session: Option<&labyard_api::LabSession>| {
+        session.is_some_and(|found| found.phase() >= labyard_api::Phase::Ready)
+    };
+    kube::runtime::wait::await_condition(ns.api(), name, is_ready).await.unwrap();
+    let ready = began.elapsed();
+    assert_eq!(ns.labyard(["exec", name, "--", "echo", "hello"]).await.success(), "hello\n");
+    let answered = began.elapsed();
+
+    let session = ns.ready(name).await;
+    assert_eq!(session["status"]["start"], kind);
+    ns.delete("LabSession", name).await;
+    ns.gone("VirtualMachine", text(&session, "/status/vmName")).await;
+    [ready, answered]
+}
+
+fn faster(figure: &str, ours: Duration, baseline: Duration, times: f64) {
+    let ratio = baseline.div_duration_f64(ours);
+    row(
+        figure,
+        [show(ours), show(baseline), format!("{ratio:.1}x faster")],
+        &format!("at least {times}x"),
+        ratio >= times,
+    );
+}
+
+pub async fn run() {
+    let ns = Cluster::builder(Node::Vm).start().await.namespace().await;
+    let folder = tempfile::tempdir().unwrap();
+    let layout = folder.path().join("baked");
+    ns.cluster.labyard(["image", "build", "--layout"]).args([&layout]).await.success();
+    let baked =
+        json!({"image": ns.cluster.labyard(["image", "load"]).args([&layout]).await.success().trim()});
+
+    let [stock_ready, stock_answered] = start(&ns, "stock", &json!({}), "Cold").await;
+    let mut boots = Vec::new();
+    for round in 0..BAKED_ROUNDS {
+        boots.push(start(&ns, &format!("baked-{round}"), &baked, "Cold").await[0]);
+    }
+    faster("Baked boot to Ready, against installing at boot", percentile(&boots, 50), stock_ready, 5.0);
+
+    ns.resource("LabPool", "pool", json!({"size": 1, "machine": baked})).await;
+    ns.wait("LabPool", "pool", |pool| pool["status"]["ready"] == 1).await;
+    let [_, warm] = start(&ns, "warm", &baked, "Warm").await;
+    faster("Warm start to a command's output, against installing at boot", warm, stock_answered, 100.0);
+}

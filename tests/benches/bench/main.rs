@@ -1,0 +1,68 @@
+//! `make bench`: each figure beside its baseline from the same run, as a Markdown table.
+//!
+//! Arguments choose among the parts: `warm`, `scale`, `roster`, `terminals` and `boot`.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod bare;
+mod boot;
+mod control;
+mod roster;
+mod terminals;
+
+use std::time::Duration;
+
+#[tokio::main]
+async fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wants = |part: &str| chosen.is_empty() || chosen.iter().any(|chosen| chosen == part);
+    println!("| Figure | Labyard | Baseline | Comparison | Target | Met |\n|---|---|---|---|---|---|");
+    if wants("warm") {
+        control::warm().await;
+    }
+    if wants("scale") {
+        control::scale().await;
+    }
+    if wants("roster") {
+        roster::run().await;
+    }
+    if wants("terminals") {
+        terminals::run().await;
+    }
+    if wants("boot") {
+        boot::run().await;
+    }
+}
+
+fn row(figure: &str, [ours, baseline, comparison]: [String; 3], target: &str, is_met: bool) {
+    println!(
+        "| {figure} | {ours} | {baseline} | {comparison} | {target} | {} |",
+        if is_met { "yes" } else { "**no**" }
+    );
+}
+
+fn show(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds if seconds < 0.01 => format!("{:.2} ms", seconds * 1000.0),
+        seconds if seconds < 10.0 => format!("{:.0} ms", seconds * 1000.0),
+        seconds => format!("{seconds:.1} s"),
+    }
+}
+
+/// A row for a time that may be at most `limit` times its baseline.
+fn within(figure: &str, ours: Duration, baseline: Duration, limit: f64) {
+    let ratio = ours.div_duration_f64(baseline);
+    row(
+        figure,
+        [show(ours), show(baseline), format!("{ratio:.2}x")],
+        &format!("within {limit}x"),
+        ratio <= limit,
+    );
+}
+
+/// By nearest rank.
+fn percentile(samples: &[Duration], percent: usize) -> Duration {
+    let mut sorted = samples.to_vec();
+    sorted.sort();
+    sorted[(sorted.len() * percent).div_ceil(100) - 1]
+}
