@@ -102,9 +102,9 @@ install_release() {
     checksum_of "$1" >"$2/.sha256"
 }
 
-# contents VARIABLE: sets it to the releases and images that the settings ask for.
+# contents VARIABLE: sets it to the packages, images and releases that the settings ask for.
 contents() {
-    local key entry text=${images[*]}
+    local key entry text="${packages[*]}; ${images[*]};"
     for key in opentofu "${providers[@]}"; do
         entry=${downloads[$key/$architecture]-}
         text+=" $key ${entry%% *}"

@@ -62,14 +62,21 @@ mask() {
 
 trim_the_boot() {
     local generator
-    # The stages start Docker.
-    rm -f $units/*.wants/{docker,containerd}.*
+    # The stages start Docker. containerd has nothing on the data disk and starts no container, so it need not wait.
+    rm -f $units/*.wants/docker.* $units/containerd.service.d/labyard.conf
+    mkdir -p /etc/containerd $units/systemd-udev-trigger.service.d
+    printf 'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n[debug]\nlevel = "warn"\n' >/etc/containerd/config.toml
+    # Only disks, the network card and the power button need udev.
+    printf '[Service]\nExecStart=\nExecStart=-udevadm trigger --action=add %s\n' \
+        "$(printf -- '--subsystem-match=%s ' acpi block input net pci virtio)" >$units/systemd-udev-trigger.service.d/labyard.conf
     # Upkeep of a machine that lives for long, and of hardware that a VM lacks.
     mask {apt-daily,apt-daily-upgrade,dpkg-db-backup,e2scrub_all,fstrim,man-db,motd-news,fwupd-refresh}.timer \
         {unattended-upgrades,e2scrub_reap,ModemManager,multipathd,udisks2,apport,pollinate,ldconfig}.service \
         snapd.{service,socket,seeded.service} systemd-{pstore,random-seed,journal-flush,update-done}.service \
         systemd-{sysusers,hwdb-update,journal-catalog-update,binfmt,network-generator}.service \
-        modprobe@{drm,efi_pstore,configfs}.service sys-kernel-{config,debug,tracing}.mount dev-hugepages.mount
+        modprobe@{drm,efi_pstore,configfs}.service sys-kernel-{config,debug,tracing}.mount dev-hugepages.mount \
+        modprobe@fuse.service sys-fs-fuse-connections.mount {getty,serial-getty}@.service getty-static.service \
+        systemd-{networkd-persistent-storage,udev-load-credentials,tmpfiles-setup-dev-early}.service
     [[ -L /etc/resolv.conf ]] || mask systemd-resolved.service
     mkdir -p /etc/systemd/system-generators
     for generator in cloud-init-generator netplan; do ln -sf /dev/null "/etc/systemd/system-generators/$generator"; done

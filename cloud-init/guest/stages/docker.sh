@@ -59,8 +59,8 @@ install_packages() {
 }
 
 # A sealed guest has only been rebooted: it has no network, and what the learner changed stays changed.
-if [[ ! -e $sealed ]]; then
-    configure_docker
+[[ -e $sealed ]] || configure_docker
+if [[ ! -e $sealed ]] && ! is_as_baked; then
     wanted=(docker.io bash ca-certificates curl git jq less nano vim python3-yaml "${packages[@]}")
     if [[ $ID == debian ]] && ((${VERSION_ID:-13} >= 13)); then wanted+=(docker-cli); fi
     # The record covers names that dpkg does not list, such as virtual packages.

@@ -3,6 +3,10 @@
 # shellcheck source=SCRIPTDIR/../lib.sh
 source /usr/local/lib/labyard/lib.sh
 
+if is_as_baked; then
+    echo "OpenTofu $tofu_version is baked in"
+    exit
+fi
 make_scratch
 install_release opentofu "$tofu_home"
 chmod 755 "$tofu_home/tofu"

@@ -3,10 +3,8 @@
 # shellcheck source=SCRIPTDIR/../lib.sh
 source /usr/local/lib/labyard/lib.sh
 
-make_scratch
-mkdir -p "$provider_mirror"
-mirrored=''
-for provider in "${providers[@]}"; do
+mirror() {
+    local provider=$1 directory twin
     directory=$provider_mirror/registry.opentofu.org/$provider/linux_$architecture
     install_release "$provider" "$directory"
     chmod 755 "$directory"/terraform-provider-*
@@ -16,6 +14,15 @@ for provider in "${providers[@]}"; do
     rm -rf "$twin"
     mkdir -p "$twin"
     cp -al "$directory" "$twin"
+}
+
+if ! is_as_baked; then
+    make_scratch
+    mkdir -p "$provider_mirror"
+    for provider in "${providers[@]}"; do mirror "$provider"; done
+fi
+mirrored=''
+for provider in "${providers[@]}"; do
     mirrored+="\"registry.opentofu.org/${provider%/*}\", \"registry.terraform.io/${provider%/*}\", "
     echo "$provider is mirrored"
 done
