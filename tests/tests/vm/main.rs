@@ -1,6 +1,7 @@
-//! A real guest under QEMU, from `local up` to its deletion. Booting takes minutes, so there is one test.
+//! Real guests under QEMU. Booting takes minutes, so there are two tests: this one of a stock image, and `baked`.
 #![cfg(test)]
 
+mod baked;
 mod labs;
 mod machine;
 mod network;

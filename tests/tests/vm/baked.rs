@@ -1,0 +1,133 @@
+//! One image is baked, and every guest that starts from it is new, complete and in no need of a network.
+
+use std::fs;
+use std::path::Path;
+use std::process::Stdio;
+
+use labyard_tests::{Cluster, Namespace, Node, eventually};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use crate::{machine, step};
+
+/// The guest's own loopback, where nothing listens. The policies then open the way to no other mirror.
+const NO_MIRRORS: &str = "mirrors: {apt: 'http://127.0.0.1:9', openTofu: 'http://127.0.0.1:9', \
+    providers: 'http://127.0.0.1:9', registry: 'http://127.0.0.1:9'}";
+
+const LAB: &str = "
+apiVersion: labyard.dev/v1
+kind: Lab
+metadata: {name: note}
+spec:
+  title: A note
+  steps: [{id: write, title: Write, task: Write a note., check: need_file /root/note}]";
+
+#[tokio::test]
+async fn a_baked_image_gives_new_and_complete_machines_without_a_network() {
+    let cluster = Cluster::builder(Node::Vm).config(NO_MIRRORS).build();
+    let folder = tempfile::tempdir().unwrap();
+    let layout = folder.path().join("image");
+    let layout = layout.to_str().unwrap();
+    let bake = cluster.labyard(["image", "build", "--offline", "-o", "json", "--layout", layout]);
+    let built = step("bake", bake.into_future()).await.json();
+    machine::the_inventory_is_honest(&built["inventory"]);
+
+    cluster.up_command().args(["--image", layout]).await.success();
+    // Which must remember the image.
+    cluster.up().await.success();
+    let ns = cluster.namespace().await;
+    ns.apply(LAB).await;
+    ns.session("a", json!({"lab": "note", "machine": {"disk": {"type": "Persistent"}}})).await;
+    let session = step("baked boot", ns.ready("a")).await;
+    assert!(
+        session["status"]["machine"]["image"].as_str().unwrap().ends_with(built["digest"].as_str().unwrap())
+    );
+    assert_eq!(session["status"]["inventory"], built["inventory"]);
+    let first = identity(&ns).await;
+    step("baked tools", the_tools_work(&ns)).await;
+    step("stop and resume", work_survives_a_stop(&ns)).await;
+    step("reset", a_reset_keeps_only_the_grades(&ns)).await;
+    for (first, second) in first.iter().zip(identity(&ns).await) {
+        assert!(first.len() >= 32 && *first != second, "two guests share {first:?}");
+    }
+    ns.delete("LabSession", "a").await;
+
+    step("bakes that end early", a_bake_that_ends_early_leaves_nothing(layout)).await;
+}
+
+async fn bash(ns: &Namespace, script: &str) -> String {
+    ns.labyard(["exec", "a", "--", "bash", "-euo", "pipefail", "-c", script]).await.success()
+}
+
+/// The token, the machine id and Docker's engine id.
+async fn identity(ns: &Namespace) -> [String; 3] {
+    let script = "for id in /etc/labyard/token /etc/machine-id /data/docker/engine-id; do echo $(<$id); done";
+    let ids: Vec<_> = bash(ns, script).await.lines().map(String::from).collect();
+    assert_eq!(ids[0], ns.guest("a").await.1);
+    ids.try_into().unwrap()
+}
+
+async fn the_tools_work(ns: &Namespace) {
+    let script = r#"
+        find /var/lib/cloud /etc/ssh/ssh_host_* /var/log/cloud-init* /var/lib/systemd/random-seed -type f || true
+        hostname
+        docker run --rm python:3.12-alpine python -c 'print(open("/sys/class/net/eth0/mtu").read(), end="")'
+        cd "$(mktemp -d)"
+        printf 'resource "local_file" "it" {\n filename = "it"\n content = "hello"\n}' >main.tf
+        { tofu init && tofu apply -auto-approve; } >&2
+        cat it"#;
+    assert_eq!(bash(ns, script).await, "lab\n1400\nhello");
+}
+
+async fn work_survives_a_stop(ns: &Namespace) {
+    bash(ns, "echo mine >note; docker run --name kept alpine:3.20 sh -c 'echo once >>/runs; cat /runs'")
+        .await;
+    ns.labyard(["check", "a"]).await.success();
+    ns.labyard(["stop", "a", "--yes"]).await.success();
+    ns.wait("LabSession", "a", |session| session["status"]["phase"] == "Stopped").await;
+    eventually("the guest to end", async || (!has_qemu(&ns.cluster)).then_some(())).await;
+    ns.labyard(["resume", "a"]).await.success();
+    ns.ready("a").await;
+    assert_eq!(bash(ns, "cat note; docker start --attach kept").await, "mine\nonce\nonce\n");
+}
+
+async fn a_reset_keeps_only_the_grades(ns: &Namespace) {
+    let before = ns.ready("a").await["status"].clone();
+    assert_eq!(before["steps"][0]["passed"], true);
+    ns.labyard(["reset", "a", "--yes"]).await.success();
+    let is_another = |session: &Value| session["status"]["vmName"] != before["vmName"];
+    ns.wait("LabSession", "a", is_another).await;
+    assert_eq!(ns.ready("a").await["status"]["steps"], before["steps"]);
+    assert_eq!(bash(ns, "ls; docker ps --all --quiet").await, "");
+}
+
+fn has_qemu(cluster: &Cluster) -> bool {
+    cluster.processes().iter().any(|line| line.contains("qemu-system"))
+}
+
+async fn a_bake_that_ends_early_leaves_nothing(base: &str) {
+    let cluster = Cluster::builder(Node::Vm).build();
+    let (inputs, outputs) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let lab = inputs.path().join("lab.yaml");
+    fs::write(&lab, format!("{LAB}\n  machine: {{images: ['absent:1']}}")).unwrap();
+    let bake = || {
+        let command = cluster.labyard(["image", "build", "--offline", "--base", base, "--layout"]);
+        command.args([&outputs.path().join("image"), &lab])
+    };
+    let is_clean = || cluster.processes().is_empty() && is_empty(outputs.path());
+
+    bake().await.fails_with("the stage images failed: cannot pull absent:1");
+    assert!(is_clean(), "{:?}", cluster.processes());
+    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        let mut child = bake().into_inner().stderr(Stdio::null()).spawn().unwrap();
+        eventually("the guest to start", async || has_qemu(&cluster).then_some(())).await;
+        kill(Pid::from_raw(child.id().unwrap().cast_signed()), signal).unwrap();
+        assert!(!child.wait().await.unwrap().success());
+        eventually("the bake to be swept up", async || is_clean().then_some(())).await;
+    }
+}
+
+fn is_empty(folder: &Path) -> bool {
+    fs::read_dir(folder).unwrap().next().is_none()
+}
