@@ -28,7 +28,7 @@ test: ## Unit, property, API-server, sandbox and browser tests
 	scripts/fetch-xterm.sh
 	scripts/web-tools.sh test
 	$(BUILD_TESTS)
-	$(TEST) --lib --bins --tests --no-fail-fast
+	$(TEST) --lib --bins --tests --no-fail-fast -- --test-threads 4
 
 test-vm: ## Boot real guests and use them
 	@scripts/setup.sh build vm

@@ -47,7 +47,7 @@ pub struct LabSessionStatus {
     /// When `ttl` counts from instead, if the session's class starts after that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl_from: Option<Time>,
-    /// The earliest that the session can expire, by `ttl` or by `idleTimeout`. Activity and extensions move it on.
+    /// The earliest that the session can expire, by `ttl`, `idleTimeout` or its class's end. Activity and extensions move it on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,
     /// When the session ended.

@@ -1,26 +1,26 @@
 //! A one-machine cluster for trying, authoring and testing labs.
 //!
-//! [`up`] runs a real control plane and the real operator (`control`), and a [`node`] that stands in
-//! for KubeVirt (`kubevirt`). The node's guests come from one backend: [`vm`], `sandbox` or `simulated`.
+//! [`up`] runs a real control plane and the real operator (`control`), and a `node` that stands in
+//! for KubeVirt (`kubevirt`). The node's guests come from one backend: `vm`, `sandbox` or `simulated`.
 
 mod cluster;
 mod control;
 mod credentials;
 mod down;
-pub mod files;
+mod files;
 pub mod image;
 mod kubevirt;
-pub mod node;
+mod node;
 mod oci;
 mod offline;
 mod paths;
-pub mod process;
-pub mod progress;
+mod process;
+mod progress;
 mod sandbox;
 mod simulated;
-pub mod tools;
+mod tools;
 mod up;
-pub mod vm;
+mod vm;
 
 pub use cluster::{Cluster, NodeKind};
 pub use down::{ProcessStatus, Status, down, status};

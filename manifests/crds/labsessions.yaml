@@ -482,8 +482,8 @@ spec:
                 type: string
               expiresAt:
                 description: >-
-                  The earliest that the session can expire, by `ttl` or by `idleTimeout`.
-                  Activity and extensions move it on.
+                  The earliest that the session can expire, by `ttl`, `idleTimeout` or its
+                  class's end. Activity and extensions move it on.
                 format: date-time
                 nullable: true
                 type: string

@@ -44,8 +44,8 @@ impl Backend for Qemu {
         tools::require("mformat", "mtools")?;
         let accelerator = Accelerator::detect()?;
         if accelerator == Accelerator::Tcg {
-            eprintln!(
-                "There is no KVM, so guests are emulated: each has one processor and takes minutes to start."
+            crate::progress::note(
+                "There is no KVM, so guests are emulated: each has one processor and takes minutes to start.",
             );
             config.time_scale = 10;
             config.start_deadline = Duration::from_seconds(30 * 60);
@@ -115,7 +115,7 @@ async fn is_offline(cluster: &Cluster) -> Result<bool> {
     }
     let unreachable = offline::unreachable_host().await?;
     if let Some(url) = &unreachable {
-        eprintln!("{url} cannot be reached, so this cluster is offline.");
+        crate::progress::note(&format!("{url} cannot be reached, so this cluster is offline."));
     }
     Ok(unreachable.is_some())
 }

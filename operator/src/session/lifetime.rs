@@ -13,6 +13,8 @@ pub struct Clock<'a> {
     pub lab: Option<&'a Lab>,
     /// A class's machines are started early, and that time is not the learner's.
     pub class_start: Option<Timestamp>,
+    /// The class itself ends its sessions then. It is here to be shown and warned of.
+    pub class_end: Option<Timestamp>,
     /// When the learner last did something, if the guest was asked.
     pub activity: Option<Timestamp>,
     pub warning: Duration,
@@ -48,7 +50,7 @@ impl Clock<'_> {
             let fresh = after(activity.map_or(ready_at, |time| time + Duration::from_secs(1)), idle);
             if activity.is_some() { fresh } else { fresh.max(shown) }
         });
-        let due = stored_time(by_ttl.into_iter().chain(by_idle).min()?).0;
+        let due = stored_time([by_ttl, by_idle, self.class_end].into_iter().flatten().min()?).0;
 
         // Only an edit of the session itself, or its idle clock starting again, brings the time forward, and
         // then never past the warning.
@@ -60,8 +62,9 @@ impl Clock<'_> {
             None if old.is_some_and(|old| old.ready_at.is_some()) => warned,
             None => due,
         };
-        let at = due.max(earliest);
-        Some(Expiry { at, is_idle: by_idle.is_some() && by_ttl.is_none_or(|by_ttl| at < by_ttl) })
+        let at = due.max(earliest).min(self.class_end.unwrap_or(Timestamp::MAX));
+        let is_idle = by_idle.is_some() && by_ttl.into_iter().chain(self.class_end).all(|limit| at < limit);
+        Some(Expiry { at, is_idle })
     }
 
     /// When to warn of an expiry. With a short idle timeout, a warning would otherwise follow every keystroke.
@@ -117,6 +120,7 @@ mod tests {
             session: &session,
             lab: None,
             class_start: None,
+            class_end: None,
             activity: activity.map(at),
             warning,
             now: at(1000),
@@ -161,11 +165,32 @@ mod tests {
                 session: &session,
                 lab: None,
                 class_start: None,
+                class_end: None,
                 activity: None,
                 warning,
                 now: at(1000),
             };
             assert_eq!(clock.expiry(&status(phase, shown)).unwrap().at, at(expected));
+        }
+    }
+
+    #[test]
+    fn the_end_of_a_class_is_shown_if_it_comes_first() {
+        for (spec, expected) in [("{}", 3000), ("ttl: 2h", 3000), ("ttl: 10m", 1200)] {
+            let session = &LabSession::new("alice", serde_yaml::from_str(spec).unwrap());
+            let (class_start, class_end) = (Some(at(600)), Some(at(3000)));
+            let clock = Clock {
+                session,
+                lab: None,
+                class_start,
+                class_end,
+                activity: None,
+                warning: Duration::ZERO,
+                now: at(0),
+            };
+            let status =
+                LabSessionStatus { ready_at: Some(stored_time(at(0))), ..LabSessionStatus::default() };
+            assert_eq!(clock.expiry(&status), Some(Expiry { at: at(expected), is_idle: false }));
         }
     }
 

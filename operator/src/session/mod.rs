@@ -111,7 +111,8 @@ struct Pass<'a> {
 impl Pass<'_> {
     async fn run(mut self) -> Result<Next, Error> {
         let activity = self.ask_for_activity().await;
-        let expiry = self.clock(activity).expiry(&self.status);
+        let clock = self.clock(activity);
+        let expiry = clock.expiry(&self.status).filter(|expiry| Some(expiry.at) != clock.class_end);
         match course::decide(self.session, expiry, self.config, self.now) {
             Course::End(finding) => self.end(finding).await,
             Course::GiveUp { remove_at } => self.give_up(remove_at).await,
@@ -141,8 +142,17 @@ impl Pass<'_> {
     fn clock(&self, activity: Option<Timestamp>) -> Clock<'_> {
         let class_start =
             self.class.as_ref().and_then(|class| class.spec.starts_at.as_ref()).map(|time| time.0);
+        let class_end = self.class.as_ref().and_then(|class| class.spec.ends_at.as_ref()).map(|time| time.0);
         let warning = self.config.expiry_warning.to_std();
-        Clock { session: self.session, lab: self.lab(), class_start, activity, warning, now: self.now }
+        Clock {
+            session: self.session,
+            lab: self.lab(),
+            class_start,
+            class_end,
+            activity,
+            warning,
+            now: self.now,
+        }
     }
 
     /// Returns the times at which to look again.
