@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use sha2::{Digest, Sha256};
 
 /// With [`MANAGER`] as its value, marks everything that Labyard makes.
@@ -45,6 +46,11 @@ pub const HEALTH_PORT: u16 = 7473;
 
 const DNS_LABEL_LENGTH: usize = 63;
 const HASH_LENGTH: usize = 10;
+
+/// Whether an object carries the label that [`MANAGED`] selects.
+pub fn is_managed(metadata: &ObjectMeta) -> bool {
+    metadata.labels.as_ref().and_then(|labels| labels.get(MANAGED_BY)).is_some_and(|by| by == MANAGER)
+}
 
 /// A short hash of `parts` that no other split of the same text shares.
 pub fn hash(parts: &[&str]) -> String {

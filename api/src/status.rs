@@ -50,6 +50,9 @@ pub struct LabSessionStatus {
     /// The earliest that the session can expire, by `ttl`, `idleTimeout` or its class's end. Activity and extensions move it on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,
+    /// When the session's class ends, if it has one. No extension reaches past it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class_ends_at: Option<Time>,
     /// When the session ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Time>,
