@@ -1,11 +1,14 @@
 //! A LabSession: one learner's machine, as it is asked for.
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, Lab, LabSessionStatus, Lifetime, MachineSpec, ObjectName, Phase, limits};
+use crate::{
+    ConditionType, Duration, Lab, LabSessionStatus, Lifetime, MachineSpec, ObjectName, Phase, limits,
+};
 
 /// What the session should be. An empty spec gives the standard machine and no steps.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -149,6 +152,10 @@ impl LabSession {
         self.status.as_ref().and_then(|status| status.phase).unwrap_or_default()
     }
 
+    pub fn ready_condition(&self) -> Option<&Condition> {
+        self.status.as_ref()?.condition(ConditionType::Ready)
+    }
+
     /// Whether the session is over, or has been told to be.
     pub fn is_ended(&self) -> bool {
         self.spec.state == Some(State::Ended) || self.phase() == Phase::Ended
@@ -167,6 +174,12 @@ impl LabSession {
     pub fn is_resetting(&self) -> bool {
         let observed = self.status.as_ref().and_then(|status| status.observed_resets);
         self.spec.resets.unwrap_or(0) != observed.unwrap_or(0)
+    }
+
+    /// Whether a machine that the operator has seen is still to be replaced.
+    pub fn is_reset_pending(&self) -> bool {
+        let observed = self.status.as_ref().and_then(|status| status.observed_resets);
+        observed.is_some_and(|observed| observed < self.spec.resets.unwrap_or(0))
     }
 
     /// Whether starting the same lab again should give this session back.

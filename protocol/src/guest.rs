@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 /// The provisioning stages, in the order that they are reported.
 pub const STAGES: [&str; 6] = ["disk", "docker", "opentofu", "providers", "images", "self-test"];
+/// The name under which a lab's setup script is reported, as a stage after [`STAGES`].
+pub const SETUP: &str = "setup";
 
 /// The reply to `GET /v1/state`. A guest is untrusted, so every string is only a claim.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ mod work;
 pub use client::{Agent, Error, Socket};
 pub use frame::{Control, Encoded, Frame, HEARTBEAT, TerminalQuery};
 pub use guest::*;
-pub use text::{printable, printable_line};
+pub use text::{last_lines, printable, printable_line};
 pub use work::*;
 
 /// The protocol version, which is also the prefix of every route but readiness.

@@ -37,6 +37,12 @@ pub fn printable_line(untrusted: impl AsRef<[u8]>, max_bytes: usize) -> String {
     printable(untrusted, max_bytes).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// The last `count` lines of `text`, without the white space at its end. It does not make them printable.
+pub fn last_lines(text: &str, count: usize) -> String {
+    let lines: Vec<_> = text.trim_end().lines().collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}
+
 /// Consumes what follows an ESC. An unfinished sequence never swallows more than its own line.
 fn skip_escape(chars: &mut Peekable<Chars>) {
     match chars.peek() {
@@ -81,6 +87,12 @@ mod tests {
         assert_eq!(printable("日本語", 9), "日本語");
         assert_eq!(printable("日本語", 8), "日…");
         assert_eq!(printable_line(" a\n\tb ", 20), "a b");
+    }
+
+    #[test]
+    fn blank_lines_at_the_end_are_not_among_the_last() {
+        assert_eq!(last_lines("a\nb\r\nc\n\n", 2), "b\nc");
+        assert_eq!(last_lines("a", 2), "a");
     }
 
     proptest! {
