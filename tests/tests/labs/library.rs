@@ -1,4 +1,4 @@
-//! The promises of `labs/lib/check.sh` that no lab's answers can show: faults are never the
+//! The promises of `labs/lib` that no lab's answers can show: faults are never the
 //! learner's, and the learner's files survive whatever happens to a check.
 
 use labyard_tests::Namespace;

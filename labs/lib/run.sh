@@ -1,0 +1,185 @@
+# Running the learner's work, on a copy and within limits.
+
+_most_processes=400
+_job=''
+_original=''
+
+# scratch: prints the path of a new, empty directory that goes away with the check.
+scratch() { mktemp -d "$_work/XXX" || broken 'no room for a temporary directory'; }
+
+# use_copy DIR: copies DIR to $COPY. From then on `run` starts in DIR but sees the copy there, so
+# even absolute paths cannot reach the learner's files. Change $COPY to give unseen input.
+use_copy() {
+  [[ -d $1 ]] || fail "the directory $1" 'no such directory'
+  _original=$1
+  COPY=$(scratch)
+  cp -a "$1/." "$COPY" || broken "could not copy $1"
+  # The execute bit is not graded, and a lock that the learner holds is not held on the copy.
+  find "$COPY" -type f \( -name '*.sh' -exec chmod u+x {} + -o -name '.*.lock.info' -delete \)
+  _detach_links
+}
+
+# A write to the copy must not follow a symbolic link back to the learner's files.
+_detach_links() {
+  local home link target
+  home=$(realpath "$_original")
+  while IFS= read -r -d '' link; do
+    target=$(realpath -m "$home/$link")
+    if [[ $target/ == "$home"/* ]]; then
+      ln -sfnr "$COPY${target#"$home"}" "$COPY/$link"
+    elif [[ $target == @(/root|/tmp)/* && $home != "$target"/* && -e $target ]]; then
+      rm "$COPY/$link"
+      cp -a "$target" "$COPY/$link"
+    fi
+  done < <(find "$COPY" -name .terraform -prune -o -type l -printf '%P\0')
+}
+
+# run [-t SECONDS] COMMAND...: runs it with no stdin, and sets STATUS and the tidied OUT and ERR.
+# Fails if it hangs (10 seconds by default), floods or keeps forking. No process outlives it.
+run() {
+  local seconds=10
+  if [[ $1 == -t ]]; then seconds=$2 && shift 2; fi
+  _run "$seconds" "$@"
+  _judge_run "${1##*/}"
+}
+
+# run_script [-t SECONDS] SCRIPT ARG...: as `run`, by the script's shebang, or bash if it has none.
+run_script() {
+  local seconds=10 first='' interpreter=bash option=''
+  if [[ $1 == -t ]]; then seconds=$2 && shift 2; fi
+  need_file "$1"
+  IFS= read -r -n 256 first <"$1" || true
+  first=${first#$'\xef\xbb\xbf'}
+  if [[ $first == '#!'* ]]; then
+    read -r interpreter option <<<"$(tr -d '\r' <<<"${first:2}")"
+    type -P "${interpreter:=bash}" >/dev/null ||
+      fail "the first line of $1 to name a program that is installed" "$first"
+  fi
+  _run "$seconds" "$interpreter" ${option:+"$option"} "$@"
+  _judge_run "${1##*/}"
+  [[ $first != *$'\r' || -z $ERR ]] || ERR+=$'\n'"(${1##*/} has Windows line endings)"
+}
+
+# outcome: describes the last run, for the FOUND of a `fail`.
+outcome() {
+  local output='no output'
+  [[ -z $OUT ]] || output="the output:$(_ending "$OUT")"
+  echo "exit code $STATUS and $output"
+  [[ -z $ERR ]] || echo "on stderr:$(_ending "$ERR")"
+}
+
+# Prints the end of a text, from the start of a line if there is one.
+_ending() {
+  local text=$1
+  if ((${#text} > 400)); then
+    text=${text: -400}
+    text=...$'\n'${text#*$'\n'}
+  fi
+  _listed "$text"
+}
+
+_judge_run() {
+  [[ -z $_trouble ]] || fail "$1 to finish by itself, with a modest amount of output" "$_trouble"
+  OUT=$(tidy <"$_work/out")
+  ERR=$(tidy <"$_work/err")
+}
+
+# Leaves raw output in $_work/out and $_work/err, and in _trouble why it stopped the command.
+_run() {
+  local seconds=$(($1 * LABYARD_TIME_SCALE)) grace=$((10 * LABYARD_TIME_SCALE)) bell bind=''
+  local processes=(/proc/[0-9]*)
+  local deadline=$((SECONDS + seconds)) crowd=$((${#processes[@]} + _most_processes))
+  [[ -v _trouble ]] || _prepare_runs
+  _trouble=''
+  if ((${#_isolate[@]})); then bind=${COPY:-}; elif [[ -n $_original ]]; then _swap_in; fi
+
+  rm -f "$_work"/{status,ended,out,err}
+  exec {bell}<>"$_work/bell"
+  # `timeout` makes the process group, and ends it should this shell be killed.
+  timeout -s KILL $((seconds + 10 * LABYARD_TIME_SCALE)) "${_isolate[@]}" \
+    bash -c "$(declare -f _supervise)"'; _supervise "$@"' check \
+    "$_work" $((_most_bytes + 1)) "$bind" "${_original:-$PWD}" "${@:2}" \
+    </dev/null &>"$_work/log" {bell}>&- &
+  _job=$!
+  disown
+  until [[ -e $_work/ended || -n $_trouble ]]; do
+    # In a subshell, since a trap that runs inside `read -t` is cut short when the time is up.
+    (read -r -t 0.1 -u "$bell") || true
+    processes=(/proc/[0-9]*)
+    if ((${#processes[@]} > crowd)); then
+      _trouble="it was stopped after starting more than $_most_processes processes"
+    elif [[ -s $_work/status ]]; then
+      # A child in the background, such as tee, gets a moment to write the last of the output.
+      ((--grace > 0)) || break
+    elif ((SECONDS > deadline)); then
+      _trouble="it was still running after $seconds seconds"
+    elif ! kill -0 "$_job" 2>/dev/null && [[ ! -s $_work/status ]]; then
+      broken "could not run $2: $(<"$_work/log")"
+    fi
+  done
+  _end_job
+  exec {bell}>&-
+  _swap_back
+  [[ -z $(find "$_work/out" "$_work/err" -size +"$_most_bytes"c) ]] ||
+    _trouble='it was stopped after printing more than 1 MiB'
+  [[ -n $_trouble ]] || STATUS=$(<"$_work/status")
+}
+
+# Runs in a new shell, inside the namespaces. Records the exit code, then the end of the output.
+_supervise() {
+  local work=$1 limit=$2 copy=$3 directory=$4
+  [[ -z $copy ]] || mount -n --bind "$copy" "$directory" || exit
+  cd "$directory" || exit
+  {
+    {
+      trap : TERM
+      exec 4>&2 2>/dev/null # Keeps this shell's own "Killed" out of the command's stderr.
+      (
+        unset LC_ALL
+        export TMPDIR=$work/t
+        ulimit -c 0 -f $((256 * 1024))
+        { echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null
+        exec "${@:5}" 2>&4 3>&- 4>&-
+      )
+      echo $? >"$work/status"
+    } 2>&1 >&3 | (trap '' TERM && exec stdbuf -o0 head -c "$limit" >"$work/err" 3>&-)
+  } 3>&1 | (trap '' TERM && exec stdbuf -o0 head -c "$limit" >"$work/out")
+  : >"$work/ended"
+  echo 1<>"$work/bell"
+}
+
+_prepare_runs() {
+  local flags
+  env stdbuf -o0 head -c 0 /dev/null || broken 'stdbuf and head, from coreutils, do not work'
+  mkdir "$_work/t"
+  mkfifo "$_work/bell"
+  for flags in '--mount-proc' '--map-root-user --mount-proc' '--map-root-user'; do
+    read -ra _isolate <<<"unshare --mount --pid --kill-child $flags"
+    env "${_isolate[@]}" mount -n --bind "$_work/t" "$_work/t" 2>/dev/null && return
+  done
+  _isolate=()
+}
+
+_end_job() {
+  [[ -n $_job ]] || return 0
+  kill -KILL -- "-$_job" "$_job" 2>/dev/null || true
+  _job=''
+}
+
+# Where namespaces are not allowed, the copy takes the directory's place for the length of a run.
+_swap_in() {
+  [[ ! -e $_original.labyard-original ]] || broken "a killed check left the real $_original as $_original.labyard-original"
+  touch -r "$_original/.." "$_work/parent"
+  mv -T "$_original" "$_original.labyard-original"
+  mv -T "$COPY" "$_original"
+}
+
+_swap_back() {
+  [[ -e $_work/parent ]] || return 0
+  if [[ -e $_original.labyard-original ]]; then
+    mv -T "$_original" "$COPY" 2>/dev/null || rm -rf "$_original"
+    mv -T "$_original.labyard-original" "$_original"
+  fi
+  touch -r "$_work/parent" "$_original/.."
+  rm "$_work/parent"
+}
