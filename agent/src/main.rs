@@ -37,9 +37,6 @@ struct Args {
     /// An inherited listening socket to use instead.
     #[arg(long, value_name = "FD", conflicts_with = "listen", value_parser = clap::value_parser!(RawFd).range(0..))]
     listen_fd: Option<RawFd>,
-    /// The file with the token that callers must present [default: /etc/labyard/token]
-    #[arg(long, value_name = "FILE")]
-    token_file: Option<PathBuf>,
     /// A prefix for /root, /data and the agent's own files. It confines nothing.
     #[arg(long, value_name = "DIR", default_value = "/")]
     root: PathBuf,
@@ -49,7 +46,7 @@ struct Args {
 async fn main() -> anyhow::Result<()> {
     let args = Args::parse();
     let root = root::Root::new(std::path::absolute(&args.root)?);
-    let token_file = args.token_file.unwrap_or_else(|| root.token());
+    let token_file = root.token();
     let token = std::fs::read_to_string(&token_file)
         .with_context(|| format!("cannot read the token from {}", token_file.display()))?;
     ensure!(!token.trim().is_empty(), "{} is empty; it must hold this VM's token", token_file.display());

@@ -7,7 +7,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use labyard_protocol::limits;
+use labyard_protocol::{SETUP, limits};
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -29,7 +29,7 @@ impl Root {
 
     /// A stage's `state` or `log`. Those of `setup` belong to the data disk.
     pub fn stage(&self, name: &str, extension: &str) -> PathBuf {
-        let directory = if name == crate::setup::NAME { "data/labyard" } else { "run/labyard/stages" };
+        let directory = if name == SETUP { "data/labyard" } else { "run/labyard/stages" };
         self.0.join(format!("{directory}/{name}.{extension}"))
     }
 

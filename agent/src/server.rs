@@ -13,7 +13,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use labyard_protocol::{
     Check, CheckOutcome, Dial, DialOutcome, FileQuery, GuestState, Notice, READY_PATH, Run, RunOutcome,
-    STAGES, Setup, TOKEN_HEADER, TerminalQuery, limits,
+    SETUP, STAGES, Setup, TOKEN_HEADER, TerminalQuery, limits,
 };
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
@@ -112,10 +112,10 @@ async fn state(State(guest): Shared, Query(poll): Query<Poll>) -> Json<GuestStat
 }
 
 async fn log(State(guest): Shared, Path(name): Path<String>) -> Result<Vec<u8>, Refusal> {
-    if name != setup::NAME && !STAGES.contains(&name.as_str()) {
+    if name != SETUP && !STAGES.contains(&name.as_str()) {
         return Err((
             StatusCode::NOT_FOUND,
-            format!("no such stage; there are {}, setup", STAGES.join(", ")),
+            format!("no such stage; there are {}, {SETUP}", STAGES.join(", ")),
         ));
     }
     match root::read_tail(&guest.root.stage(&name, "log")) {

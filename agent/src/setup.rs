@@ -6,15 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use labyard_protocol::{Setup, Stage, StageState};
+use labyard_protocol::{SETUP, Setup, Stage, StageState};
 use tokio::sync::watch;
 
 use crate::process::Job;
 use crate::provisioning;
 use crate::root::{self, Root};
 use crate::script::{self, Script};
-
-pub const NAME: &str = "setup";
 
 /// The setup that this process runs, if any.
 #[derive(Default)]
@@ -26,7 +24,7 @@ pub struct Runner {
 impl Runner {
     pub fn stage(&self, root: &Root) -> Option<Stage> {
         self.live.borrow().clone().or_else(|| {
-            let recorded = provisioning::stage(root, NAME);
+            let recorded = provisioning::stage(root, SETUP);
             match recorded.state {
                 StageState::Pending => None,
                 StageState::Running => {
@@ -47,7 +45,7 @@ impl Runner {
             return;
         }
         self.live.send_replace(Some(Stage {
-            name: NAME.into(),
+            name: SETUP.into(),
             state: StageState::Running,
             ..Stage::default()
         }));
@@ -61,7 +59,7 @@ impl Runner {
                 None => format!("succeeded {millis}\n"),
                 Some(cause) => format!("failed {millis} {cause}\n"),
             };
-            let unrecorded = root::replace(root.stage(NAME, "state"), record).await.err();
+            let unrecorded = root::replace(root.stage(SETUP, "state"), record).await.err();
             runner.live.send_replace(
                 unrecorded.map(|error| failed(format!("cannot write to the data disk: {error}"))),
             );
@@ -71,9 +69,9 @@ impl Runner {
 
 /// Why the script failed, if it did.
 async fn run(root: &Root, setup: &Setup) -> io::Result<Option<String>> {
-    root::replace(root.stage(NAME, "state"), "running\n".into()).await?;
+    root::replace(root.stage(SETUP, "state"), "running\n".into()).await?;
     // A file and not a pipe, so that servers that the script starts do not depend on the agent.
-    let log_path = root.stage(NAME, "log");
+    let log_path = root.stage(SETUP, "log");
     let log = fs::File::create(&log_path)?;
     let script = Script::new(&setup.script)?;
     let mut job = Job::spawn(script.command(root).stdout(log.try_clone()?).stderr(log))?;
@@ -85,5 +83,5 @@ async fn run(root: &Root, setup: &Setup) -> io::Result<Option<String>> {
 }
 
 fn failed(cause: String) -> Stage {
-    Stage { name: NAME.into(), state: StageState::Failed, millis: None, error: Some(cause) }
+    Stage { name: SETUP.into(), state: StageState::Failed, millis: None, error: Some(cause) }
 }

@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 /// Fails as [`pack`] would before its first byte.
@@ -66,7 +66,7 @@ pub fn unpack(mut reader: impl Read, destination: &Path, name: Option<&OsStr>) -
         return Err(io::Error::new(ErrorKind::NotFound, message));
     }
 
-    let staging = tempfile::Builder::new().prefix(".labyard-copy").tempdir_in(directory)?;
+    let staging = staging_in(directory)?;
     tar::Archive::new(&mut reader).unpack(staging.path())?;
     // A sender that failed may still have ended its archive properly; the transport knows.
     io::copy(&mut reader, &mut io::sink())?;
@@ -93,7 +93,10 @@ fn merge(from: &Path, to: &Path) -> io::Result<()> {
         return Err(io::Error::new(ErrorKind::AlreadyExists, message));
     }
     if !new.is_dir() {
-        return fs::rename(from, to);
+        return match fs::rename(from, to) {
+            Err(error) if error.kind() == ErrorKind::CrossesDevices => copy_over(from, &new, to),
+            moved => moved,
+        };
     }
     if old.is_none() {
         fs::create_dir(to)?;
@@ -103,6 +106,26 @@ fn merge(from: &Path, to: &Path) -> io::Result<()> {
         merge(&child.path(), &to.join(child.file_name()))?;
     }
     if old.is_none() { fs::set_permissions(to, new.permissions()) } else { Ok(()) }
+}
+
+/// Replaces `to` in one step, as a rename would, from another mount.
+fn copy_over(from: &Path, metadata: &fs::Metadata, to: &Path) -> io::Result<()> {
+    let staging = staging_in(to.parent().unwrap_or(to))?;
+    let copy = staging.path().join("copy");
+    if metadata.is_symlink() {
+        symlink(fs::read_link(from)?, &copy)?;
+    } else {
+        fs::set_permissions(from, Permissions::from_mode(0o600))?;
+        let mut file = fs::File::create_new(&copy)?;
+        io::copy(&mut fs::File::open(from)?, &mut file)?;
+        file.set_modified(metadata.modified()?)?;
+        file.set_permissions(metadata.permissions())?;
+    }
+    fs::rename(copy, to)
+}
+
+fn staging_in(directory: &Path) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix(".labyard-copy").tempdir_in(directory)
 }
 
 #[cfg(test)]
@@ -133,6 +156,30 @@ mod tests {
         unpack(&packed(&new)[..2000], &old, None).unwrap_err();
         assert_eq!(fs::read_to_string(&old).unwrap(), "old");
         assert_eq!(fs::read_dir(&dir).unwrap().count(), 2);
+    }
+
+    #[test]
+    fn a_merge_crosses_a_mount_with_modes_times_and_links() {
+        use std::os::unix::fs::MetadataExt;
+
+        let (from, to) = (tempfile::tempdir_in("/dev/shm").unwrap(), tempfile::tempdir().unwrap());
+        let (from, to) = (from.path(), to.path());
+        assert_ne!(from.metadata().unwrap().dev(), to.metadata().unwrap().dev());
+        fs::write(from.join("run"), "new").unwrap();
+        let file = fs::File::open(from.join("run")).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        file.set_permissions(Permissions::from_mode(0o751)).unwrap();
+        symlink("run", from.join("link")).unwrap();
+        fs::write(to.join("other"), "old").unwrap();
+        symlink("other", to.join("run")).unwrap();
+
+        merge(from, to).unwrap();
+        let read = |name| fs::read_to_string(to.join(name)).unwrap();
+        assert_eq!([read("run"), read("other")], ["new", "old"]);
+        let copied = to.join("run").symlink_metadata().unwrap();
+        assert_eq!((copied.mode() & 0o777, copied.mtime()), (0o751, 0));
+        assert_eq!(fs::read_link(to.join("link")).unwrap(), Path::new("run"));
+        assert_eq!(fs::read_dir(to).unwrap().count(), 3);
     }
 
     #[test]

@@ -50,7 +50,7 @@ pub enum Control {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TerminalQuery {
-    /// Connections that give the same name share one shell.
+    /// The parameter `id`. Connections that give the same one share one shell.
     #[serde(rename = "id")]
     pub name: String,
     pub cols: u16,
@@ -74,7 +74,7 @@ impl TerminalQuery {
     pub fn validate(&self) -> Result<(), &'static str> {
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         if !(1..=32).contains(&self.name.len()) || !self.name.bytes().all(plain) {
-            return Err("a terminal's name is 1 to 32 letters, digits, `-` or `_`");
+            return Err("a terminal's id is 1 to 32 letters, digits, `-` or `_`");
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! What Labyard's operator, gateway and agent say to each other.
 //!
-//! Agents baked into images live for years, so messages only ever gain optional fields.
+//! Agents baked into images live for years, so messages only ever gain optional fields. The enums in
+//! replies ([`StageState`], [`Network`], [`Verdict`]) can never gain a variant, since an older reader would refuse the
+//! whole reply. Only [`Control`] can, because unknown frames are skipped.
 
 pub mod archive;
 mod client;
