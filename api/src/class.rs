@@ -1,11 +1,12 @@
 //! A LabClass: one session of a lab for each member of a roster.
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{MachineSpec, ObjectName, limits};
+use crate::{MachineSpec, ObjectName, limits, stored_time};
 
 /// Who takes which lab, and when.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -68,11 +69,22 @@ pub struct LabClassStatus {
     pub members: i32,
     /// Members whose session is Ready.
     pub ready: i32,
-    /// Ready is true when every member's session is, and otherwise says why not.
+    /// Ready is true when every member's session is Ready or has ended, and otherwise says why not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+}
+
+/// Whole seconds, as a session's status has them, so that a class and its sessions agree on the moment.
+impl LabClassSpec {
+    pub fn start(&self) -> Option<Timestamp> {
+        self.starts_at.as_ref().map(|time| stored_time(time.0).0)
+    }
+
+    pub fn end(&self) -> Option<Timestamp> {
+        self.ends_at.as_ref().map(|time| stored_time(time.0).0)
+    }
 }

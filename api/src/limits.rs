@@ -1,4 +1,4 @@
-//! The stated limits on resources. The schemas enforce them; tools use them to refuse input early.
+//! The stated limits on resources. The schemas enforce all but [`LAB_BYTES`]; tools use them to refuse input early.
 
 /// Steps in one lab.
 pub const STEPS: usize = 50;
@@ -9,10 +9,10 @@ pub const CHECK: usize = 64 * 1024;
 /// Characters in an intro, a task or a hint.
 pub const TEXT: usize = 32 * 1024;
 /// Characters in a title.
-pub const TITLE: usize = 200;
+pub(crate) const TITLE: usize = 200;
 /// Translations of one lab.
-pub const TRANSLATIONS: usize = 16;
-/// Bytes in a whole Lab as JSON, which must fit in one etcd value.
+pub(crate) const TRANSLATIONS: usize = 16;
+/// Bytes in a whole Lab as JSON, which must fit in one etcd value. The CLI checks this, as no schema can.
 pub const LAB_BYTES: usize = 1024 * 1024;
 /// Characters in a `user`.
 pub const USER: usize = 256;
@@ -21,8 +21,8 @@ pub const MESSAGE: usize = 4096;
 /// The least and the most memory of a machine.
 pub const MEMORY: [&str; 2] = ["256Mi", "1Ti"];
 /// The least and the most capacity of a data disk.
-pub const DISK: [&str; 2] = ["1G", "16Ti"];
+pub(crate) const DISK: [&str; 2] = ["1G", "16Ti"];
 /// Members of one class.
 pub const MEMBERS: usize = 3000;
 /// Spares in one pool.
-pub const POOL_SIZE: u32 = 5000;
+pub(crate) const POOL_SIZE: u32 = 5000;

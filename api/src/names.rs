@@ -80,7 +80,7 @@ pub fn vm(owner_name: &str, owner_uid: &str, serial: u64) -> String {
     hashed(owner_name, &[owner_uid, &serial.to_string()])
 }
 
-/// The name for a user's next session of a lab. All who start one at once choose the same, so only one can create it.
+/// The name for a user's next session of a lab or a class. All who start one at once choose the same, so only one can create it.
 pub fn session(lab: &str, user: &str, taken: &HashSet<String>) -> String {
     let name = |serial: usize| hashed(&format!("{lab}-{user}"), &[lab, user, &serial.to_string()]);
     (0..).map(name).find(|name| !taken.contains(name)).unwrap_or_default()

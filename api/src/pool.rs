@@ -67,7 +67,7 @@ pub struct Window {
 pub struct LabPoolStatus {
     /// The size in force now.
     pub wanted: i32,
-    /// Spares that exist, ready or not.
+    /// Spares that are ready or booting.
     pub spares: i32,
     /// Spares that a session could use at once.
     pub ready: i32,

@@ -1,4 +1,4 @@
-//! A LabSession's status. The gateway writes `steps` and `score`; the operator writes the rest.
+//! A LabSession's status. The gateway writes `steps`, the operator writes the rest, and both keep `score` current.
 
 use std::fmt;
 
@@ -26,7 +26,7 @@ pub struct LabSessionStatus {
     /// The `spec.resets` that the current machine belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_resets: Option<i32>,
-    /// The machine with every default filled in. It is resolved once, so later edits to the Lab leave it alone.
+    /// The machine with every default filled in. Edits to the Lab leave it alone, unless a session that was never Ready is reset.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<Machine>,
     /// The session's VirtualMachine. Its Secret, Service, policy and volume claim have the same name.
@@ -41,7 +41,7 @@ pub struct LabSessionStatus {
     /// When the latest start, resume or recovery began. The start deadline counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
-    /// When the session was first Ready. `ttl` counts from here.
+    /// When the session was first Ready. `ttl` counts from here, unless `ttlFrom` is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_at: Option<Time>,
     /// When `ttl` counts from instead, if the session's class starts after that.
@@ -65,6 +65,9 @@ pub struct LabSessionStatus {
     /// The UID of the volume claim that a persistent machine was first Ready with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk_uid: Option<String>,
+    /// The UID of the volume claim that it was last Ready with. The Lab's setup never runs on that disk again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_disk: Option<String>,
     /// How many times a ready guest has been lost to a poweroff, a crash or its node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guests_lost: Option<i32>,

@@ -327,7 +327,9 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready is true when every member's session is, and otherwise says why not.
+                description: >-
+                  Ready is true when every member's session is Ready or has ended, and otherwise
+                  says why not.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -394,7 +394,7 @@ spec:
                 type: integer
               spares:
                 default: 0
-                description: Spares that exist, ready or not.
+                description: Spares that are ready or booting.
                 format: int32
                 type: integer
               wanted:

@@ -418,6 +418,11 @@ spec:
             description: What the session is now.
             nullable: true
             properties:
+              classEndsAt:
+                description: When the session's class ends, if it has one. No extension reaches past it.
+                format: date-time
+                nullable: true
+                type: string
               conditions:
                 description: >-
                   Ready (a learner can type now and every promised tool works), VMReady,
@@ -557,8 +562,8 @@ spec:
                 type: object
               machine:
                 description: >-
-                  The machine with every default filled in. It is resolved once, so later edits
-                  to the Lab leave it alone.
+                  The machine with every default filled in. Edits to the Lab leave it alone,
+                  unless a session that was never Ready is reset.
                 nullable: true
                 properties:
                   cpu:
@@ -825,8 +830,16 @@ spec:
                 nullable: true
                 type: string
               readyAt:
-                description: When the session was first Ready. `ttl` counts from here.
+                description: >-
+                  When the session was first Ready. `ttl` counts from here, unless `ttlFrom` is
+                  set.
                 format: date-time
+                nullable: true
+                type: string
+              readyDisk:
+                description: >-
+                  The UID of the volume claim that it was last Ready with. The Lab's setup never
+                  runs on that disk again.
                 nullable: true
                 type: string
               readyGuest:
