@@ -10,20 +10,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::build::{self, Blueprint, Holder, Tenancy};
+use crate::cluster::OWNED_KINDS;
 use crate::machine::diff::Difference;
 use crate::machine::live::Live;
 use crate::machine::plan::{self, Rules, Write};
 use crate::runtime::Key;
 use crate::runtime::api::call;
 use crate::site::{Site, read_config};
-
-const KINDS: [OwnedKind; 5] = [
-    OwnedKind::NetworkPolicy,
-    OwnedKind::PersistentVolumeClaim,
-    OwnedKind::Secret,
-    OwnedKind::Service,
-    OwnedKind::VirtualMachine,
-];
 
 /// One object that is not as the operator would have it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -79,7 +72,7 @@ type Objects = BTreeMap<(OwnedKind, Key), DynamicObject>;
 
 async fn read_objects(client: &Client, namespace: Option<&str>, sessions: &[LabSession]) -> Result<Objects> {
     let mut objects = Objects::new();
-    for kind in KINDS {
+    for kind in OWNED_KINDS {
         let resource = build::resource(kind);
         let within =
             |namespace: &str| Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
@@ -119,8 +112,8 @@ fn expected(kind: OwnedKind, vm: Key, machine: &Machine) -> Vec<Key> {
 /// The machine that a session has and is meant to keep.
 fn vm_of(session: &LabSession) -> Option<(Key, &Machine)> {
     let status = session.status.as_ref()?;
-    let is_reset = status.observed_resets.is_some_and(|observed| observed < session.spec.resets.unwrap_or(0));
-    let is_leaving = is_reset || session.is_ended() || session.metadata.deletion_timestamp.is_some();
+    let is_leaving =
+        session.is_reset_pending() || session.is_ended() || session.metadata.deletion_timestamp.is_some();
     let name = status.vm_name.as_ref().filter(|_| !is_leaving)?;
     Some((Key::of(&session.metadata).sibling(name), status.machine.as_ref()?))
 }
@@ -142,7 +135,9 @@ fn deviations(site: &Site, sessions: &[LabSession], objects: &Objects) -> Vec<De
         let live = Live::new(*kind, object);
         match &live.owner {
             _ if live.terminating || key.name == names::NAMESPACE_POLICY => {}
-            None if is_labelled(object) => audit.note(*kind, key, None, Problem::Stray, Vec::new()),
+            None if names::is_managed(&object.metadata) => {
+                audit.note(*kind, key, None, Problem::Stray, Vec::new())
+            }
             Some(pool) if pool.kind == "LabPool" => {
                 let Some(machine) = &live.machine() else { continue };
                 let holder =
@@ -159,15 +154,6 @@ fn deviations(site: &Site, sessions: &[LabSession], objects: &Objects) -> Vec<De
         audit.object(OwnedKind::NetworkPolicy, &build::namespace_policy(site, namespace), subject);
     }
     audit.found.into_values().collect()
-}
-
-fn is_labelled(object: &DynamicObject) -> bool {
-    object
-        .metadata
-        .labels
-        .as_ref()
-        .and_then(|labels| labels.get(names::MANAGED_BY))
-        .is_some_and(|by| by == names::MANAGER)
 }
 
 /// Whose machine is being audited, and on what terms.
@@ -242,7 +228,7 @@ impl<'a> Audit<'a> {
         let is_unmarked = live.as_ref().is_some_and(|live| live.rendered.is_none());
         let (problem, differences) = match (plan.write, plan.drifted) {
             (Write::Foreign, _)
-                if self.stored(kind, &key).is_some_and(is_labelled)
+                if self.stored(kind, &key).is_some_and(|object| names::is_managed(&object.metadata))
                     && live.is_some_and(|live| live.owner.is_none()) =>
             {
                 (Problem::Stray, Vec::new())

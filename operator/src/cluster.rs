@@ -190,6 +190,12 @@ impl Cluster {
         [self.vms().synced(), self.instances.synced()] == [Synced::Yes; 2]
     }
 
+    /// An intact Secret has the last word, so that guests outlive the loss of the operator's key.
+    pub fn token(&self, vm: &Key) -> String {
+        let stored = self.owned(OwnedKind::Secret).get(vm);
+        stored.as_deref().and_then(Live::token).map_or_else(|| self.site.token(vm), str::to_owned)
+    }
+
     /// Queues the session or pool that holds the VM of this name.
     pub fn wake_holder(&self, vm: &Key) {
         if let Some(vm) = self.vms().get(vm) {
@@ -277,11 +283,7 @@ impl Cluster {
     fn take_in(&self, kind: OwnedKind, object: &DynamicObject) -> Arc<Live> {
         let live = Arc::new(Live::new(kind, object));
         // Without our label, no watch would ever take the object out again.
-        let labels = object.metadata.labels.as_ref();
-        if labels
-            .and_then(|labels| labels.get(names::MANAGED_BY))
-            .is_some_and(|manager| manager == names::MANAGER)
-        {
+        if names::is_managed(&object.metadata) {
             self.owned(kind).put(&object.metadata, live.clone());
         }
         live

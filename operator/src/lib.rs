@@ -20,6 +20,7 @@ mod runtime;
 mod serve;
 mod session;
 mod site;
+mod status;
 mod webhook;
 
 pub use render::{RenderError, render};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use labyard_api::{LabSessionStatus, Phase, StageState};
+use labyard_api::{LabSessionStatus, Phase, StageState, Start};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -101,14 +101,16 @@ impl Metrics {
         if let Some(notice) = notices.first().filter(|_| became(Phase::Failed)) {
             self.failures.get_or_create(&[("reason", notice.reason.as_str().to_owned())]).inc();
         }
-        let Some(start) = new.start.map(|start| [("start", format!("{start:?}"))]) else { return };
-        if new.vm_name.is_some() && old.vm_name != new.vm_name {
+        let Some(start) = new.start.map(start_label) else { return };
+        // A spare is named before it is claimed, and the claim may be lost.
+        if new.start == Some(Start::Cold) && new.vm_name.is_some() && old.vm_name != new.vm_name {
             self.starts.get_or_create(&start).inc();
         }
         if became(Phase::Ready) && old.in_use != Some(true) {
             self.start_seconds.get_or_create(&start).observe(waited.as_secs_f64());
             // A guest chooses its stages' names, and must not choose ours.
-            let is_known = |name: &str| labyard_protocol::STAGES.contains(&name) || name == "setup";
+            let is_known =
+                |name: &str| labyard_protocol::STAGES.contains(&name) || name == labyard_protocol::SETUP;
             for stage in new
                 .stages
                 .iter()
@@ -118,6 +120,10 @@ impl Metrics {
                 self.stage_seconds.get_or_create(&[("stage", stage.name.clone())]).observe(seconds);
             }
         }
+    }
+
+    pub fn spare_claimed(&self) {
+        self.starts.get_or_create(&start_label(Start::Warm)).inc();
     }
 
     pub fn reconciled(&self, controller: &str, outcome: &str, took: Duration) {
@@ -162,5 +168,27 @@ impl Metrics {
         for queue in cluster.queues.all() {
             set(&self.queue_depth, "controller", &queue.name, queue.depth() as i64);
         }
+    }
+}
+
+fn start_label(start: Start) -> Labels<1> {
+    [("start", format!("{start:?}"))]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_session_that_loses_its_claim_counts_as_one_cold_start() {
+        let metrics = Metrics::register(&mut Registry::default());
+        let statuses: [LabSessionStatus; 3] =
+            ["{}", "{start: Warm, vmName: spare}", "{start: Cold, vmName: own}"]
+                .map(|status| serde_yaml::from_str(status).unwrap());
+        for pair in statuses.windows(2) {
+            metrics.session_changed(&pair[0], &pair[1], &[], Duration::ZERO);
+        }
+        let count = |start| metrics.starts.get_or_create(&start_label(start)).get();
+        assert_eq!([Start::Warm, Start::Cold].map(count), [0, 1]);
     }
 }

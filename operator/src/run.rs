@@ -28,7 +28,8 @@ const DRAIN: Duration = Duration::from_secs(10);
 #[derive(clap::Parser)]
 #[command(name = "labyard-operator", version)]
 pub struct Options {
-    /// The address for the gateway (7470), agent downloads (7471), the isolation canary (7472) and health and metrics (7473)
+    /// The address for the gateway (7470), agent downloads (7471), the isolation canary (7472) and health and metrics (7473).
+    /// Unless it is a loopback address, the gateway is also on localhost, for port-forwards
     #[arg(long, default_value = "0.0.0.0")]
     listen: IpAddr,
     /// This replica's name in leader election, which no other may share

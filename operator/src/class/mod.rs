@@ -9,18 +9,16 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use kube::Resource;
 use kube::api::{ObjectMeta, Patch};
-use labyard_api::{ConditionType, Finding, LabClass, LabClassStatus, LabSession, Reason, State, names};
+use labyard_api::{Finding, LabClass, LabClassStatus, LabSession, Reason, State, names};
 use serde_json::json;
 
 use crate::cluster::{Cluster, Stored};
-use crate::controllers;
 use crate::machine::diagnose;
 use crate::runtime::Key;
 use crate::runtime::api::{Error, call, patch_params, post_params};
-use crate::runtime::events::Notice;
 use crate::runtime::queue::Next;
+use crate::{controllers, status};
 
 /// Writes in one pass. Each of them wakes the class again, so a large roster is worked off in turns.
 const BATCH: usize = 32;
@@ -66,7 +64,14 @@ pub async fn reconcile(cluster: Arc<Cluster>, key: Key) -> Result<Next, Error> {
         return Ok(if refusal.is_some() { Next::At(now + REFUSAL_POLL) } else { Next::Never });
     };
     let next = Next::earliest(now, [plan.next_change, refusal.is_some().then(|| now + REFUSAL_POLL)]);
-    report(&cluster, class, plan.ready, refusal.unwrap_or(plan.finding), now).await?;
+    let old = class.status.as_ref().map(|old| (old, &*old.conditions));
+    let new = |conditions| LabClassStatus {
+        members: status::count(class.spec.members.len()),
+        ready: status::count(plan.ready),
+        conditions,
+        observed_generation: class.metadata.generation,
+    };
+    status::write(&cluster, class, old, refusal.unwrap_or(plan.finding), now, new).await?;
     Ok(next)
 }
 
@@ -112,27 +117,4 @@ async fn settle(
             None => Err(error),
         },
     }
-}
-
-async fn report(
-    cluster: &Cluster,
-    class: &LabClass,
-    ready: usize,
-    finding: Finding,
-    now: Timestamp,
-) -> Result<(), Error> {
-    let number = |count: usize| count.try_into().unwrap_or(i32::MAX);
-    let mut new = LabClassStatus {
-        members: number(class.spec.members.len()),
-        ready: number(ready),
-        conditions: class.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default(),
-        observed_generation: class.metadata.generation,
-    };
-    let notice = Notice::of_new_problem(&new.conditions, &finding);
-    finding.set(&mut new.conditions, ConditionType::Ready, class.metadata.generation, now);
-    if class.status.as_ref() != Some(&new) {
-        cluster.write_status(class, &class.status, &Some(new)).await?;
-        notice.into_iter().for_each(|notice| cluster.events.announce(class.object_ref(&()), notice));
-    }
-    Ok(())
 }

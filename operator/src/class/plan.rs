@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use labyard_api::{
-    ConditionType, DiskType, Finding, LabClass, LabSession, LabSessionSpec, Phase, Reason, names,
-};
+use labyard_api::{DiskType, Finding, LabClass, LabSession, LabSessionSpec, Phase, Reason, names};
 
 /// Marks a session that its class ended. Only then does the member get another if they are back on the roster.
 pub const ENDED_BY_CLASS: &str = "labyard.dev/ended-by-class";
@@ -28,7 +26,7 @@ pub fn decide<'a>(
     lead_time: Duration,
     now: Timestamp,
 ) -> Plan<'a> {
-    let ends_at = class.and_then(|class| class.spec.ends_at.as_ref()).map(|time| time.0);
+    let ends_at = class.and_then(|class| class.spec.end());
     let open = class.filter(|_| ends_at.is_none_or(|end| now < end));
     let roster: HashSet<&str> =
         open.iter().flat_map(|class| &class.spec.members).map(|member| &*member.user).collect();
@@ -50,12 +48,8 @@ pub fn decide<'a>(
         return Plan { create: Vec::new(), end, ready: 0, finding, next_change: None };
     };
 
-    let opens_at = class
-        .spec
-        .starts_at
-        .as_ref()
-        .and_then(|start| start.0.checked_sub(lead_time).ok())
-        .filter(|&time| now < time);
+    let opens_at =
+        class.spec.start().and_then(|start| start.checked_sub(lead_time).ok()).filter(|&time| now < time);
     let taken: HashSet<String> = sessions.iter().map(|session| session.name_any()).collect();
     let (mut create, mut current) = (Vec::new(), Vec::new());
     for member in &class.spec.members {
@@ -84,7 +78,7 @@ fn readiness(sessions: &[&LabSession], members: usize) -> Finding {
         return Finding::yes(Reason::Ready, "Every member who has not finished has a ready machine.");
     }
     let trouble = sessions.iter().find_map(|session| {
-        let ready = session.status.as_ref()?.condition(ConditionType::Ready)?;
+        let ready = session.ready_condition()?;
         let reason = Reason::parse(&ready.reason)
             .filter(|&reason| reason.is_problem() || reason == Reason::WaitingForSlot)?;
         Some(Finding::no(reason, format!("Session {}: {}", session.name_any(), ready.message)))
@@ -94,10 +88,7 @@ fn readiness(sessions: &[&LabSession], members: usize) -> Finding {
 
 fn session_for(class: &LabClass, user: &str, taken: &HashSet<String>) -> LabSession {
     let class_name = class.name_any();
-    let candidate = |serial: usize| {
-        names::hashed(&format!("{class_name}-{user}"), &[&class_name, user, &serial.to_string()])
-    };
-    let name = (0..=taken.len()).map(candidate).find(|name| !taken.contains(name)).unwrap_or_default();
+    let name = names::session(&class_name, user, taken);
     let mut machine = class.spec.machine.clone().unwrap_or_default();
     machine.disk.get_or_insert_default().kind.get_or_insert(DiskType::Persistent);
     let spec = LabSessionSpec {
@@ -159,7 +150,7 @@ mod tests {
 
     #[test]
     fn machines_start_ahead_of_the_class_and_end_with_it() {
-        let class = class(&["a"], "startsAt: '1970-01-01T01:00:00Z', endsAt: '1970-01-01T02:00:00Z'");
+        let class = class(&["a"], "startsAt: '1970-01-01T01:00:00Z', endsAt: '1970-01-01T02:00:00.5Z'");
         assert_eq!(changes(Some(&class), &[], 2999).0, []);
         let (sessions, _) = changes(Some(&class), &[], 3000);
         assert_eq!([7199, 7200].map(|now| changes(Some(&class), &sessions, now).1.len()), [0, 1]);

@@ -1,6 +1,6 @@
 //! Talks to guests on their way to Ready.
 //!
-//! Guests are slow and untrusted, so no reconcile waits on one. Each has an attendant task that is given an
+//! Guests are slow and untrusted, so no reconcile waits for one to boot. Each has an attendant task that is given an
 //! [`Errand`] and keeps a [`Report`]; a change in the report wakes whoever holds the VM.
 
 mod attendant;

@@ -3,17 +3,20 @@
 use std::time::Duration;
 
 use labyard_api::{self as api, Finding, Reason, StageStatus, Tool};
-use labyard_protocol::{GuestState, Inventory, Network, Stage, StageState, printable, printable_line};
+use labyard_protocol::{
+    GuestState, Inventory, Network, SETUP, Stage, StageState, last_lines, printable, printable_line,
+};
 
 use super::Contact;
 
 const LOG_BYTES: usize = 2000;
 const LOG_LINES: usize = 25;
+/// Of those, how many a condition's message quotes.
+const QUOTED_LINES: usize = 3;
 const LOG_PATIENCE: Duration = Duration::from_secs(5);
 const FIELD_BYTES: usize = 300;
 const MOST_STAGES: usize = 12;
 const MOST_ITEMS: usize = 32;
-const SETUP: &str = "setup";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
@@ -36,9 +39,7 @@ fn without_token(text: &str, token: &str) -> String {
 
 fn tail(log: &str) -> String {
     let log = printable(log, usize::MAX);
-    let end = log[log.ceil_char_boundary(log.len().saturating_sub(LOG_BYTES))..].trim_end();
-    let lines: Vec<&str> = end.lines().collect();
-    lines[lines.len().saturating_sub(LOG_LINES)..].join("\n")
+    last_lines(&log[log.ceil_char_boundary(log.len().saturating_sub(LOG_BYTES))..], LOG_LINES)
 }
 
 impl Report {
@@ -125,7 +126,15 @@ impl Report {
             _ => (Reason::SelfTestFailed, "Check that machine.image is a supported system."),
         };
         let cause = stage.error.as_deref().unwrap_or("no cause was given").trim_end_matches('.');
-        let log = if log.is_empty() { String::new() } else { format!(" Its log ends:\n{}", last_lines(log)) };
+        let (cause, log) = match &*stage.name {
+            // A script may print secrets, and this message goes into Events and logs. The agent quotes it after a colon.
+            SETUP => (
+                cause.split(':').next().unwrap_or_default(),
+                " `labyard status` or `labyard logs` shows its output.".to_owned(),
+            ),
+            _ if log.is_empty() => (cause, String::new()),
+            _ => (cause, format!(" Its log ends:\n{}", last_lines(log, QUOTED_LINES))),
+        };
         Some(Finding::no(reason, format!("The {} stage failed: {cause}. {advice}{log}", stage.name)))
     }
 
@@ -226,10 +235,6 @@ impl Report {
     }
 }
 
-fn last_lines(log: &str) -> &str {
-    log.rmatch_indices('\n').nth(2).map_or(log, |(index, _)| &log[index + 1..])
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -265,6 +270,17 @@ mod tests {
         assert!(message.starts_with("The images stage failed: 429 [token] xxx"), "{message}");
         assert!(message.ends_with("Its log ends:\n2\n3\n4"), "{message}");
         assert!(serde_json::to_string(&report.stage_statuses()).unwrap().len() < 2000);
+    }
+
+    #[test]
+    fn what_a_setup_script_printed_is_in_its_stage_and_not_in_the_message() {
+        let report = failed(SETUP, "exited with 3: password: swordfish");
+        assert_eq!(
+            report.failure().unwrap().message,
+            "The setup stage failed: exited with 3. Mend the Lab's setup script, then reset the session. \
+             `labyard status` or `labyard logs` shows its output."
+        );
+        assert_eq!(report.stage_statuses()[0].log.as_deref(), Some("1\n2\n3\n4"));
     }
 
     #[test]

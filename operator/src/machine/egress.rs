@@ -29,6 +29,7 @@ struct Boot<'a> {
     vm: &'a Vm,
     instance: &'a Instance,
     in_use: bool,
+    started_at: Option<Timestamp>,
     is_proven: bool,
     guest_is_done: bool,
 }
@@ -39,9 +40,10 @@ fn opening(boot: &Boot<'_>, deadline: Duration, now: Timestamp) -> Opening {
     if boot.is_proven || vm.closed_for.as_ref() == Some(&instance.uid) {
         return Opening::Closed;
     }
-    // An unused machine goes at its deadline. One in use may wait hours for a node, and must still come back.
+    // An unused machine goes at its deadline, which a claim starts afresh. One in use may wait hours for a node,
+    // and must still come back.
     let since = match &vm.running_since {
-        _ if !boot.in_use => Some(instance.created),
+        _ if !boot.in_use => boot.started_at.max(Some(instance.created)),
         Some((uid, since)) if *uid == instance.uid => Some(*since),
         _ => None,
     };
@@ -65,6 +67,7 @@ impl Pass<'_> {
                 vm,
                 instance,
                 in_use: self.wish.rules.established,
+                started_at: self.wish.started_at,
                 is_proven: self.wish.proven == Some(&instance.uid),
                 guest_is_done: self.outcome.guest.as_ref().is_some_and(|guest| guest.needs_no_network()),
             };
@@ -130,7 +133,14 @@ mod tests {
         );
         let vm = Live::new(OwnedKind::VirtualMachine, &serde_yaml::from_str(&vm).unwrap());
         let instance = &Instance { uid: "a".into(), created: at(0), terminating: false };
-        let boot = Boot { vm: vm.vm().unwrap(), instance, in_use, is_proven: false, guest_is_done };
+        let boot = Boot {
+            vm: vm.vm().unwrap(),
+            instance,
+            in_use,
+            started_at: None,
+            is_proven: false,
+            guest_is_done,
+        };
         opening(&boot, Duration::from_secs(10), at(now))
     }
 
@@ -151,5 +161,20 @@ mod tests {
         let timed = "labyard.dev/running-since: a 1970-01-01T01:00:00Z";
         assert_eq!(decide(timed, "Running", true, false, 3609), Opening::Open { until: Some(at(3610)) });
         assert_eq!(decide(timed, "Running", true, false, 3610), Opening::Closing);
+    }
+
+    #[test]
+    fn a_spare_that_is_claimed_late_is_open_until_its_sessions_deadline() {
+        let vm = Live::new(OwnedKind::VirtualMachine, &serde_yaml::from_str("metadata: {}").unwrap());
+        let boot = Boot {
+            vm: vm.vm().unwrap(),
+            instance: &Instance { uid: "a".into(), created: at(0), terminating: false },
+            in_use: false,
+            started_at: Some(at(8)),
+            is_proven: false,
+            guest_is_done: false,
+        };
+        let decide = |now| opening(&boot, Duration::from_secs(10), at(now));
+        assert_eq!([17, 18].map(decide), [Opening::Open { until: Some(at(18)) }, Opening::Closing]);
     }
 }

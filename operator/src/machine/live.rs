@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::OnceLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -30,6 +31,8 @@ pub struct Live {
     pub owner: Option<Owner>,
     /// See [`build::RENDERED`]. Only the operator's objects have it.
     pub rendered: Option<String>,
+    /// The UID of the VM for which this version of a Secret was found to be exactly right.
+    pub verified_for: OnceLock<String>,
     /// The object in the form of [`comparable`], as JSON text, which takes a tenth of the memory of a tree.
     comparable: Box<str>,
     detail: Detail,
@@ -128,6 +131,7 @@ impl Live {
             terminating: meta.deletion_timestamp.is_some(),
             owner,
             rendered,
+            verified_for: OnceLock::new(),
             comparable: comparable.to_string().into(),
             detail,
         }

@@ -27,6 +27,8 @@ pub struct Wish<'a> {
     pub rules: Rules<'a>,
     /// An instance that is known to be past provisioning, whatever its VM's annotations say.
     pub proven: Option<&'a str>,
+    /// When a session's start began, which for a claimed spare is later than its boot.
+    pub started_at: Option<Timestamp>,
 }
 
 /// The machine as it is after [`apply`].
@@ -136,26 +138,8 @@ impl Pass<'_> {
     /// Returns whether they all exist.
     async fn ensure_children(&mut self, vm: &Live) -> Result<bool, Error> {
         let (key, machine, rules) = (&vm.key, self.wish.blueprint.machine, self.wish.rules);
-        // An intact Secret has the last word, so that guests outlive the loss of the operator's key.
-        let stored = self.cluster.owned(OwnedKind::Secret).get(key);
-        let token = stored
-            .as_deref()
-            .and_then(Live::token)
-            .map_or_else(|| self.cluster.site.token(key), str::to_owned);
-        let secret = match build::user_data(&self.cluster.site, machine, &token) {
-            Ok(user_data) => {
-                self.ensure(OwnedKind::Secret, &build::secret(key, &vm.uid, &user_data, &token), rules)
-                    .await?
-            }
-            Err(error) => {
-                // A running guest has read its user-data already, and is none the worse.
-                if stored.is_none() {
-                    self.outcome.obstacle =
-                        Some(diagnose::invalid("The machine cannot be provisioned", &error));
-                }
-                stored
-            }
-        };
+        let token = self.cluster.token(key);
+        let secret = self.ensure_secret(vm, &token).await?;
         let service = self.ensure(OwnedKind::Service, &build::service(key, &vm.uid), rules).await?;
         if let Some(claim) = build::volume_claim(key, &vm.uid, machine) {
             let claim = self.ensure(OwnedKind::PersistentVolumeClaim, &claim, rules).await?;
@@ -166,6 +150,33 @@ impl Pass<'_> {
         self.outcome.contact =
             address.map(|ip| Contact { address: SocketAddr::new(ip, labyard_protocol::PORT), token });
         Ok(self.outcome.contact.is_some() && has_disk)
+    }
+
+    async fn ensure_secret(&mut self, vm: &Live, token: &str) -> Result<Option<Arc<Live>>, Error> {
+        let kind = OwnedKind::Secret;
+        let stored = self.cluster.owned(kind).get(&vm.key);
+        // User-data is large, and what a VM's should be does not change while this process lives.
+        if stored.as_ref().is_some_and(|secret| secret.verified_for.get() == Some(&vm.uid)) {
+            return Ok(stored);
+        }
+        let wanted = match build::user_data(&self.cluster.site, self.wish.blueprint.machine, token) {
+            Ok(user_data) => build::secret(&vm.key, &vm.uid, &user_data, token),
+            Err(error) => {
+                // A running guest has read its user-data already, and is none the worse.
+                if stored.is_none() {
+                    self.outcome.obstacle =
+                        Some(diagnose::invalid("The machine cannot be provisioned", &error));
+                }
+                return Ok(stored);
+            }
+        };
+        let secret = self.ensure(kind, &wanted, self.wish.rules).await?;
+        if let Some(secret) =
+            secret.as_ref().filter(|secret| diff::differences(kind, &wanted, secret).is_empty())
+        {
+            secret.verified_for.get_or_init(|| vm.uid.clone());
+        }
+        Ok(secret)
     }
 
     /// Brings one object into line, and returns it if it exists and is ours.

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use labyard_api::{Drift, DriftPolicy, OwnedKind, names};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::diff::{Difference, differences};
 use super::live::Live;
-use crate::build::RENDERED;
+use crate::build::{self, RENDERED};
 
 /// How hand edits to an object are treated.
 #[derive(Clone, Copy, Default)]
@@ -92,12 +92,15 @@ pub fn object(kind: OwnedKind, wanted: &Value, live: Option<&Live>, rules: Rules
     }
     // What the operator itself wants has changed: by a stop, a closing network or an upgrade.
     let is_update = live.rendered.as_deref() != wanted["metadata"]["annotations"][RENDERED].as_str();
+    let is_new_template =
+        is_update && kind == OwnedKind::VirtualMachine && has_earlier_template(wanted, live);
     let is_own = |difference: &Difference| {
         // Without these two the object could be neither watched nor cleaned up, so no policy keeps them off.
         difference.is_at(&["metadata", "ownerReferences"])
             || difference.is_at(&["metadata", "labels", names::MANAGED_BY])
             || difference.is_at(&["metadata", "annotations", RENDERED])
             || is_update && (kind != OwnedKind::VirtualMachine || difference.is_at(&["spec", "runStrategy"]))
+            || is_new_template && !rules.ignores(kind, Some(difference))
     };
     let (mut changes, mut edits): (Vec<_>, Vec<_>) =
         differences(kind, wanted, live).into_iter().partition(is_own);
@@ -112,6 +115,18 @@ pub fn object(kind: OwnedKind, wanted: &Value, live: Option<&Live>, rules: Rules
         write: if changes.is_empty() { Write::Nothing } else { Write::Patch(changes) },
         drifted: if edits.is_empty() { None } else { drifted(edits) },
     }
+}
+
+/// Whether the operator last wrote another template to this VM, and not just another run strategy.
+fn has_earlier_template(wanted: &Value, live: &Live) -> bool {
+    let hash_with = |strategy: &str| {
+        let mut spec = wanted["spec"].clone();
+        spec["runStrategy"] = json!(strategy);
+        build::content_hash(&spec)
+    };
+    live.rendered
+        .as_ref()
+        .is_some_and(|written| *written != hash_with("Halted") && *written != hash_with("Always"))
 }
 
 /// Ours if its owner is, or if we made it and it has no owner or that of an earlier VM of this name.
@@ -129,10 +144,9 @@ pub fn is_ours(wanted: &Value, live: &Live) -> bool {
 #[cfg(test)]
 mod tests {
     use labyard_api::{LabSession, Machine};
-    use serde_json::json;
 
     use super::*;
-    use crate::build::{self, Blueprint, Holder};
+    use crate::build::{Blueprint, Holder};
     use crate::runtime::Key;
 
     fn live(kind: OwnedKind, mut object: Value, edit: impl FnOnce(&mut Value)) -> Live {
@@ -164,6 +178,29 @@ mod tests {
             plan.drifted.unwrap().to_string(),
             "VirtualMachine/vm (spec.template.spec.domain.cpu.cores)"
         );
+    }
+
+    #[test]
+    fn a_new_template_after_an_upgrade_is_written_and_is_not_drift() {
+        let holder = Holder::session(&LabSession::new("alice", Default::default()));
+        let blueprint = Blueprint { key: Key::new("labs", "vm"), machine: &Machine::standard(), holder };
+        let wanted = build::virtual_machine(&blueprint, true);
+        let old = live(OwnedKind::VirtualMachine, wanted.clone(), |vm| {
+            vm["spec"]["template"]["spec"]["hostname"] = json!("earlier");
+            vm["metadata"]["annotations"][RENDERED] = json!(build::content_hash(&vm["spec"]));
+            vm["spec"]["template"]["spec"]["domain"]["cpu"]["cores"] = json!(8);
+        });
+        for policy in ["Repair", "Report"] {
+            let ignore = "[{kind: VirtualMachine, path: spec.template.spec.domain.cpu}]";
+            let drift = serde_yaml::from_str(&format!("{{policy: {policy}, ignore: {ignore}}}")).unwrap();
+            let rules = Rules { drift: Some(&drift), established: true };
+            let plan = object(OwnedKind::VirtualMachine, &wanted, Some(&old), rules);
+            assert_eq!(
+                patched(&plan),
+                ["metadata.annotations.labyard.dev/rendered", "spec.template.spec.hostname"]
+            );
+            assert_eq!(plan.drifted, None);
+        }
     }
 
     #[test]

@@ -7,27 +7,26 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use kube::Resource;
-use labyard_api::{ConditionType, Finding, LabPool, LabPoolStatus, Machine, OwnedKind, names};
+use labyard_api::{Finding, LabPool, LabPoolStatus, Machine, OwnedKind, names};
 use parking_lot::Mutex;
 
-use self::plan::{Pace, Spare};
+use self::plan::{Pace, Probe, Spare};
 pub use self::spare::{best_spare, is_free, reconcile_spare};
 use crate::build::{self, Blueprint, Holder};
 use crate::cluster::{Cluster, Stored};
-use crate::controllers;
 use crate::machine::{diagnose, live};
 use crate::runtime::Key;
 use crate::runtime::api::Error;
-use crate::runtime::events::Notice;
 use crate::runtime::queue::Next;
+use crate::{controllers, status};
 
-/// What this controller keeps between reconciles. Losing it costs a restarted back-off.
+/// What this controller keeps between reconciles. Losing it costs a restarted back-off, or a spare that was rebooting.
 #[derive(Default)]
 pub struct Memory {
     pools: Mutex<HashMap<Key, PoolMemory>>,
     /// What keeps each spare from starting.
     obstacles: Mutex<HashMap<Key, Finding>>,
+    probes: Mutex<HashMap<Key, Probe>>,
     last_claim: Mutex<Option<Timestamp>>,
 }
 
@@ -90,7 +89,13 @@ async fn tend(
         }
     }
     let finding = machine.err().unwrap_or_else(|| plan::finding(&spares, wanted, &memory.pace));
-    report(cluster, pool, plan::count(&spares, wanted), finding, now).await?;
+    let old = pool.status.as_ref().map(|old| (old, &*old.conditions));
+    let new = |conditions| LabPoolStatus {
+        conditions,
+        observed_generation: pool.metadata.generation,
+        ..plan::count(&spares, wanted)
+    };
+    status::write(cluster, pool, old, finding, now, new).await?;
     let deadlines = spares.iter().map(|spare| spare.deadline);
     Ok(Next::earliest(
         now,
@@ -136,24 +141,4 @@ async fn create_spare(
     };
     memory.unconfirmed = None;
     Ok(refusal)
-}
-
-async fn report(
-    cluster: &Cluster,
-    pool: &LabPool,
-    counts: LabPoolStatus,
-    finding: Finding,
-    now: Timestamp,
-) -> Result<(), Error> {
-    let old = pool.status.clone().unwrap_or_default();
-    let generation = pool.metadata.generation;
-    let mut new =
-        LabPoolStatus { conditions: old.conditions.clone(), observed_generation: generation, ..counts };
-    let notice = Notice::of_new_problem(&old.conditions, &finding);
-    finding.set(&mut new.conditions, ConditionType::Ready, generation, now);
-    if pool.status.as_ref() != Some(&new) {
-        cluster.write_status(pool, &pool.status, &Some(new)).await?;
-        notice.into_iter().for_each(|notice| cluster.events.announce(pool.object_ref(&()), notice));
-    }
-    Ok(())
 }

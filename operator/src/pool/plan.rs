@@ -5,6 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use labyard_api::{Finding, LabPoolStatus, Reason};
 
+use crate::status;
+
 const FIRST_BACKOFF: Duration = Duration::from_secs(10);
 const LAST_BACKOFF: Duration = Duration::from_secs(600);
 /// Refilling waits for this long a gap in claims, so that it does not slow down a rush of starts.
@@ -40,6 +42,34 @@ impl Standing {
             Self::Ready => Some(usize::MAX),
             Self::Booting { progress, .. } => Some(*progress),
             Self::Broken(_) | Self::Outdated | Self::Terminating => None,
+        }
+    }
+}
+
+/// What a spare's probe has said so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Probe {
+    #[default]
+    NeverPassed,
+    Passing,
+    FailingSince(Timestamp),
+}
+
+impl Probe {
+    pub fn after(self, passes: bool, now: Timestamp) -> Self {
+        match self {
+            _ if passes => Self::Passing,
+            Self::Passing => Self::FailingSince(now),
+            unchanged => unchanged,
+        }
+    }
+
+    /// When a spare that was `created` then counts as broken. A guest that restarts gets the whole time again.
+    pub fn deadline(self, created: Timestamp, allowed: Duration) -> Option<Timestamp> {
+        match self {
+            Self::NeverPassed => Some(created + allowed),
+            Self::Passing => None,
+            Self::FailingSince(since) => Some(since + allowed),
         }
     }
 }
@@ -115,11 +145,10 @@ pub fn decide(
 }
 
 pub fn count(spares: &[Spare], wanted: usize) -> LabPoolStatus {
-    let number = |count: usize| count.try_into().unwrap_or(i32::MAX);
     LabPoolStatus {
-        wanted: number(wanted),
-        spares: number(spares.iter().filter(|spare| spare.standing.rank().is_some()).count()),
-        ready: number(spares.iter().filter(|spare| spare.standing == Standing::Ready).count()),
+        wanted: status::count(wanted),
+        spares: status::count(spares.iter().filter(|spare| spare.standing.rank().is_some()).count()),
+        ready: status::count(spares.iter().filter(|spare| spare.standing == Standing::Ready).count()),
         ..LabPoolStatus::default()
     }
 }
@@ -191,5 +220,15 @@ mod tests {
         let created =
             [0, 4, 5, 6].map(|second| decide(&[], 1, 10, &mut pace, Some(at(second)), at(second)).create);
         assert_eq!(created, [0, 0, 1, 1]);
+    }
+
+    #[test]
+    fn a_ready_spare_whose_guest_restarts_gets_one_whole_deadline_to_come_back() {
+        let mut probe = Probe::default();
+        let deadlines = [(1, false), (5, true), (3600, false), (3609, false)].map(|(now, passes)| {
+            probe = probe.after(passes, at(now));
+            probe.deadline(at(0), Duration::from_secs(10))
+        });
+        assert_eq!(deadlines, [Some(at(10)), None, Some(at(3610)), Some(at(3610))]);
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use labyard_api::{Finding, LabPool, Machine, Reason};
 
-use super::plan::{Spare, Standing};
+use super::plan::{Probe, Spare, Standing};
 use crate::build::{Blueprint, Holder};
 use crate::cluster::Cluster;
 use crate::machine::live::{self, Live};
@@ -31,17 +31,20 @@ pub fn is_free(cluster: &Cluster, vm: &Live) -> bool {
 }
 
 pub async fn reconcile_spare(cluster: Arc<Cluster>, key: Key) -> Result<Next, Error> {
-    let obstacles = &cluster.pool_memory.obstacles;
-    let spare = cluster.vms().get(&key).and_then(|vm| Some((pool_of(&cluster, &vm)?, vm.machine()?)));
-    let Some((pool, machine)) = spare else {
+    let (obstacles, probes) = (&cluster.pool_memory.obstacles, &cluster.pool_memory.probes);
+    let spare = cluster.vms().get(&key).and_then(|vm| Some((pool_of(&cluster, &vm)?, vm.machine()?, vm)));
+    let Some((pool, machine, vm)) = spare else {
         obstacles.lock().remove(&key);
+        probes.lock().remove(&key);
         return Ok(Next::Never);
     };
     let now = Timestamp::now();
+    let probe = probe(&cluster, &vm, now);
+    probes.lock().insert(key.clone(), probe);
     let blueprint = Blueprint { key: key.clone(), machine: &machine, holder: Holder::pool(&pool) };
     let outcome = machine::apply(
         &cluster,
-        &Wish { blueprint, running: true, rules: Rules::default(), proven: None },
+        &Wish { blueprint, running: true, rules: Rules::default(), proven: None, started_at: None },
         now,
     )
     .await?;
@@ -58,6 +61,11 @@ pub async fn reconcile_spare(cluster: Arc<Cluster>, key: Key) -> Result<Next, Er
         cluster.queues.pools.add(Key::of(&pool.metadata));
     }
     Ok(Next::earliest(now, [outcome.open_until, outcome.obstacle.map(|_| now + OBSTACLE_POLL)]))
+}
+
+fn probe(cluster: &Cluster, live: &Live, now: Timestamp) -> Probe {
+    let before = cluster.pool_memory.probes.lock().get(&live.key).copied().unwrap_or_default();
+    before.after(live.vm().is_some_and(|vm| vm.finding.holds == Some(true)), now)
 }
 
 /// `fingerprint` is that of the machine that is wanted, if it is known.
@@ -85,7 +93,7 @@ pub fn assess(cluster: &Cluster, live: &Live, fingerprint: Option<&str>, now: Ti
     };
 
     // A new leader has no reports yet, and must not take that for a failure of spares that pass their probe.
-    let deadline = Some(live.created + config.start_deadline.to_std()).filter(|_| !is_probed);
+    let deadline = probe(cluster, live, now).deadline(live.created, config.start_deadline.to_std());
     if deadline.is_some_and(|deadline| deadline <= now) {
         let reason = if finding.reason.is_problem() { finding.reason } else { Reason::StartDeadlineExceeded };
         let message = format!("A spare was not ready after {}. {}", config.start_deadline, finding.message);

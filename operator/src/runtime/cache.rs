@@ -179,14 +179,19 @@ impl<T: Summary> Cache<T> {
                 namespace => K::Scope::api(client.clone(), namespace, kind),
             };
             let url = api.resource_url().to_owned();
-            let mut events = watcher::watcher(api, config.clone()).boxed();
+            let begin = || watcher::watcher(api.clone(), config.clone()).boxed();
+            let mut events = begin();
             let mut retry = FIRST_RETRY;
             while let Some(event) = events.next().await {
                 let before = shard.read().sync;
                 let (is_list_end, failed) = (matches!(event, Ok(Event::InitDone)), event.is_err());
                 match event {
                     Ok(event) => self.apply(shard, event, &summarize),
-                    Err(error) if is_missing_kind(&error) => shard.write().sync = Synced::NoSuchKind,
+                    Err(error) if is_missing_kind(&error) => {
+                        shard.write().sync = Synced::NoSuchKind;
+                        // A watch that resumed would say nothing. Only a list shows that the kind is back.
+                        events = begin();
+                    }
                     Err(error) => {
                         warn!(url, %error, "watch failed; trying again");
                         let mut state = shard.write();
@@ -309,6 +314,9 @@ fn is_missing_kind(error: &watcher::Error) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use axum::http::{StatusCode, Uri};
     use k8s_openapi::api::core::v1::ConfigMap;
 
     use super::*;
@@ -361,6 +369,29 @@ mod tests {
         write(&cache, "new", 3);
         deliver(&cache, [Event::InitApply(object("kept", 2)), Event::InitDone]);
         assert_eq!(cache.keys(), [Key::new("", "kept"), Key::new("", "new")]);
+    }
+
+    #[tokio::test]
+    async fn a_kind_that_was_missing_for_one_watch_is_found_again() {
+        let has_failed = Arc::new(AtomicBool::new(false));
+        let server = axum::Router::new().fallback(async move |uri: Uri| {
+            if !uri.query().is_some_and(|query| query.contains("watch=true")) {
+                (StatusCode::OK, r#"{"metadata": {"resourceVersion": "1"}, "items": []}"#)
+            } else if !has_failed.swap(true, Ordering::Relaxed) {
+                (StatusCode::NOT_FOUND, r#"{"status": "Failure", "code": 404}"#)
+            } else {
+                std::future::pending().await
+            }
+        });
+        let (client, cache) = (Client::new(server, "default"), Cache::<u64>::new(&[]));
+        let (sender, states) = futures::channel::mpsc::unbounded();
+        let relisted = || sender.unbounded_send(cache.synced()).unwrap();
+        let seen = tokio::select! {
+            () = cache.watch(&client, &(), None, |_: ConfigMap| 0, relisted) => Vec::new(),
+            () = tokio::time::sleep(Duration::from_secs(60)) => Vec::new(),
+            seen = states.take(3).collect() => seen,
+        };
+        assert_eq!(seen, [Synced::Yes, Synced::NoSuchKind, Synced::Yes]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 pub mod agents;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ pub async fn start(
     monitor: Monitor,
     shutdown: &CancellationToken,
 ) -> anyhow::Result<JoinSet<()>> {
-    let bind = async |port: u16| {
+    let bind = async |address: IpAddr, port: u16| {
         TcpListener::bind((address, port))
             .await
             .with_context(|| format!("cannot listen on {address} port {port}; free it or change --listen"))
@@ -53,19 +53,25 @@ pub async fn start(
         .route("/metrics", get(metrics))
         .with_state(Arc::new(monitor));
     let mut tasks = JoinSet::new();
-    tasks.spawn(canary(bind(names::CANARY_PORT).await?, shutdown.clone()));
+    tasks.spawn(canary(bind(address, names::CANARY_PORT).await?, shutdown.clone()));
+    let gateways = gateway_addresses(address).map(|address| (address, names::GATEWAY_PORT, gateway.clone()));
     // Health comes last, so that an answer there means that the rest are listening.
-    for (port, router) in [
-        (names::GATEWAY_PORT, gateway),
-        (names::DOWNLOAD_PORT, Arc::new(agents).router()),
-        (names::HEALTH_PORT, health),
-    ] {
+    for (address, port, router) in gateways.chain([
+        (address, names::DOWNLOAD_PORT, Arc::new(agents).router()),
+        (address, names::HEALTH_PORT, health),
+    ]) {
         // Keystrokes must not wait to fill a packet.
-        let listener = bind(port).await?.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let listener = bind(address, port).await?.tap_io(|stream| drop(stream.set_nodelay(true)));
         let server = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
         tasks.spawn(async { drop(server.await) });
     }
     Ok(tasks)
+}
+
+/// A kubelet's port-forward, which is the CLI's way in, dials localhost inside the pod.
+fn gateway_addresses(address: IpAddr) -> impl Iterator<Item = IpAddr> {
+    let is_pod_address = !address.is_loopback() && !address.is_unspecified();
+    std::iter::once(address).chain(is_pod_address.then_some(Ipv4Addr::LOCALHOST.into()))
 }
 
 async fn metrics(State(monitor): State<Arc<Monitor>>) -> Result<impl IntoResponse, StatusCode> {
@@ -89,5 +95,23 @@ async fn canary(mut listener: TcpListener, shutdown: CancellationToken) {
         shutdown.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await
     {
         stream.write_all(labyard_protocol::CANARY_GREETING).await.ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gateway_of_a_pod_is_also_on_localhost_for_port_forwards() {
+        let addresses = |listen: &str| -> Vec<String> {
+            gateway_addresses(listen.parse().unwrap()).map(|address| address.to_string()).collect()
+        };
+        for pod in ["192.0.2.7", "2001:db8::7"] {
+            assert_eq!(addresses(pod), [pod, "127.0.0.1"]);
+        }
+        for listen in ["0.0.0.0", "::", "127.0.0.1", "127.9.0.1"] {
+            assert_eq!(addresses(listen), [listen]);
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Whether a session goes on, has failed for good or is over.
 
 use jiff::Timestamp;
-use labyard_api::{ConditionType, Config, Finding, LabClass, LabSession, LabSessionStatus, Phase, Reason};
+use labyard_api::{Config, Finding, LabClass, LabSession, LabSessionStatus, Phase, Reason};
 
 use super::lifetime::Expiry;
 
@@ -20,8 +20,7 @@ pub enum Course {
 pub fn decide(session: &LabSession, expiry: Option<Expiry>, config: &Config, now: Timestamp) -> Course {
     let no_status = LabSessionStatus::default();
     let status = session.status.as_ref().unwrap_or(&no_status);
-    let ready = status.condition(ConditionType::Ready);
-    if let Some(ready) = ready.filter(|_| session.phase() == Phase::Ended) {
+    if let Some(ready) = session.ready_condition().filter(|_| session.phase() == Phase::Ended) {
         return Course::End(Finding::no(
             Reason::parse(&ready.reason).unwrap_or(Reason::Ended),
             &ready.message,
@@ -36,7 +35,7 @@ pub fn decide(session: &LabSession, expiry: Option<Expiry>, config: &Config, now
     if let Some(expiry) = expiry.filter(|expiry| expiry.at <= now) {
         return Course::End(expiry.finding());
     }
-    let is_reset = status.observed_resets.is_some_and(|observed| observed < session.spec.resets.unwrap_or(0));
+    let is_reset = session.is_reset_pending();
     let never_started = session.phase() == Phase::Failed && status.in_use != Some(true) && !is_reset;
     match start_deadline(status, config).filter(|_| never_started) {
         Some(remove_at) => Course::GiveUp { remove_at },
@@ -53,7 +52,7 @@ pub fn deletion_time(session: &LabSession, class: Option<&LabClass>, config: &Co
     let retention = config.retention.as_ref().filter(|_| !session.is_protected())?;
     let ended = session.status.as_ref()?.ended_at.as_ref()?.0;
     let from = match class {
-        Some(class) => class.spec.ends_at.as_ref()?.0.max(ended),
+        Some(class) => class.spec.end()?.max(ended),
         None => ended,
     };
     from.checked_add(retention.to_std()).ok()

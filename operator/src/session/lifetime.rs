@@ -24,8 +24,17 @@ pub struct Clock<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Expiry {
     pub at: Timestamp,
+    pub limit: Limit,
+}
+
+/// What sets an expiry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// An extension would move it.
+    Ttl,
     /// Activity would move it.
-    pub is_idle: bool,
+    Idle,
+    ClassEnd,
 }
 
 impl Clock<'_> {
@@ -52,19 +61,28 @@ impl Clock<'_> {
         });
         let due = stored_time([by_ttl, by_idle, self.class_end].into_iter().flatten().min()?).0;
 
-        // Only an edit of the session itself, or its idle clock starting again, brings the time forward, and
-        // then never past the warning.
-        let is_idle_again = by_idle.is_some() && self.session.phase() != Phase::Ready;
+        // The time comes forward only as far as the session's own limits or a restarted idle clock ask, and never
+        // past the warning. So a Lab that was shortened takes no time back when the session is stopped or reset.
+        let spec = &self.session.spec;
+        let by_own_ttl =
+            spec.ttl.as_ref().filter(|_| is_edited).and_then(|ttl| after(ready_at, ttl.seconds()));
+        let restarts_idle = is_edited && spec.idle_timeout.is_some() || self.session.phase() != Phase::Ready;
+        let asked = by_own_ttl.into_iter().chain(by_idle.filter(|_| restarts_idle)).min();
         let warned = stored_time(self.now + self.warning).0;
         let earliest = match shown {
-            Some(shown) if is_edited || is_idle_again => shown.min(warned),
-            Some(shown) => shown,
+            Some(shown) => asked.map_or(shown, |asked| shown.min(stored_time(asked).0.max(warned))),
             None if old.is_some_and(|old| old.ready_at.is_some()) => warned,
             None => due,
         };
         let at = due.max(earliest).min(self.class_end.unwrap_or(Timestamp::MAX));
-        let is_idle = by_idle.is_some() && by_ttl.into_iter().chain(self.class_end).all(|limit| at < limit);
-        Some(Expiry { at, is_idle })
+        let limit = if Some(at) == self.class_end {
+            Limit::ClassEnd
+        } else if by_idle.is_some() && by_ttl.is_none_or(|limit| at < limit) {
+            Limit::Idle
+        } else {
+            Limit::Ttl
+        };
+        Some(Expiry { at, limit })
     }
 
     /// When to warn of an expiry. With a short idle timeout, a warning would otherwise follow every keystroke.
@@ -76,9 +94,9 @@ impl Clock<'_> {
 
 impl Expiry {
     pub fn finding(self) -> Finding {
-        let (reason, cause) = match self.is_idle {
-            true => (Reason::IdleTimeout, "Nobody used the session for its idleTimeout"),
-            false => (Reason::Expired, "The session's time ran out"),
+        let (reason, cause) = match self.limit {
+            Limit::Idle => (Reason::IdleTimeout, "Nobody used the session for its idleTimeout"),
+            Limit::Ttl | Limit::ClassEnd => (Reason::Expired, "The session's time ran out"),
         };
         Finding::no(reason, format!("{cause}. Its machine is gone and its grades are kept."))
     }
@@ -89,9 +107,10 @@ impl Expiry {
             seconds @ ..90 => format!("{seconds} seconds"),
             seconds => format!("{} minutes", (seconds + 5) / 60),
         };
-        match self.is_idle {
-            true => format!("This lab is idle and ends in {left}. Press any key to keep it."),
-            false => format!("This lab ends in {left}. Check your work, or extend the lab."),
+        match self.limit {
+            Limit::Idle => format!("This lab is idle and ends in {left}. Press any key to keep it."),
+            Limit::Ttl => format!("This lab ends in {left}. Check your work, or extend the lab."),
+            Limit::ClassEnd => format!("This class ends in {left}. Check your work."),
         }
     }
 }
@@ -102,6 +121,20 @@ mod tests {
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
+    }
+
+    /// At second 1000, with a warning of 300 s.
+    fn clock(session: &LabSession) -> Clock<'_> {
+        let warning = Duration::from_secs(300);
+        Clock {
+            session,
+            lab: None,
+            class_start: None,
+            class_end: None,
+            activity: None,
+            warning,
+            now: at(1000),
+        }
     }
 
     /// The expiry at second 1000 of a session that was Ready at second 0 and last showed `shown`.
@@ -115,17 +148,8 @@ mod tests {
             ..LabSessionStatus::default()
         };
         session.status = Some(status.clone());
-        let warning = Duration::from_secs(300);
-        let clock = Clock {
-            session: &session,
-            lab: None,
-            class_start: None,
-            class_end: None,
-            activity: activity.map(at),
-            warning,
-            now: at(1000),
-        };
-        clock.expiry(&status).map(|expiry| (expiry.at.as_second(), expiry.is_idle))
+        let clock = Clock { activity: activity.map(at), ..clock(&session) };
+        clock.expiry(&status).map(|expiry| (expiry.at.as_second(), expiry.limit == Limit::Idle))
     }
 
     #[test]
@@ -160,38 +184,56 @@ mod tests {
         };
         for (shown, phase, expected) in [(600, Phase::Starting, 7200), (7200, Phase::Ready, 1601)] {
             session.status = Some(status(Phase::Starting, shown));
-            let warning = Duration::from_secs(300);
-            let clock = Clock {
-                session: &session,
-                lab: None,
-                class_start: None,
-                class_end: None,
-                activity: None,
-                warning,
-                now: at(1000),
-            };
-            assert_eq!(clock.expiry(&status(phase, shown)).unwrap().at, at(expected));
+            assert_eq!(clock(&session).expiry(&status(phase, shown)).unwrap().at, at(expected));
         }
     }
 
     #[test]
-    fn the_end_of_a_class_is_shown_if_it_comes_first() {
-        for (spec, expected) in [("{}", 3000), ("ttl: 2h", 3000), ("ttl: 10m", 1200)] {
-            let session = &LabSession::new("alice", serde_yaml::from_str(spec).unwrap());
-            let (class_start, class_end) = (Some(at(600)), Some(at(3000)));
-            let clock = Clock {
-                session,
-                lab: None,
-                class_start,
-                class_end,
-                activity: None,
-                warning: Duration::ZERO,
-                now: at(0),
+    fn a_shortened_lab_takes_no_time_back_when_the_session_is_stopped_or_resumed() {
+        use Phase::{Ready, Starting, Stopped};
+        let lab = Lab::new("intro", serde_yaml::from_str("lifetime: {ttl: 1m, maxTtl: 1m}").unwrap());
+        for (spec, before, after, expected) in [
+            ("{}", Ready, Stopped, 7200),
+            ("ttl: 2h", Stopped, Starting, 7200),
+            ("idleTimeout: 1h", Starting, Ready, 4601),
+            ("ttl: 1h", Ready, Ready, 3600),
+        ] {
+            let status = |phase| LabSessionStatus {
+                phase: Some(phase),
+                ready_at: Some(stored_time(at(0))),
+                expires_at: Some(stored_time(at(7200))),
+                ..LabSessionStatus::default()
             };
+            let mut session = LabSession::new("alice", serde_yaml::from_str(spec).unwrap());
+            (session.metadata.generation, session.status) = (Some(2), Some(status(before)));
+            let clock = Clock { lab: Some(&lab), ..clock(&session) };
+            assert_eq!(clock.expiry(&status(after)).unwrap().at, at(expected), "{spec}");
+        }
+    }
+
+    #[test]
+    fn the_end_of_a_class_is_shown_in_whole_seconds_if_it_comes_first() {
+        let class: labyard_api::LabClassSpec = serde_yaml::from_str(
+            "{lab: intro, startsAt: '1970-01-01T00:10:00.5Z', endsAt: '1970-01-01T00:50:00.5Z'}",
+        )
+        .unwrap();
+        for (spec, expected, limit) in [
+            ("{}", 3000, Limit::ClassEnd),
+            ("ttl: 2h", 3000, Limit::ClassEnd),
+            ("ttl: 10m", 1200, Limit::Ttl),
+        ] {
+            let session = LabSession::new("alice", serde_yaml::from_str(spec).unwrap());
+            let clock = Clock { class_start: class.start(), class_end: class.end(), ..clock(&session) };
             let status =
                 LabSessionStatus { ready_at: Some(stored_time(at(0))), ..LabSessionStatus::default() };
-            assert_eq!(clock.expiry(&status), Some(Expiry { at: at(expected), is_idle: false }));
+            assert_eq!(clock.expiry(&status), Some(Expiry { at: at(expected), limit }));
         }
+    }
+
+    #[test]
+    fn no_extension_is_offered_at_the_end_of_a_class() {
+        let warning = Expiry { at: at(300), limit: Limit::ClassEnd }.warning(at(0));
+        assert_eq!(warning, "This class ends in 5 minutes. Check your work.");
     }
 
     #[test]

@@ -1,12 +1,14 @@
 //! The LabSession controller: read, decide, apply, report.
 //!
 //! [`course`] says whether the session goes on at all, [`placement`] which VM is its own, [`slots`] whether it
-//! may run yet, [`lifetime`] when it expires and [`report`] what its status is. All five are pure.
+//! may run yet, [`lifetime`] when it expires, [`report`] what its status is and [`progress`] whether
+//! writing that can wait. All six are pure.
 
 mod course;
 mod lifetime;
 mod place;
 mod placement;
+mod progress;
 mod report;
 mod slots;
 
@@ -24,7 +26,7 @@ use labyard_protocol::Setup;
 use parking_lot::Mutex;
 
 use self::course::Course;
-use self::lifetime::Clock;
+use self::lifetime::{Clock, Limit};
 use self::place::Placed;
 pub use self::slots::wake_next_in_line;
 use crate::build::{Blueprint, Holder};
@@ -44,9 +46,6 @@ const GUEST_PATIENCE: Duration = Duration::from_secs(3);
 const BENEFIT_OF_DOUBT_SECONDS: u64 = 60;
 /// How often to look again at what no watch covers: somebody else's object, a quota, a learner's activity.
 const POLL: Duration = Duration::from_secs(5);
-/// How long a mere progress report waits while other sessions queue for work that matters more.
-const PROGRESS_DELAY: Duration = Duration::from_millis(500);
-const BUSY_DEPTH: usize = 8;
 
 /// What this controller keeps between reconciles. Losing it costs a lost race or a repeated warning.
 #[derive(Default)]
@@ -111,8 +110,8 @@ struct Pass<'a> {
 impl Pass<'_> {
     async fn run(mut self) -> Result<Next, Error> {
         let activity = self.ask_for_activity().await;
-        let clock = self.clock(activity);
-        let expiry = clock.expiry(&self.status).filter(|expiry| Some(expiry.at) != clock.class_end);
+        let expiry =
+            self.clock(activity).expiry(&self.status).filter(|expiry| expiry.limit != Limit::ClassEnd);
         match course::decide(self.session, expiry, self.config, self.now) {
             Course::End(finding) => self.end(finding).await,
             Course::GiveUp { remove_at } => self.give_up(remove_at).await,
@@ -122,12 +121,12 @@ impl Pass<'_> {
                 }
                 let mut times = self.run_machine().await?;
                 let expiry = self.clock(activity).expiry(&self.status);
-                let class_start = self.clock(None).class_start;
-                report::expiry(&mut self.status, expiry, class_start);
-                if self.is_only_progress() && self.cluster.queues.sessions.depth() > BUSY_DEPTH {
-                    return Ok(Next::At(self.now + PROGRESS_DELAY));
+                let Clock { class_start, class_end, .. } = self.clock(None);
+                report::expiry(&mut self.status, expiry, class_start, class_end);
+                match self.progress_waits_until() {
+                    None => self.write().await?,
+                    later => times.push(later),
                 }
-                self.write().await?;
                 self.remove_vms(self.status.vm_name.clone().as_deref()).await?;
                 times.extend(self.warn_of_expiry(activity).await);
                 Ok(Next::earliest(self.now, times))
@@ -140,9 +139,8 @@ impl Pass<'_> {
     }
 
     fn clock(&self, activity: Option<Timestamp>) -> Clock<'_> {
-        let class_start =
-            self.class.as_ref().and_then(|class| class.spec.starts_at.as_ref()).map(|time| time.0);
-        let class_end = self.class.as_ref().and_then(|class| class.spec.ends_at.as_ref()).map(|time| time.0);
+        let class_start = self.class.as_ref().and_then(|class| class.spec.start());
+        let class_end = self.class.as_ref().and_then(|class| class.spec.end());
         let warning = self.config.expiry_warning.to_std();
         Clock {
             session: self.session,
@@ -162,6 +160,10 @@ impl Pass<'_> {
                 report::without_machine(&mut self.status, self.session, phase, finding, self.now);
                 return Ok(Vec::new());
             }
+            Placed::OutOfSight(finding) => {
+                report::out_of_sight(&mut self.status, self.session, finding, self.now);
+                return Ok(Vec::new());
+            }
             Placed::On { vm, machine, held } => (vm, machine, held),
         };
         let proven = self.status.ready_guest.clone();
@@ -173,6 +175,7 @@ impl Pass<'_> {
                 established: self.status.in_use == Some(true),
             },
             proven: proven.as_deref(),
+            started_at: self.status.started_at.as_ref().map(|time| time.0),
         };
         let outcome = machine::apply(self.cluster, &wish, self.now).await?;
         for repaired in &outcome.repaired {
@@ -219,16 +222,22 @@ impl Pass<'_> {
         let has_tools = |lab: &&Lab| {
             outcome.guest.as_ref().is_some_and(|guest| report::missing_tool(lab, guest).is_none())
         };
-        let setup = self.lab().filter(has_tools).and_then(|lab| lab.spec.setup.clone()).map(|script| Setup {
+        let lab = self.lab().filter(|_| !report::has_used_disk(&self.status, outcome));
+        let setup = lab.filter(has_tools).and_then(|lab| lab.spec.setup.clone()).map(|script| Setup {
             script,
             timeout_seconds: self.config.setup_timeout.seconds() * u64::from(self.config.time_scale.max(1)),
         });
         guests.attend(&self.cluster.site, vm, outcome, setup);
     }
 
-    fn is_only_progress(&self) -> bool {
-        self.stored.is_observed()
-            && self.stored.status.as_ref().is_some_and(|old| report::is_only_progress(old, &self.status))
+    /// When to come back, if all that is new is progress, and that must give way to other sessions.
+    fn progress_waits_until(&self) -> Option<Timestamp> {
+        let old = self.stored.status.as_ref().filter(|_| self.stored.is_observed())?;
+        let load = progress::Load {
+            queued: self.cluster.queues.sessions.depth(),
+            starting: self.cluster.session_memory.began.lock().len(),
+        };
+        progress::waits_until(old, &self.status, load, self.now)
     }
 
     async fn end(mut self, finding: Finding) -> Result<Next, Error> {
@@ -337,8 +346,7 @@ impl Pass<'_> {
         }
         let vm = self.key.sibling(self.status.vm_name.as_ref().filter(|_| !self.session.is_ended())?);
         let address = self.cluster.owned(OwnedKind::Service).get(&vm)?.address()?;
-        let token = self.cluster.owned(OwnedKind::Secret).get(&vm)?.token()?.to_owned();
-        Some(Contact { address: (address, labyard_protocol::PORT).into(), token })
+        Some(Contact { address: (address, labyard_protocol::PORT).into(), token: self.cluster.token(&vm) })
     }
 
     /// When the learner last did something. Guests are asked only near an expiry, so a session at rest costs nothing.

@@ -17,6 +17,8 @@ use crate::{build, pool};
 
 pub enum Placed {
     Nowhere(Phase, Finding),
+    /// The machine is in use, and its state cannot be read.
+    OutOfSight(Finding),
     /// `held` says why the guest is not to run.
     On {
         vm: Key,
@@ -50,7 +52,11 @@ impl<'a> Pass<'a> {
         let has_history =
             self.status.observed_resets.replace(self.session.spec.resets.unwrap_or(0)).is_some();
         if !cluster.has_kubevirt() {
-            return Ok(Placed::Nowhere(Phase::Pending, diagnose::kubevirt_missing()));
+            // It may be only the watch that failed. Without its slot, a running guest would be halted afterwards.
+            return Ok(match self.status.in_use == Some(true) && slots::holds_slot(&self.stored) {
+                true => Placed::OutOfSight(diagnose::kubevirt_missing()),
+                false => Placed::Nowhere(Phase::Pending, diagnose::kubevirt_missing()),
+            });
         }
         let mut vm = self.named_vm().await?;
         let is_free = vm.as_deref().is_some_and(|vm| pool::is_free(cluster, vm));
@@ -80,7 +86,11 @@ impl<'a> Pass<'a> {
             (placement, vm) = (Placement::Claim, Some(reservation.spare.clone()));
         }
         if let (Placement::Claim, Some(vm)) = (placement, vm) {
+            let is_spare = vm.owner.is_some();
             self.claim(&vm).await?;
+            if is_spare {
+                cluster.metrics.spare_claimed();
+            }
         }
         Ok(match (&self.status.vm_name, &self.status.machine) {
             (Some(name), Some(machine)) => {
@@ -165,7 +175,9 @@ impl<'a> Pass<'a> {
     }
 
     fn resolve_machine(&self) -> Result<Machine, Finding> {
-        if let Some(machine) = &self.status.machine {
+        // After a reset, a machine that never worked is resolved again, so that mending the Lab helps.
+        let is_settled = self.status.started_at.is_some() || self.status.ready_at.is_some();
+        if let Some(machine) = self.status.machine.as_ref().filter(|_| is_settled) {
             return Ok(machine.clone());
         }
         let machine =

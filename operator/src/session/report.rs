@@ -31,7 +31,7 @@ fn set(
     finding.set(&mut status.conditions, kind, session.metadata.generation, now);
 }
 
-fn ready_reason(status: &LabSessionStatus) -> Option<Reason> {
+pub fn ready_reason(status: &LabSessionStatus) -> Option<Reason> {
     Reason::parse(&status.condition(ConditionType::Ready)?.reason)
 }
 
@@ -46,6 +46,13 @@ pub fn without_machine(
     status.phase = Some(phase);
     status.conditions.retain(|condition| condition.type_ == ConditionType::Ready.as_str());
     status.ready_guest = None;
+    set(status, ConditionType::Ready, finding, session, now);
+}
+
+/// For a machine in use that cannot be seen. Its guest may well be running, so it keeps its slot and its proof.
+pub fn out_of_sight(status: &mut LabSessionStatus, session: &LabSession, finding: Finding, now: Timestamp) {
+    status.phase = Some(Phase::Starting);
+    set(status, ConditionType::VMReady, Finding { holds: None, ..finding.clone() }, session, now);
     set(status, ConditionType::Ready, finding, session, now);
 }
 
@@ -78,6 +85,7 @@ pub fn forget_machine(status: &mut LabSessionStatus) {
     (status.vm_name, status.service_name, status.ready_guest, status.disk_uid) = (None, None, None, None);
     (status.start, status.started_at, status.in_use, status.guests_lost, status.inventory) =
         (None, None, None, None, None);
+    status.ready_disk = None;
     status.stages.clear();
 }
 
@@ -89,11 +97,17 @@ pub fn ended(status: &mut LabSessionStatus, session: &LabSession, finding: Findi
     status.stages.clear();
 }
 
-pub fn expiry(status: &mut LabSessionStatus, expiry: Option<Expiry>, class_start: Option<Timestamp>) {
+pub fn expiry(
+    status: &mut LabSessionStatus,
+    expiry: Option<Expiry>,
+    class_start: Option<Timestamp>,
+    class_end: Option<Timestamp>,
+) {
     let is_later = |start: &Timestamp| {
         expiry.is_some() && status.ready_at.as_ref().is_some_and(|ready| ready.0 < *start)
     };
     status.ttl_from = class_start.filter(is_later).map(stored_time);
+    status.class_ends_at = class_end.map(stored_time);
     status.expires_at = expiry.map(|expiry| stored_time(expiry.at));
 }
 
@@ -138,6 +152,7 @@ pub fn with_machine(status: &mut LabSessionStatus, facts: Facts<'_>) {
     if phase == Phase::Ready {
         status.ready_at.get_or_insert(stored_time(now));
         status.disk_uid = status.disk_uid.take().or_else(|| machine.disk_uid.clone());
+        status.ready_disk = machine.disk_uid.clone().or(status.ready_disk.take());
         (status.in_use, status.ready_guest) = (Some(true), instance.cloned());
     }
     status.phase = Some(phase);
@@ -209,7 +224,7 @@ fn shortfall(
     match facts.lab {
         // A machine that is in use has had its setup, and does not depend on the Lab any more.
         Err(finding) if status.in_use != Some(true) => return provisioning(finding.clone()),
-        Ok(Some(lab)) => {
+        Ok(Some(lab)) if !has_used_disk(status, machine) => {
             if let Some(finding) = missing_tool(lab, guest) {
                 return Some((Phase::Failed, finding));
             }
@@ -222,6 +237,11 @@ fn shortfall(
     let unprobed =
         Finding::no(Reason::Provisioning, "The guest is provisioned, and waits for its readiness probe.");
     provisioning(unprobed).filter(|_| vm.holds != Some(true))
+}
+
+/// Whether the data disk has been Ready. It holds a learner's work, so nothing added to the Lab since applies to it.
+pub fn has_used_disk(status: &LabSessionStatus, machine: &Outcome) -> bool {
+    machine.disk_uid.is_some() && [&status.disk_uid, &status.ready_disk].contains(&&machine.disk_uid)
 }
 
 pub fn missing_tool(lab: &Lab, guest: &Report) -> Option<Finding> {
@@ -294,19 +314,6 @@ fn in_sync(machine: &Outcome) -> Finding {
             Finding::no(Reason::Drifted, message)
         }
     }
-}
-
-/// Whether `new` only says how far an untroubled start has got.
-pub fn is_only_progress(old: &LabSessionStatus, new: &LabSessionStatus) -> bool {
-    let is_untroubled = |status: &LabSessionStatus| {
-        matches!(status.phase, Some(Phase::Starting | Phase::Provisioning))
-            && ready_reason(status).is_some_and(|reason| !reason.is_problem())
-    };
-    old != new
-        && is_untroubled(old)
-        && is_untroubled(new)
-        && old.observed_resets == new.observed_resets
-        && old.expires_at == new.expires_at
 }
 
 pub fn notices(old: &LabSessionStatus, new: &LabSessionStatus) -> Vec<Notice> {

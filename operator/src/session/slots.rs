@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use labyard_api::{ConditionType, Finding, LabSession, Phase, Reason, SessionLimits, State};
+use labyard_api::{Finding, LabSession, Phase, Reason, SessionLimits, State};
 
 use crate::cluster::Cluster;
 use crate::runtime::Key;
@@ -18,7 +18,7 @@ pub fn holds_slot(session: &LabSession) -> bool {
 
 /// A session that waits for something else, such as its Lab, keeps nobody else waiting.
 fn is_in_line(session: &LabSession) -> bool {
-    let ready = session.status.as_ref().and_then(|status| status.condition(ConditionType::Ready));
+    let ready = session.ready_condition();
     let wants_to_run = session.spec.state.unwrap_or_default() == State::Running
         && session.metadata.deletion_timestamp.is_none();
     wants_to_run && ready.is_none_or(|ready| ready.reason == Reason::WaitingForSlot.as_str())
