@@ -51,7 +51,7 @@ fn numbered_column(hints: &Hints) -> Option<usize> {
 pub fn header(rows: &[Row], hints: &Hints) -> Option<(usize, Vec<usize>)> {
     let find = |headings: &[&str]| {
         rows.iter().take(100).enumerate().find_map(|(index, row)| {
-            let offered = row.cells.iter().filter(|(_, cell)| headings.contains(&&*plain(cell)));
+            let offered = row.cells.iter().filter(|(_, cell)| is_among(headings, cell));
             let columns: Vec<_> = offered.map(|(&column, _)| column).collect();
             (!columns.is_empty()).then_some((index, columns))
         })
@@ -69,8 +69,10 @@ pub fn find(rows: &[Row], hints: &Hints, notes: &mut Vec<String>) -> Result<Vec<
     let Some(first) = rows.first() else { return Ok(Vec::new()) };
     let (head, column, body) = match header(rows, hints) {
         Some((index, columns)) => {
-            check_title(&rows[..index], &rows[index], notes)?;
-            (Some(&rows[index]), only_column(&rows[index], &columns)?, &rows[index + 1..])
+            let (title, head) = (&rows[..index], &rows[index]);
+            let column = only_column(head, &columns)?;
+            check_title(title, head, column, hints, notes)?;
+            (Some(head), column, &rows[index + 1..])
         }
         None => (None, headless_column(first, &rows[1..], hints, notes)?, rows),
     };
@@ -111,15 +113,46 @@ fn has_space(row: &Row) -> bool {
     row.cells.values().any(|cell| cell.contains(char::is_whitespace))
 }
 
-/// A plain list can have a member called `user`, who must not turn those above into a title.
-fn check_title(title: &[Row], head: &Row, notes: &mut Vec<String>) -> Result<()> {
+fn has_heading(row: &Row) -> bool {
+    row.cells.values().any(|cell| is_among(&OTHER_HEADINGS, cell))
+}
+
+fn is_among(headings: &[&str], cell: &str) -> bool {
+    headings.contains(&&*plain(cell))
+}
+
+/// A member can be called `user`, or have that role, and must not turn those above into a title.
+fn check_title(
+    title: &[Row],
+    head: &Row,
+    column: usize,
+    hints: &Hints,
+    notes: &mut Vec<String>,
+) -> Result<()> {
     let (number, above) = (head.number, head.number - 1);
-    if title.len() > 1 && head.cells.len() == 1 && !title.iter().any(has_space) {
+    let heading = head.cells.get(&column).map_or("", String::as_str);
+    // Then only a word in some other column makes this row the header.
+    let is_unheaded = numbered_column(hints).is_some()
+        && !is_among(&[&HEADINGS[..], &PLATFORM_HEADINGS, &OTHER_HEADINGS].concat(), heading);
+    let tabular: Vec<_> =
+        title.iter().filter(|row| row.cells.len() > 1 && row.cells.contains_key(&column)).collect();
+    let is_in_a_table = match is_unheaded {
+        true => !tabular.is_empty(),
+        false => {
+            hints.column.is_none()
+                && (tabular.iter().any(|row| has_heading(row))
+                    || tabular.len() > 1 && !tabular.iter().any(|row| has_space(row)))
+        }
+    };
+    if is_in_a_table || title.len() > 1 && head.cells.len() == 1 && !title.iter().any(has_space) {
         bail!(
             "row {number}: {} could be a header or a member; pass --skip-rows 1-{above} if it is the header, or \
-             --no-header if every row is a member",
+             else --no-header, with --skip-rows for any row that is not a member",
             shown(head)
         );
+    }
+    if is_unheaded {
+        notes.push(format!("Left out row {number}, {}. If it is a member, pass --no-header.", shown(head)));
     }
     if !title.is_empty() {
         notes.push(format!(
@@ -162,10 +195,9 @@ fn headless_column(first: &Row, rest: &[Row], hints: &Hints, notes: &mut Vec<Str
             ),
         },
     };
-    let is_heading = first.cells.values().any(|cell| OTHER_HEADINGS.contains(&&*plain(cell)));
     let is_title =
         first.cells.len() == 1 && has_space(first) && rest.len() > 1 && !rest.iter().any(has_space);
-    if (is_heading || is_title) && !hints.no_header {
+    if (has_heading(first) || is_title) && !hints.no_header {
         bail!(
             "row {number}: {cells} looks like a heading; pass --skip-rows {number} if it is, or --no-header if it is a member"
         );

@@ -88,6 +88,19 @@ fn each_doubt_names_its_row_and_a_flag_that_settles_it() {
 }
 
 #[test]
+fn a_role_called_user_does_not_make_its_row_the_header() {
+    let roster = "Name,Role\nalice,Admin\nbob,User\ncarol,Student\n";
+    for flags in ["", "--column 1", "--column 1 --skip-rows 1"] {
+        let error = users(roster, flags).unwrap_err();
+        assert!(error.starts_with("row 3:") && error.contains("--no-header"), "{flags}: {error}");
+    }
+    for flags in ["--column name", "--column 1 --skip-rows 1 --no-header"] {
+        assert_eq!(users(roster, flags).unwrap(), ["alice", "bob", "carol"]);
+    }
+    assert_eq!(users("Spring term\nNom,Email\nalice,a@x\n", "--column 1").unwrap(), ["alice"]);
+}
+
+#[test]
 fn a_roster_over_the_limit_is_refused_with_its_count() {
     let roster = |count: usize| (0..count).map(|index| format!("user{index}\n")).collect::<String>();
     assert_eq!(users(roster(limits::MEMBERS), "").unwrap().len(), limits::MEMBERS);
