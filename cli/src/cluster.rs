@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{NamespaceResourceScope, Status};
 use kube::{Api, Client, Config, Resource};
 use labyard_api::{Malformed, ObjectName};
 
 use crate::options::Options;
+use crate::text;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -19,7 +21,7 @@ pub struct Cluster {
     pub client: Client,
     pub config: Config,
     pub namespace: String,
-    /// The flags that a suggested command needs in order to act on the same namespace.
+    /// The flags that a suggested command needs in order to act on the same cluster and namespace.
     pub scope: String,
 }
 
@@ -34,14 +36,19 @@ impl Cluster {
         let client = Client::try_from(config.clone()).context("cannot use the kubeconfig's credentials")?;
         let namespace = options.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         name(&namespace).context("bad namespace")?;
-        let flags = [("--context", &options.context), ("-n", &options.namespace)];
-        let scope =
-            flags.iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", value.as_ref()?))).collect();
-        Ok(Self { client, config, namespace, scope })
+        Ok(Self { client, config, namespace, scope: scope(options) })
     }
 
     pub fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    /// Objects of any kind, in one namespace or else in the whole cluster.
+    pub fn dynamic(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
+            None => Api::all_with(self.client.clone(), resource),
+        }
     }
 
     /// Awaits a request, within a deadline, and explains its failure.
@@ -90,6 +97,21 @@ impl Cluster {
         };
         anyhow!("cannot reach the cluster at {url}: {cause}\n{fix}")
     }
+}
+
+fn scope(options: &Options) -> String {
+    let kubeconfig = options.kubeconfig.as_ref().map(|path| path.display().to_string());
+    let flags = [("--kubeconfig", &kubeconfig), ("--context", &options.context), ("-n", &options.namespace)];
+    flags
+        .iter()
+        .filter_map(|(flag, value)| Some(format!(" {flag} {}", text::shell_word(value.as_ref()?))))
+        .collect()
+}
+
+/// A kind whose plural is regular.
+pub fn resource(api_version: &str, kind: &str) -> ApiResource {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
 }
 
 /// Accepts what Kubernetes accepts as a name. Names become parts of URLs, so nothing else may pass.
@@ -186,5 +208,22 @@ fn explain_refusal(status: &Status, namespace: &str, scope: &str) -> String {
             format!("there is no namespace {name:?}\nCreate it with `kubectl create namespace {name}`.")
         }
         _ => message.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suggested_command_keeps_the_kubeconfig_context_and_namespace() {
+        let options = Options {
+            kubeconfig: Some("my files/config".into()),
+            context: Some("school".into()),
+            namespace: Some("labs".into()),
+            ..Options::default()
+        };
+        assert_eq!(scope(&options), " --kubeconfig 'my files/config' --context school -n labs");
+        assert_eq!(scope(&Options::default()), "");
     }
 }

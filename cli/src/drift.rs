@@ -22,9 +22,9 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let cluster = Cluster::connect(options).await?;
     let namespace = (!args.all_namespaces).then_some(&*cluster.namespace);
     let found = audit(&cluster.client, namespace).await.map_err(explain)?;
-    let verdict = if found.is_empty() { "OK" } else { "DRIFT" };
+    let (result, verdict) = if found.is_empty() { ("Ok", "OK") } else { ("Drift", "DRIFT") };
     match options.output {
-        Some(format) => format.print(&json!({"result": verdict, "objects": found}))?,
+        Some(format) => format.print(&json!({"result": result, "objects": found}))?,
         None => {
             let names = found.iter().map(|deviation| name(deviation, args.all_namespaces));
             output::print([verdict.to_owned()].into_iter().chain(names).collect::<Vec<_>>().join(" "))?;

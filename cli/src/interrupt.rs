@@ -7,6 +7,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::output;
 
+/// What a shell reports for a command that Ctrl-C ended.
+pub const EXIT_CODE: u8 = 130;
+
 /// The first signal asks for an orderly end, and the second insists.
 pub fn on_interrupt() -> Result<CancellationToken> {
     let token = CancellationToken::new();
@@ -22,7 +25,7 @@ pub fn on_interrupt() -> Result<CancellationToken> {
         output::note("Cleaning up. Another Ctrl-C skips that.");
         interrupted.cancel();
         signals.next().await;
-        std::process::exit(130);
+        std::process::exit(EXIT_CODE.into());
     });
     Ok(token)
 }

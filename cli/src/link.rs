@@ -1,20 +1,25 @@
 //! `labyard open` and `labyard class links`: signed links to the learner's and the instructor's pages.
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::process::{Command, ExitCode, Stdio};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
+use kube::ResourceExt;
 use labyard_api::Duration;
 use labyard_gateway::wire::{Learner, Link, LinkQuery};
 use serde_json::json;
 
+use crate::cluster::{self, Cluster};
 use crate::gateway::{Gateway, Subject};
 use crate::options::Options;
-use crate::{cluster, output};
+use crate::{class, output};
 
 /// Requests in flight for a class.
 const AT_ONCE: usize = 8;
+const FOR_OTHERS: &str =
+    "For links that last and that others can use, set links.publicUrl in the operator's settings.";
 
 #[derive(clap::Args)]
 pub struct OpenArgs {
@@ -58,30 +63,49 @@ impl Terms {
         gateway.revoke_links(subject).await?;
         gateway.link(subject, &query).await
     }
+
+    /// Only at a terminal does the command stay to forward. Data is let through, as its token works without that.
+    fn refuse_dead(&self, gateway: &Gateway, link: &Link, options: &Options) -> Result<()> {
+        if gateway.is_forwarded(&link.url) && !std::io::stdout().is_terminal() && options.output.is_none() {
+            let revoked = if self.revoke { "the earlier links are revoked, but " } else { "" };
+            bail!(
+                "{revoked}a new link would lead through this command's port-forward, and stop working at once\n\
+                 Run it in a terminal, where it keeps forwarding, or pass --gateway. {FOR_OTHERS}"
+            );
+        }
+        Ok(())
+    }
 }
 
 pub async fn open(args: OpenArgs, options: &Options) -> Result<ExitCode> {
     let gateway = Gateway::from_options(options).await?;
     let link = args.terms.link(&gateway, Subject::Session(&args.name)).await?;
+    args.terms.refuse_dead(&gateway, &link, options)?;
     match options.output {
         Some(format) => format.print(&link)?,
         None => output::print(&link.url)?,
     }
-    let is_for_now = !args.print && options.output.is_none() && std::io::stdout().is_terminal();
-    if is_for_now {
+    if !args.print && options.output.is_none() && std::io::stdout().is_terminal() {
         start_browser(&link.url);
     }
-    finish(&gateway, &link, is_for_now).await.map(|()| ExitCode::SUCCESS)
+    finish(&gateway, &link).await.map(|()| ExitCode::SUCCESS)
 }
 
 pub async fn class(args: ClassArgs, options: &Options) -> Result<()> {
-    let gateway = Gateway::from_options(options).await?;
+    let cluster = Cluster::connect(options).await?;
+    let gateway = Gateway::connect(&cluster, options).await?;
     let class = gateway.grades(&args.name).await?;
     let members: Vec<&Learner> = class.learners.iter().filter(|learner| learner.on_roster).collect();
+    let mut former = Vec::new();
     if args.terms.revoke {
+        // Removed members have links too, and so do a member's earlier sessions.
+        let current: HashSet<_> =
+            members.iter().filter_map(|member| Some(&member.session.as_ref()?.name)).collect();
+        former.extend(class::sessions(&cluster, &args.name).await?.iter().map(ResourceExt::name_any));
+        former.retain(|name| !current.contains(name));
         let count = members.len();
         options.confirm(&format!(
-            "The instructor and all {count} members will lose the links that they have."
+            "The instructor, all {count} members and any former ones will lose the links that they have."
         ))?;
     }
     let instructor = args.terms.link(&gateway, Subject::Class(&args.name)).await?;
@@ -90,6 +114,9 @@ pub async fn class(args: ClassArgs, options: &Options) -> Result<()> {
         None => Ok(None),
     });
     let links: Vec<Option<Link>> = links.buffered(AT_ONCE).try_collect().await?;
+    let revocations = stream::iter(&former).map(|name| gateway.revoke_links(Subject::Session(name)));
+    revocations.buffered(AT_ONCE).try_collect::<()>().await?;
+    args.terms.refuse_dead(&gateway, &instructor, options)?;
 
     let rows = members.iter().zip(&links);
     if let Some(format) = options.output {
@@ -111,17 +138,16 @@ pub async fn class(args: ClassArgs, options: &Options) -> Result<()> {
             "Members without a session yet: {waiting}. Ask again once their machines start."
         ));
     }
-    finish(&gateway, &instructor, options.output.is_none() && std::io::stdout().is_terminal()).await
+    finish(&gateway, &instructor).await
 }
 
 /// A link that leads through this command's own port-forward dies with it.
-async fn finish(gateway: &Gateway, link: &Link, may_stay: bool) -> Result<()> {
+async fn finish(gateway: &Gateway, link: &Link) -> Result<()> {
     if gateway.is_forwarded(&link.url) {
-        output::note(
-            "The link works only on this machine, while this command runs in a terminal. For links that others \
-             can use, set links.publicUrl in the operator's settings.",
-        );
-        if may_stay {
+        output::note(format!(
+            "The link works only on this machine, while this command runs in a terminal. {FOR_OTHERS}"
+        ));
+        if std::io::stdout().is_terminal() {
             output::note("Forwarding. Press Ctrl-C to stop.");
             tokio::signal::ctrl_c().await?;
         }

@@ -18,10 +18,17 @@ pub fn indent(text: &str, columns: usize) -> String {
     lines.join("\n")
 }
 
-/// The last `count` lines.
-pub fn tail(text: &str, count: usize) -> String {
-    let lines: Vec<_> = text.trim_end().lines().collect();
-    lines[lines.len().saturating_sub(count)..].join("\n")
+/// One word for a POSIX shell, in which `value` stays text. A path need not be UTF-8.
+pub fn shell_quote(value: &[u8]) -> Vec<u8> {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/:._-".contains(byte);
+    let quote: &[u8] = if !value.is_empty() && value.iter().all(is_plain) { b"" } else { b"'" };
+    let value = value.split(|byte| *byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
+    [quote, &value, quote].concat()
+}
+
+/// [`shell_quote`] for text.
+pub fn shell_word(value: &str) -> String {
+    String::from_utf8_lossy(&shell_quote(value.as_bytes())).into_owned()
 }
 
 /// A duration in its two largest units.

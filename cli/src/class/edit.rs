@@ -12,6 +12,7 @@ use kube::api::{Patch, PatchParams, PostParams};
 use labyard_api::{LabClass, LabClassSpec, Member, ObjectName, stored_time};
 use serde_json::{Value, json};
 
+use super::early_end;
 use super::roster::{self, Hints};
 use crate::cluster::{self, Cluster};
 use crate::options::Options;
@@ -109,7 +110,7 @@ async fn update(cluster: &Cluster, old: &LabClass, new: &LabClass, options: &Opt
     if before == after {
         spec["members"] = json!(old.spec.members);
     }
-    let stored = patch(cluster, old, spec).await?;
+    let stored = patch(cluster, old, json!({"spec": spec})).await?;
     output::note(format!(
         "{} added, {} removed.",
         after.difference(&before).count(),
@@ -136,7 +137,12 @@ pub async fn end(name: &str, options: &Options) -> Result<()> {
         let now = stored_time(Timestamp::now());
         // The schema refuses an end that is not after the start.
         let start = class.spec.starts_at.clone().filter(|start| start.0 < now.0);
-        class = patch(&cluster, &class, json!({"startsAt": start, "endsAt": now})).await?;
+        let mark = early_end::mark(now.0, class.spec.ends_at.as_ref().map(|planned| planned.0));
+        let ending = json!({
+            "metadata": {"annotations": {early_end::ANNOTATION: mark}},
+            "spec": {"startsAt": start, "endsAt": now},
+        });
+        class = patch(&cluster, &class, ending).await?;
         output::note(format!(
             "Ended class {name}. Export its grades with `labyard class grades {name}{}`.",
             cluster.scope
@@ -153,19 +159,15 @@ fn has_ended(class: &LabClass) -> bool {
 }
 
 /// Writes only if the spec is still the one that the user was asked about. Its status may move meanwhile.
-async fn patch(cluster: &Cluster, seen: &LabClass, spec: Value) -> Result<LabClass> {
+async fn patch(cluster: &Cluster, seen: &LabClass, mut patch: Value) -> Result<LabClass> {
     let (api, name) = (cluster.api::<LabClass>(), seen.name_any());
-    let patch =
-        |class: &LabClass| json!({"metadata": {"resourceVersion": class.resource_version()}, "spec": spec});
     for _ in 0..100 {
         let current = cluster.call(api.get(&name)).await?;
         if current.uid() != seen.uid() || current.spec != seen.spec {
             break;
         }
-        match cluster
-            .attempt(api.patch(&name, &PatchParams::default(), &Patch::Merge(patch(&current))))
-            .await?
-        {
+        patch["metadata"]["resourceVersion"] = json!(current.resource_version());
+        match cluster.attempt(api.patch(&name, &PatchParams::default(), &Patch::Merge(&patch))).await? {
             Err(status) if status.is_conflict() => {}
             reply => return cluster.accept(reply),
         }

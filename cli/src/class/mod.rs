@@ -1,5 +1,7 @@
 //! `labyard class`: a roster becomes a LabClass, and its sessions become a grid and grades.
 
+pub mod early_end;
+
 mod edit;
 mod grid;
 mod report;
@@ -44,7 +46,7 @@ pub async fn run(command: Command, options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn sessions(cluster: &Cluster, class: &str) -> Result<Vec<LabSession>> {
+pub async fn sessions(cluster: &Cluster, class: &str) -> Result<Vec<LabSession>> {
     let params = ListParams::default().labels(&gradebook::selector(class));
     Ok(cluster.call(cluster.api::<LabSession>().list(&params)).await?.items)
 }

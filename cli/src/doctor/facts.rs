@@ -6,18 +6,34 @@ use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SubjectAccessReview};
 use kube::Api;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams};
+use kube::api::{ListParams, PostParams};
 use labyard_api::names::{self, OPERATOR, SYSTEM_NAMESPACE};
-use labyard_api::{Config, Lab, LabClass};
+use labyard_api::{BadConfig, Config, Lab, LabClass};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
+use crate::cluster::{self, Cluster};
 use crate::gateway::Gateway;
 use crate::options::Options;
 
 /// A fact, or why it could not be read.
-pub type Seen<T> = Result<T, String>;
+pub type Seen<T> = Result<T, Unseen>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unseen {
+    /// The caller may not look, which says nothing against the cluster.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// Lets `?` pass on a fact that was only borrowed.
+impl From<&Self> for Unseen {
+    fn from(unseen: &Self) -> Self {
+        unseen.clone()
+    }
+}
 
 /// A verb, an API group and a resource.
 type Permission = (&'static str, &'static str, &'static str);
@@ -56,7 +72,7 @@ pub struct Facts {
     pub deployment: Seen<Value>,
     pub lease: Seen<Value>,
     pub config_map: Seen<Value>,
-    pub gateway: Seen<()>,
+    pub gateway: Result<(), String>,
     pub denied_to_you: Seen<Vec<String>>,
     pub denied_to_operator: Seen<Vec<String>>,
     pub labs: Seen<Vec<Lab>>,
@@ -92,10 +108,9 @@ impl Facts {
         })
     }
 
-    pub fn settings(&self) -> Seen<Result<Config, serde_yaml::Error>> {
+    pub fn settings(&self) -> Seen<Result<Config, BadConfig>> {
         let text = self.config_map.as_ref()?["data"][names::CONFIG_KEY].as_str().unwrap_or_default();
-        let settings = serde_yaml::from_str::<Option<Config>>(text.trim_start_matches('\u{feff}'));
-        Ok(settings.map(Option::unwrap_or_default))
+        Ok(Config::parse(text))
     }
 
     /// The settings, or the defaults if they cannot be had, which the check of the settings then says.
@@ -122,14 +137,14 @@ pub async fn list(
     namespace: Option<&str>,
     labels: &str,
 ) -> Seen<Vec<Value>> {
-    let api = dynamic(cluster, version, kind, namespace);
+    let api = cluster.dynamic(&cluster::resource(version, kind), namespace);
     let objects = async {
         match api.list(&ListParams::default().labels(labels)).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
             listed => Ok(listed?.iter().map(|object| json!(object)).collect()),
         }
     };
-    cluster.call(objects).await.map_err(cause)
+    read(cluster, objects).await
 }
 
 async fn get(
@@ -139,26 +154,21 @@ async fn get(
     namespace: Option<&str>,
     name: &str,
 ) -> Seen<Value> {
-    let api = dynamic(cluster, version, kind, namespace);
-    cluster.call(api.get_opt(name)).await.map(|object| json!(object)).map_err(cause)
-}
-
-fn dynamic(cluster: &Cluster, version: &str, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
-    let (group, version) = version.split_once('/').unwrap_or(("", version));
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-    match namespace {
-        Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, &resource),
-        None => Api::all_with(cluster.client.clone(), &resource),
-    }
+    let api = cluster.dynamic(&cluster::resource(version, kind), namespace);
+    read(cluster, api.get_opt(name)).await.map(|object| json!(object))
 }
 
 fn readable<K: DeserializeOwned>(objects: Vec<Value>) -> Vec<K> {
     objects.into_iter().filter_map(|object| serde_json::from_value(object).ok()).collect()
 }
 
-/// An error's first line. The rest is advice that was meant for other commands.
-fn cause(error: anyhow::Error) -> String {
-    format!("{error:#}").lines().next().unwrap_or_default().to_owned()
+pub async fn read<T>(cluster: &Cluster, request: impl Future<Output = kube::Result<T>>) -> Seen<T> {
+    // The rest of an error is advice that was meant for other commands.
+    let cause = |error: anyhow::Error| format!("{error:#}").lines().next().unwrap_or_default().to_owned();
+    match cluster.attempt(request).await {
+        Ok(Err(status)) if status.code == 403 => Err(Unseen::Forbidden(status.message)),
+        reply => reply.and_then(|reply| cluster.accept(reply)).map_err(|error| Unseen::Failed(cause(error))),
+    }
 }
 
 async fn missing_kinds(cluster: &Cluster) -> Seen<Vec<String>> {
@@ -168,7 +178,7 @@ async fn missing_kinds(cluster: &Cluster) -> Seen<Vec<String>> {
             served => Ok(served?.resources),
         }
     };
-    let served = cluster.call(served).await.map_err(cause)?;
+    let served = read(cluster, served).await?;
     let kinds = labyard_api::crds().into_iter().map(|crd| crd.spec.names.kind);
     Ok(kinds.filter(|kind| served.iter().all(|resource| resource.kind != *kind)).collect())
 }
@@ -189,20 +199,22 @@ async fn denied(cluster: &Cluster, account: Option<&str>, needs: &[Permission]) 
                 review::<SubjectAccessReview>(cluster, spec).await
             }
         };
-        if !is_allowed.map_err(cause)? {
+        if !is_allowed? {
             denied.push(format!("{verb} {path}"));
         }
     }
     Ok(denied)
 }
 
-async fn review<K>(cluster: &Cluster, spec: Value) -> Result<bool>
+async fn review<K>(cluster: &Cluster, spec: Value) -> Seen<bool>
 where
     K: kube::Resource<DynamicType = ()> + Clone + DeserializeOwned + serde::Serialize + std::fmt::Debug,
 {
-    let (api, question) =
-        (Api::<K>::all(cluster.client.clone()), serde_json::from_value(json!({"spec": spec}))?);
-    let answer = cluster.call(api.create(&PostParams::default(), &question)).await?;
+    let ask = async {
+        let question = serde_json::from_value(json!({"spec": spec})).map_err(kube::Error::SerdeError)?;
+        Api::<K>::all(cluster.client.clone()).create(&PostParams::default(), &question).await
+    };
+    let answer = read(cluster, ask).await?;
     Ok(json!(answer)["status"]["allowed"] == true)
 }
 

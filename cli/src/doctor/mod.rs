@@ -12,8 +12,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 
-use self::facts::{Facts, Seen};
+use self::facts::{Facts, Seen, Unseen};
 use crate::cluster::Cluster;
+use crate::interrupt::{self, on_interrupt};
 use crate::options::Options;
 use crate::{output, text};
 
@@ -35,6 +36,7 @@ enum Outcome {
 
 #[derive(Debug, Serialize)]
 struct Verdict {
+    #[serde(rename = "result")]
     outcome: Outcome,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,9 +89,15 @@ const JUDGES: [(&str, Judge); 14] = [
 ];
 
 pub fn judge(facts: &Facts) -> Vec<Check> {
-    let unseen = |why: String| Verdict {
-        fix: Some("Run this again as an administrator of the cluster.".into()),
-        ..Verdict::skipped(why)
+    let unseen = |unseen| match unseen {
+        Unseen::Forbidden(why) => Verdict {
+            fix: Some("Run this again as an administrator of the cluster.".into()),
+            ..Verdict::skipped(why)
+        },
+        Unseen::Failed(why) => Verdict::failed(
+            format!("could not check: {why}"),
+            "Check the API server and the way to it, and run this again.",
+        ),
     };
     JUDGES.iter().map(|(name, judge)| Check { name, verdict: judge(facts).unwrap_or_else(unseen) }).collect()
 }
@@ -103,9 +111,10 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     };
     let mut checks = judge(&facts);
     show(&checks)?;
-    if args.smoke {
+    let interrupted = args.smoke.then(on_interrupt).transpose()?;
+    if let Some(interrupted) = &interrupted {
         let tried = match all_hold(&checks) {
-            true => smoke::run(&cluster, options, &facts).await?,
+            true => smoke::run(&cluster, options, &facts, interrupted).await,
             false => {
                 vec![Check { name: "smoke-start", verdict: Verdict::skipped("mend the failures first") }]
             }
@@ -115,6 +124,9 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     }
     if let Some(format) = options.output {
         format.print(&serde_json::json!({"healthy": all_hold(&checks), "checks": checks}))?;
+    }
+    if interrupted.is_some_and(|interrupted| interrupted.is_cancelled()) {
+        return Ok(interrupt::EXIT_CODE.into());
     }
     Ok(if all_hold(&checks) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -199,10 +199,21 @@ fn cost(resource: &str, machine: &Machine) -> Option<u64> {
     }
 }
 
+/// Whether a quota's scopes take in a VM's pod, which has requests, and no deadline or priority class.
+fn counts_vms(quota: &&Value) -> bool {
+    let holds = |scope: &Value| scope == "NotTerminating" || scope == "NotBestEffort";
+    let selects = |term: &Value| {
+        holds(&term["scopeName"]) || term["operator"] == "NotIn" || term["operator"] == "DoesNotExist"
+    };
+    let spec = &quota["spec"];
+    spec["scopes"].as_array().into_iter().flatten().all(holds)
+        && spec["scopeSelector"]["matchExpressions"].as_array().into_iter().flatten().all(selects)
+}
+
 pub fn quota(facts: &Facts) -> Seen<Verdict> {
     let machine = facts.config().machine_for(None, None);
     let mut rooms = Vec::new();
-    for quota in facts.quotas.as_ref()? {
+    for quota in facts.quotas.as_ref()?.iter().filter(counts_vms) {
         let name = quota["metadata"]["name"].as_str().unwrap_or_default();
         for (resource, hard) in quota["spec"]["hard"].as_object().into_iter().flatten() {
             let used = quantity::bytes(&quota["status"]["used"][resource]).unwrap_or(0);
@@ -230,6 +241,7 @@ pub fn quota(facts: &Facts) -> Seen<Verdict> {
 mod tests {
     use serde_json::json;
 
+    use super::super::facts::Unseen;
     use super::*;
 
     fn troubles(change: impl FnOnce(&mut Facts)) -> String {
@@ -281,7 +293,13 @@ mod tests {
             troubles(|facts| facts.set_config("machine: {nodeSelector: {a: b}}")),
             "virtualization Failed"
         );
-        assert_eq!(troubles(|facts| facts.nodes = Err("forbidden".into())), "virtualization Skipped");
+    }
+
+    #[test]
+    fn only_a_lack_of_permission_excuses_a_check() {
+        let unread = |why| troubles(|facts| facts.nodes = Err(why));
+        assert_eq!(unread(Unseen::Forbidden("no".into())), "virtualization Skipped");
+        assert_eq!(unread(Unseen::Failed("no answer".into())), "virtualization Failed");
     }
 
     #[test]
@@ -311,5 +329,23 @@ mod tests {
         assert!(quota(&facts).unwrap().message.contains("requests.memory for at most 3 more"));
         facts.set_config("machine: {memory: 7Gi}");
         assert_eq!(facts.troubles(), ["quota Failed"]);
+    }
+
+    #[test]
+    fn a_scoped_quota_counts_only_if_it_takes_in_vms() {
+        let priority = |operator| {
+            let term = json!({"scopeName": "PriorityClass", "operator": operator, "values": ["high"]});
+            json!({"scopeSelector": {"matchExpressions": [term]}})
+        };
+        for (mut spec, expected) in [
+            (json!({"scopes": ["BestEffort"]}), ""),
+            (json!({"scopes": ["NotBestEffort", "Terminating"]}), ""),
+            (json!({"scopes": ["NotTerminating"]}), "quota Failed"),
+            (priority("In"), ""),
+            (priority("NotIn"), "quota Failed"),
+        ] {
+            spec["hard"] = json!({"pods": "0"});
+            assert_eq!(troubles(|facts| facts.quotas = Ok(vec![json!({"spec": spec})])), expected, "{spec}");
+        }
     }
 }

@@ -70,6 +70,13 @@ pub fn gateway(facts: &Facts) -> Seen<Verdict> {
 
 pub fn operator_permissions(facts: &Facts) -> Seen<Verdict> {
     let namespace = &facts.namespace;
+    let watched = facts.config().namespaces;
+    if !watched.is_empty() && !watched.contains(namespace) {
+        return Ok(Verdict::failed(
+            format!("the operator does not watch {namespace}, only {}", watched.join(", ")),
+            format!("Add {namespace} to the setting `namespaces`, or choose one of those with -n."),
+        ));
+    }
     Ok(match facts.denied_to_operator.as_ref()?.as_slice() {
         [] => Verdict::ok(format!("the operator may run sessions in {namespace}")),
         denied => Verdict::failed(
@@ -160,5 +167,14 @@ mod tests {
         facts.set_config("startDedline: 1m");
         assert_eq!(facts.troubles(), ["settings Failed"]);
         assert!(settings(&facts).unwrap().message.contains("startDedline"));
+    }
+
+    #[test]
+    fn a_namespace_that_the_operator_does_not_watch_fails() {
+        let mut facts = Facts::healthy();
+        facts.set_config("namespaces: [other]");
+        assert_eq!(facts.troubles(), ["operator-permissions Failed"]);
+        facts.set_config("namespaces: [other, labs]");
+        assert_eq!(facts.troubles(), [""; 0]);
     }
 }

@@ -6,14 +6,14 @@ use anyhow::{Result, anyhow};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, PostParams};
 use labyard_api::{ConditionType, LabSession, LabSessionSpec, Phase, names};
-use labyard_protocol::Frame;
+use labyard_protocol::{Frame, last_lines};
+use tokio_util::sync::CancellationToken;
 
 use super::facts::Facts;
 use super::{Check, Verdict};
 use crate::cluster::Cluster;
 use crate::gateway::Gateway;
 use crate::guest::exec::converse;
-use crate::interrupt::on_interrupt;
 use crate::options::Options;
 use crate::session::{self, wait};
 use crate::text;
@@ -46,8 +46,12 @@ const ISOLATION: &str = r#"if timeout 5 bash -c 'head -n 1 <"/dev/tcp/$1/$2"' di
 fi
 echo "the guest cannot reach the operator's canary""#;
 
-pub async fn run(cluster: &Cluster, options: &Options, facts: &Facts) -> Result<Vec<Check>> {
-    let interrupted = on_interrupt()?;
+pub async fn run(
+    cluster: &Cluster,
+    options: &Options,
+    facts: &Facts,
+    interrupted: &CancellationToken,
+) -> Vec<Check> {
     // Chosen here, so that cleaning up never depends on a reply.
     let name = names::hashed("doctor", &[&fastrand::u64(..).to_string()]);
     let tried = interrupted.run_until_cancelled(try_session(cluster, options, facts, &name)).await;
@@ -65,7 +69,7 @@ pub async fn run(cluster: &Cluster, options: &Options, facts: &Facts) -> Result<
             ),
         };
     checks.push(Check { name: "smoke-cleanup", verdict });
-    Ok(checks)
+    checks
 }
 
 async fn try_session(cluster: &Cluster, options: &Options, facts: &Facts, name: &str) -> Result<Vec<Check>> {
@@ -80,7 +84,7 @@ async fn try_session(cluster: &Cluster, options: &Options, facts: &Facts, name: 
         Err(_) => session::get(cluster, name).await?,
     };
     if session.phase() != Phase::Ready {
-        let ready = session::ready_condition(&session);
+        let ready = session.ready_condition();
         let why = ready.map_or("no answer".into(), |ready| format!("{}: {}", ready.reason, ready.message));
         return Ok(vec![Check { name: "smoke-start", verdict: Verdict::failed(why, SEE_LOGS) }]);
     }
@@ -140,7 +144,7 @@ impl Guest {
             converse(self.gateway.exec(&self.session).await?, command, tokio::io::empty(), keep).await
         };
         let ended = tokio::time::timeout(self.patience, run).await;
-        let last = |count| text::tail(&text::block(&printed), count);
+        let last = |count| last_lines(&text::block(&printed), count);
         match ended {
             Ok(Ok(0)) => Verdict::ok(last(1)),
             Ok(Ok(_)) => Verdict::failed(last(5), fix),

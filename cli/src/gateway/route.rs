@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::api::ListParams;
+use kube::client::UpgradeConnectionError::ProtocolSwitch;
 use kube::{Api, ResourceExt};
 use labyard_api::names::{GATEWAY_PORT, OPERATOR, SYSTEM_NAMESPACE};
 use parking_lot::Mutex;
@@ -40,7 +41,7 @@ impl Route {
             return Ok(Self { url, tunnel: None });
         }
         let services = Api::<Service>::namespaced(cluster.client.clone(), SYSTEM_NAMESPACE);
-        let service = cluster.call(services.get_opt(OPERATOR)).await.context("cannot find the gateway")?;
+        let service = call(cluster, services.get_opt(OPERATOR)).await.context("cannot find the gateway")?;
         let Some(spec) = service.and_then(|service| service.spec) else {
             bail!(
                 "cannot find the gateway: there is no Service {SYSTEM_NAMESPACE}/{OPERATOR}\nInstall the operator with \
@@ -78,6 +79,24 @@ impl Route {
     }
 }
 
+/// Like [`Cluster::call`], for the requests that a Role of their own allows and the instructor's does not.
+async fn call<T>(cluster: &Cluster, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    let allowed = cluster.call(async {
+        match request.await {
+            Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
+            Err(kube::Error::UpgradeConnection(ProtocolSwitch(code))) if code == 403 => Ok(None),
+            reply => reply.map(Some),
+        }
+    });
+    allowed.await?.with_context(|| {
+        format!(
+            "you may not port-forward to the operator in {SYSTEM_NAMESPACE}\nPass --gateway URL, or ask an \
+             administrator to run: kubectl -n {SYSTEM_NAMESPACE} create rolebinding NAME \
+             --role=labyard-port-forward --user=USER"
+        )
+    })
+}
+
 fn http(address: SocketAddr) -> Result<Url> {
     Ok(Url::parse(&format!("http://{address}"))?)
 }
@@ -101,13 +120,11 @@ async fn listen(
 /// Picks a pod for each connection, so that a terminal can reconnect after the operator has been replaced.
 async fn forward(connection: &mut TcpStream, cluster: &Cluster, selector: &str) -> Result<()> {
     let pods = Api::<Pod>::namespaced(cluster.client.clone(), SYSTEM_NAMESPACE);
-    let candidates = cluster.call(pods.list(&ListParams::default().labels(selector))).await?;
+    let candidates = call(cluster, pods.list(&ListParams::default().labels(selector))).await?;
     let Some(pod) = candidates.iter().find(|pod| is_serving(pod)) else {
         bail!("no operator pod is ready\nSee why with `kubectl -n {SYSTEM_NAMESPACE} describe pods`.");
     };
-    let mut forwarder = cluster.call(pods.portforward(&pod.name_any(), &[GATEWAY_PORT])).await.with_context(|| {
-        format!("you need to be allowed to create pods/portforward in {SYSTEM_NAMESPACE}, or to pass --gateway")
-    })?;
+    let mut forwarder = call(cluster, pods.portforward(&pod.name_any(), &[GATEWAY_PORT])).await?;
     let mut stream = forwarder.take_stream(GATEWAY_PORT).context("the API server opened no stream")?;
     let refusal = forwarder.take_error(GATEWAY_PORT).context("the API server opened no stream")?;
     connection.set_nodelay(true)?;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use kube::ResourceExt;
 use labyard_gateway::wire::{CheckQuery, CheckReply, CheckResult};
+use labyard_protocol::last_lines;
 
 use crate::cluster::{self, Cluster};
 use crate::gateway::Gateway;
@@ -79,5 +80,5 @@ fn describe(reply: &CheckReply, steps: usize) -> String {
 
 /// Why a grader gave no verdict, with the last of what it printed.
 pub fn breakdown(reply: &CheckReply) -> String {
-    format!("{}\n{}", reply.message, text::tail(reply.output.as_deref().unwrap_or_default(), 12))
+    format!("{}\n{}", reply.message, last_lines(reply.output.as_deref().unwrap_or_default(), 12))
 }

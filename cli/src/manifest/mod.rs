@@ -34,22 +34,24 @@ pub struct Manifest {
     pub document: Document,
 }
 
-/// Only a named set has a meaning for files with nothing in them. An empty stdin is a failed pipe even then.
-pub fn load(paths: &[PathBuf], may_be_empty: bool) -> Result<Vec<Manifest>> {
+/// A set loses what its files lack. So for one, an empty folder means "nothing", and any empty file is taken for
+/// a generator that failed.
+pub fn load(paths: &[PathBuf], is_set: bool) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for path in paths {
-        let found = load_path(path)?;
-        if found.is_empty() && (!may_be_empty || !(path.is_dir() || path.is_file())) {
-            bail!("{} holds no lab folder and no YAML resource", path.display());
+        let found = load_path(path, is_set)?;
+        if found.is_empty() && !(is_set && path.is_dir() && source::entries(path)?.is_empty()) {
+            let depth = if path.is_dir() { "; other subfolders are not searched" } else { "" };
+            bail!("{} holds no lab folder and no YAML resource{depth}", path.display());
         }
         manifests.extend(found);
     }
-    source::refuse(repeats(&manifests))?;
+    refuse_repeats(manifests.iter().map(|manifest| (manifest, manifest.namespace.as_deref())))?;
     manifests.sort_by_key(|manifest| !manifest.is::<Lab>());
     Ok(manifests)
 }
 
-fn load_path(path: &Path) -> Result<Vec<Manifest>> {
+fn load_path(path: &Path, is_set: bool) -> Result<Vec<Manifest>> {
     if path == "-" {
         let stdin = Path::new("<stdin>");
         return load_yaml(&source::read_text_from(std::io::stdin(), stdin)?, stdin);
@@ -58,12 +60,20 @@ fn load_path(path: &Path) -> Result<Vec<Manifest>> {
         return Ok(vec![lab::compile(&Folder::read(path)?)?]);
     }
     if !path.is_dir() {
-        return load_yaml(&source::read_text(path)?, path);
+        let found = load_yaml(&source::read_text(path)?, path)?;
+        if is_set && found.is_empty() {
+            bail!(
+                "{} holds no YAML resource\nTo destroy what it had, remove the file; an empty folder destroys the \
+                 whole set.",
+                path.display()
+            );
+        }
+        return Ok(found);
     }
     let is_yaml =
         |path: &Path| path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
     let wanted = source::entries(path)?.into_iter().filter(|path| Folder::is_lab(path) || is_yaml(path));
-    Ok(wanted.map(|path| load_path(&path)).collect::<Result<Vec<_>>>()?.concat())
+    Ok(wanted.map(|path| load_path(&path, is_set)).collect::<Result<Vec<_>>>()?.concat())
 }
 
 fn load_yaml(text: &str, file: &Path) -> Result<Vec<Manifest>> {
@@ -85,14 +95,15 @@ fn load_yaml(text: &str, file: &Path) -> Result<Vec<Manifest>> {
     Ok(manifests)
 }
 
-fn repeats(manifests: &[Manifest]) -> Vec<Fault> {
+/// Fails if two of these, each with the namespace that it is bound for, are the same object.
+pub fn refuse_repeats<'a>(placed: impl Iterator<Item = (&'a Manifest, Option<&'a str>)>) -> Result<()> {
     let mut seen = BTreeMap::new();
-    let repeat = |manifest: &'_ Manifest| {
-        let here = manifest.document.origin("metadata.name");
-        let first = seen.insert((manifest.to_string(), manifest.namespace.clone()), here.clone())?;
-        Some(here.fault(format!("{manifest} is also at {first}")))
-    };
-    manifests.iter().filter_map(repeat).collect()
+    let repeats = placed.filter_map(|(Manifest { resource, name, document, .. }, namespace)| {
+        let here = document.origin("metadata.name");
+        let first = seen.insert((&resource.group, &resource.kind, namespace, name), here.clone())?;
+        Some(here.fault(format!("{}/{name} is also at {first}", resource.kind)))
+    });
+    source::refuse(repeats.collect())
 }
 
 impl Manifest {
@@ -196,12 +207,6 @@ impl Manifest {
     }
 }
 
-impl std::fmt::Display for Manifest {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{}/{}", self.resource.kind.to_lowercase(), self.name)
-    }
-}
-
 /// The limits on `spec.machine`, in whichever kind has one, that the schema holds as CEL.
 fn machine_faults(document: &Document) -> Vec<Fault> {
     let faults = MachineSpec::deserialize(&document.value["spec"]["machine"]).unwrap_or_default().faults();
@@ -274,7 +279,37 @@ mod tests {
     #[test]
     fn the_items_of_a_list_are_loaded_and_may_not_repeat() {
         let item = "- {apiVersion: labyard.dev/v1, kind: LabSession, metadata: {name: a}, spec: {}}\n";
-        let manifests = load_yaml(&format!("kind: List\nitems:\n{item}{item}"), Path::new("f")).unwrap();
-        assert_eq!(repeats(&manifests)[0].to_string(), "f:4: labsession/a is also at f:3");
+        let error = repeats(&format!("kind: List\nitems:\n{item}{item}")).unwrap_err();
+        assert_eq!(error.to_string(), "f:4: LabSession/a is also at f:3");
+    }
+
+    fn repeats(text: &str) -> Result<()> {
+        refuse_repeats(load_yaml(text, Path::new("f")).unwrap().iter().map(|manifest| (manifest, None)))
+    }
+
+    #[test]
+    fn a_kind_is_told_apart_by_its_group_and_not_by_its_version() {
+        let service = |api| format!("---\n{{apiVersion: {api}, kind: Service, metadata: {{name: a}}}}\n");
+        assert!(repeats(&(service("v1") + &service("serving.knative.dev/v1"))).is_ok());
+        assert!(repeats(&(service("a.dev/v1") + &service("a.dev/v2"))).is_err());
+    }
+
+    #[test]
+    fn only_a_truly_empty_folder_empties_a_set() {
+        let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
+        let load_set = |files: &[(&str, &str)], path: &str| {
+            let folder = tempfile::tempdir().unwrap();
+            for (name, text) in files {
+                let file = folder.path().join(name);
+                std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+                std::fs::write(file, text).unwrap();
+            }
+            load(&[folder.path().join(path)], true).map(|found| found.len()).ok()
+        };
+        assert_eq!(load_set(&[(".gitkeep", "")], "."), Some(0));
+        assert_eq!(load_set(&[("a.yaml", object), ("README.md", "")], "."), Some(1));
+        assert_eq!(load_set(&[("all.yaml", "")], "all.yaml"), None);
+        assert_eq!(load_set(&[("a.yaml", object), ("generated.yaml", "# nothing\n")], "."), None);
+        assert_eq!(load_set(&[("deep/a.yaml", object)], "."), None);
     }
 }

@@ -12,9 +12,9 @@ use labyard_api::LabSession;
 use serde_json::Value;
 
 use super::execute::Writer;
-use super::{Action, Change, LABYARD, PARALLEL, Request, Target, diff, harm, intent, set};
+use super::{Action, Change, LABYARD, PARALLEL, Request, Target, diff, harm, intent, quota, set};
 use crate::cluster::Cluster;
-use crate::manifest::Manifest;
+use crate::manifest::{self, Manifest};
 use crate::source;
 
 /// How the API server says that a value is fine, but not as a change.
@@ -62,7 +62,6 @@ impl Change {
 async fn targets(cluster: &Cluster, request: &Request) -> Result<Vec<Target>> {
     let mut known = BTreeMap::new();
     let mut targets: Vec<Target> = Vec::new();
-    let mut seen = BTreeMap::new();
     for manifest in &request.manifests {
         let key = (&manifest.resource.api_version, &manifest.resource.kind);
         let (resource, is_namespaced) = match known.get(&key).cloned() {
@@ -71,13 +70,11 @@ async fn targets(cluster: &Cluster, request: &Request) -> Result<Vec<Target>> {
         };
         let namespace =
             is_namespaced.then(|| manifest.namespace.as_ref().unwrap_or(&request.namespace).clone());
-        let target = Target { resource, namespace, name: manifest.name.clone() };
-        let here = manifest.document.origin("metadata.name");
-        if let Some(first) = seen.insert(target.identity().map(str::to_owned), here.clone()) {
-            bail!(here.fault(format!("{target} is also at {first}")));
-        }
-        targets.push(target);
+        targets.push(Target { resource, namespace, name: manifest.name.clone() });
     }
+    // Only now is it known where each object goes.
+    let namespaces = targets.iter().map(|target| target.namespace.as_deref());
+    manifest::refuse_repeats(request.manifests.iter().zip(namespaces))?;
     Ok(targets)
 }
 
@@ -197,19 +194,18 @@ impl Planner<'_> {
         }
         let mut fields = diff::fields(&before, wanted, wanted);
         let refusal = if let Some(frozen) = frozen_fields(&status).filter(|_| !target.holds_others()) {
-            // A creation is validated before its name is found to be taken.
-            match self.writer(target).create(wanted).await? {
-                Err(status) if status.code == 422 && !status.message.contains("already allocated") => {
-                    return Ok(Err(status));
-                }
-                _ => {}
-            }
+            // A creation is validated and admitted before its name is found to be taken.
+            let creation_refusal = match self.writer(target).create(wanted).await?.err() {
+                Some(status) if is_only_in_its_own_way(&status, target, live) => None,
+                Some(status) if status.code == 422 => return Ok(Err(status)),
+                status => status.map(|status| format!("it could not be made again: {}", cause(&status))),
+            };
             for field in &mut fields {
                 field.forces_replacement =
                     frozen.iter().any(|path| field.path.starts_with(path) || path.starts_with(&field.path));
             }
             change.action = Action::Replace;
-            self.deletion_refusal(target, live).await?
+            self.deletion_refusal(target, live).await?.or(creation_refusal)
         } else if status.code == 403 {
             Some(cause(&status))
         } else {
@@ -245,6 +241,13 @@ fn frozen_fields(status: &Status) -> Option<Vec<&str>> {
     let is_frozen = |message: &str| UNCHANGEABLE.iter().any(|words| message.contains(words));
     (!causes.is_empty() && causes.iter().all(|cause| is_frozen(&cause.message)))
         .then(|| causes.iter().map(|cause| cause.field.split('[').next().unwrap_or_default()).collect())
+}
+
+/// Whether a creation failed only for the name, the address or the share of a quota that `live` holds.
+fn is_only_in_its_own_way(status: &Status, target: &Target, live: &Value) -> bool {
+    status.is_already_exists()
+        || status.code == 422 && status.message.contains("already allocated")
+        || quota::is_freed_by(status, &target.resource, live)
 }
 
 /// A refusal without the names of the admission policy and its binding.

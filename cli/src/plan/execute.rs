@@ -10,7 +10,7 @@ use labyard_api::names::MANAGER;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Action, Change, Target, intent};
+use super::{Action, Change, Target, intent, quota};
 use crate::cluster::Cluster;
 use crate::output;
 
@@ -50,7 +50,7 @@ pub async fn all(cluster: &Cluster, changes: &[Change]) -> Result<()> {
 
 impl Writer<'_> {
     fn api(&self) -> Api<DynamicObject> {
-        self.target.api(&self.cluster.client)
+        self.target.api(self.cluster)
     }
 
     /// Null if there is no such object.
@@ -139,9 +139,20 @@ impl Writer<'_> {
         }
         if change.action == Action::Replace {
             self.wait_until_gone().await?;
-            self.cluster.accept(self.create(&change.wanted).await?)?;
+            self.create_again(&change.wanted).await?;
         }
         Ok(())
+    }
+
+    /// A quota goes on counting a deleted object until its controller has noticed.
+    async fn create_again(&self, wanted: &Value) -> Result<()> {
+        let deadline = Instant::now() + DELETION_PATIENCE;
+        loop {
+            match self.create(wanted).await? {
+                Err(status) if quota::is_exceeded(&status) && Instant::now() < deadline => sleep(PAUSE).await,
+                reply => return self.cluster.accept(reply),
+            }
+        }
     }
 
     async fn wait_until_gone(&self) -> Result<()> {

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use labyard_api::{LabSession, names};
 use serde_json::Value;
 
-use super::{Action, Change, LABYARD};
+use super::{Action, Change, LABYARD, intent};
 use crate::{class, text};
 
 /// `sessions` are those of the change's namespace.
@@ -20,23 +20,7 @@ pub fn warnings(change: &Change, sessions: &[LabSession], now: Timestamp) -> Vec
             let session = sessions.iter().find(|session| session.name_any() == *name);
             session.map(|session| of_session(change, session, is_deleted)).unwrap_or_default()
         }
-        (LABYARD, "LabClass") => {
-            let spec = &change.wanted["spec"];
-            let is_over = spec["endsAt"]
-                .as_str()
-                .and_then(|time| time.parse().ok())
-                .is_some_and(|end: Timestamp| end <= now);
-            let members =
-                spec["members"].as_array().into_iter().flatten().filter(|_| !is_deleted && !is_over);
-            let staying: HashSet<_> = members.filter_map(|member| member["user"].as_str()).collect();
-            let own =
-                sessions.iter().filter(|session| session.annotations().get(names::CLASS_LABEL) == Some(name));
-            let losers = class::losers(own, |user| staying.contains(user));
-            Vec::from_iter(
-                losers
-                    .map(|losers| format!("ends the machine and erases the files of {losers}; grades stay")),
-            )
-        }
+        (LABYARD, "LabClass") => of_class(change, sessions, is_deleted, now),
         (LABYARD, "Lab") if is_deleted => {
             let takes_it =
                 |session: &&LabSession| session.spec.lab.as_ref().is_some_and(|lab| lab.as_str() == name);
@@ -53,8 +37,39 @@ pub fn warnings(change: &Change, sessions: &[LabSession], now: Timestamp) -> Vec
     warnings.iter().map(|warning| text::line(warning)).collect()
 }
 
+/// What the change makes of a field, if it touches it.
+fn after<'a>(change: &'a Change, path: &str) -> Option<&'a Value> {
+    change.fields.iter().find(|field| field.path == path).map(|field| &field.after)
+}
+
+fn of_class(change: &Change, sessions: &[LabSession], is_deleted: bool, now: Timestamp) -> Vec<String> {
+    let old_end = intent::time(&change.live["spec"]["endsAt"]);
+    let new_end = after(change, "spec.endsAt").map_or(old_end, intent::time);
+    let [was_over, is_over] = [old_end, new_end].map(|end| end.is_some_and(|end| end <= now));
+    let members = change.wanted["spec"]["members"].as_array().into_iter().flatten();
+    let staying: HashSet<_> =
+        members.filter(|_| !is_deleted && !is_over).filter_map(|member| member["user"].as_str()).collect();
+    let is_own =
+        |session: &&LabSession| session.annotations().get(names::CLASS_LABEL) == Some(&change.target.name);
+    let own = || sessions.iter().filter(is_own);
+
+    let leaving = class::losers(own(), |user| staying.contains(user))
+        .map(|losers| format!("ends the machine and erases the files of {losers}; grades stay"));
+    let sooner = new_end.filter(|new| old_end.is_none_or(|old| *new < old)).and_then(|end| {
+        let losers = class::losers(own(), |user| !staying.contains(user))?;
+        Some(format!("brings the end forward to {end}, which then erases the files of {losers}; grades stay"))
+    });
+    let reopened = (was_over && !staying.is_empty()).then(|| {
+        format!(
+            "opens the ended class again, with fresh machines for {}",
+            text::count(staying.len(), "member")
+        )
+    });
+    [leaving, sooner, reopened].into_iter().flatten().collect()
+}
+
 fn of_session(change: &Change, session: &LabSession, is_deleted: bool) -> Vec<String> {
-    let after = |path: &str| change.fields.iter().find(|field| field.path == path).map(|field| &field.after);
+    let after = |path: &str| after(change, path);
     let learner = session.spec.user.as_deref().unwrap_or(&change.target.name);
     let ends = format!("ends the machine and erases the files of {learner}");
     let rises = |resets: &Value| resets.as_i64() > Some(session.spec.resets.unwrap_or(0).into());
@@ -80,24 +95,37 @@ fn of_session(change: &Change, session: &LabSession, is_deleted: bool) -> Vec<St
     } else {
         None
     };
-    machine.into_iter().chain(is_deleted.then(|| format!("deletes the grades of {learner}"))).collect()
+    let is_exposed = session.is_protected() && after("spec.protect").is_some() && !is_deleted;
+    let protection = is_exposed.then(|| match session.is_ended() {
+        true => format!("removes the protection that keeps retention from deleting the grades of {learner}"),
+        false => format!("removes the protection of {learner}, whose files are erased once the session's time or class is over"),
+    });
+    let grades = is_deleted.then(|| format!("deletes the grades of {learner}"));
+    [machine, protection, grades].into_iter().flatten().collect()
 }
 
 #[cfg(test)]
 mod tests {
     use kube::CustomResourceExt;
+    use kube::api::ApiResource;
+    use labyard_api::LabClass;
     use serde_json::json;
 
     use super::super::{Target, diff};
     use super::*;
 
     fn warned(action: Action, before: Value, after: Value) -> String {
-        let [live, wanted] = [before, after].map(|spec| json!({"metadata": {"name": "a"}, "spec": spec}));
-        let session = serde_json::from_value(live.clone()).unwrap();
-        let target = Target { resource: LabSession::api_resource(), namespace: None, name: "a".into() };
+        let session = json!({"metadata": {"name": "a"}, "spec": before});
+        warned_with(LabSession::api_resource(), action, [before, after], session)
+    }
+
+    fn warned_with(resource: ApiResource, action: Action, specs: [Value; 2], session: Value) -> String {
+        let [live, wanted] = specs.map(|spec| json!({"metadata": {"name": "a"}, "spec": spec}));
+        let target = Target { resource, namespace: None, name: "a".into() };
         let fields = diff::fields(&live, &wanted, &wanted);
         let change = Change { action, target, live, wanted, fields, warnings: Vec::new(), refusal: None };
-        warnings(&change, &[session], Timestamp::UNIX_EPOCH).join(" / ")
+        let now = "2030-01-02T00:00:00Z".parse().unwrap();
+        warnings(&change, &[serde_json::from_value(session).unwrap()], now).join(" / ")
     }
 
     #[test]
@@ -108,5 +136,34 @@ mod tests {
         assert!(update(json!({"ttl": "2h"}), json!({"ttl": "1h"})).starts_with("may bring forward"));
         assert_eq!(update(json!({"ttl": "1h"}), json!({"ttl": "2h", "resets": 0, "protect": true})), "");
         assert_eq!(warned(Action::Destroy, json!({"state": "Ended"}), json!({})), "deletes the grades of a");
+    }
+
+    #[test]
+    fn losing_protection_is_warned_of() {
+        for unprotected in [json!({}), json!({"protect": false})] {
+            let warning = warned(Action::Update, json!({"protect": true}), unprotected);
+            assert!(warning.starts_with("removes the protection of a"), "{warning}");
+        }
+        assert_eq!(warned(Action::Update, json!({"protect": false}), json!({})), "");
+    }
+
+    #[test]
+    fn a_class_that_ends_sooner_or_opens_again_is_warned_of() {
+        let sooner = "brings the end forward to 2030-01-03T00:00:00Z, which then erases the files of 1 learner: ann; grades stay";
+        for (old, new, expected) in [
+            (None, Some(3), sooner),
+            (Some(4), Some(3), sooner),
+            (Some(3), Some(4), ""),
+            (Some(3), None, ""),
+            (Some(3), Some(1), "ends the machine and erases the files of 1 learner: ann; grades stay"),
+            (Some(1), Some(3), "opens the ended class again, with fresh machines for 1 member"),
+        ] {
+            let specs = [old, new].map(|day| {
+                json!({"members": [{"user": "ann"}], "endsAt": day.map(|day| format!("2030-01-0{day}T00:00:00Z"))})
+            });
+            let session =
+                json!({"metadata": {"annotations": {names::CLASS_LABEL: "a"}}, "spec": {"user": "ann"}});
+            assert_eq!(warned_with(LabClass::api_resource(), Action::Update, specs, session), expected);
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! What is sent for an object in the files, and what of a stored object counts as its content.
 
 use anyhow::Result;
+use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use labyard_api::names;
 use serde_json::{Map, Value, json};
 
 use super::{LABYARD, Target};
+use crate::class::early_end;
 
 /// The keys, without their values, that the files last had. Ownership of a field is lost with any hand edit.
 const APPLIED_KEYS: &str = "labyard.dev/applied-keys";
@@ -65,7 +67,7 @@ pub fn wanted(target: &Target, written: &Value) -> Result<Value> {
     Ok(object)
 }
 
-/// What to apply. It keeps what Labyard's own commands did to `live`, unless the file says otherwise.
+/// What to apply. It keeps the resets and ends that Labyard's own commands gave `live`.
 pub fn sent(target: &Target, wanted: &Value, live: &Value) -> Value {
     let mut sent = wanted.clone();
     let spec = &live["spec"];
@@ -74,8 +76,19 @@ pub fn sent(target: &Target, wanted: &Value, live: &Value) -> Value {
             if spec["resets"].as_i64() > wanted["spec"]["resets"].as_i64() {
                 sent["spec"]["resets"] = spec["resets"].clone();
             }
-            if spec["state"] == "Ended" && wanted["spec"]["state"].is_null() {
+            // Any other state would force a replacement, and so delete the grades.
+            if spec["state"] == "Ended" {
                 sent["spec"]["state"] = spec["state"].clone();
+            }
+        }
+        (LABYARD, "LabClass") => {
+            if let Some(ended) = early_end::standing(live, time(&wanted["spec"]["endsAt"])) {
+                sent["spec"]["endsAt"] = spec["endsAt"].clone();
+                // The schema refuses a start that is not before the end.
+                if time(&wanted["spec"]["startsAt"]) >= Some(ended) {
+                    sent["spec"]["startsAt"] = spec["startsAt"].clone();
+                    drop_nulls(&mut sent);
+                }
             }
         }
         (LABYARD, _) => {}
@@ -105,6 +118,10 @@ pub fn exact(target: &Target, sent: &Value, live: &Value, merged: &Value) -> Val
         }
     }
     exact
+}
+
+pub fn time(field: &Value) -> Option<Timestamp> {
+    field.as_str()?.parse().ok()
 }
 
 fn remove_abandoned(object: &mut Value, earlier: &Value, now: &Value) {
@@ -163,5 +180,36 @@ mod tests {
         assert_eq!(fingerprint(&object(1, 1, 1)), fingerprint(&object(1, 2, 1)));
         assert_ne!(fingerprint(&object(1, 1, 1)), fingerprint(&object(1, 1, 2)));
         assert_ne!(fingerprint(&object(1, 1, 1)), fingerprint(&object(2, 1, 1)));
+    }
+
+    fn sent_spec(kind: &str, wanted: &Value, live: &Value) -> Value {
+        let resource = crate::cluster::resource("labyard.dev/v1", kind);
+        let target = Target { resource, namespace: None, name: "a".into() };
+        sent(&target, &json!({"spec": wanted}), live)["spec"].clone()
+    }
+
+    #[test]
+    fn an_ended_session_stays_ended_whatever_state_its_file_has() {
+        let ended = json!({"spec": {"state": "Ended"}});
+        for wanted in [json!({}), json!({"state": "Running"}), json!({"state": "Stopped"})] {
+            assert_eq!(sent_spec("LabSession", &wanted, &ended), ended["spec"]);
+        }
+    }
+
+    #[test]
+    fn only_a_new_end_opens_a_class_that_a_command_ended() {
+        let [ended, start, planned, new] = [1, 2, 3, 4].map(|day| format!("2030-01-0{day}T00:00:00Z"));
+        let mark = early_end::mark(ended.parse().unwrap(), planned.parse().ok());
+        let live = |end| json!({"metadata": {"annotations": {early_end::ANNOTATION: mark}}, "spec": {"endsAt": end}});
+        for unchanged in [
+            json!({"startsAt": start}),
+            json!({"startsAt": start, "endsAt": planned}),
+            json!({"endsAt": "2030-01-03T09:00:00.7+09:00"}),
+        ] {
+            assert_eq!(sent_spec("LabClass", &unchanged, &live(&ended)), json!({"endsAt": ended}));
+            assert_eq!(sent_spec("LabClass", &unchanged, &live(&new)), unchanged, "it has been opened since");
+        }
+        let again = json!({"startsAt": start, "endsAt": new});
+        assert_eq!(sent_spec("LabClass", &again, &live(&ended)), again);
     }
 }

@@ -8,6 +8,7 @@ mod diff;
 mod execute;
 mod harm;
 mod intent;
+mod quota;
 mod saved;
 mod set;
 mod show;
@@ -17,8 +18,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use kube::Api;
 use kube::api::{ApiResource, DynamicObject};
-use kube::{Api, Client};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -35,28 +36,31 @@ const LABYARD: &str = "labyard.dev";
 const PARALLEL: usize = 8;
 
 #[derive(clap::Args)]
-pub struct PlanArgs {
+struct Source {
     #[command(flatten)]
     files: Files,
     /// Keep these objects as a named set, and destroy those of the set that the files no longer have
     #[arg(long, value_name = "NAME", value_parser = cluster::name)]
     set: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    source: Source,
     /// Save the plan, for `labyard apply FILE`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", |paths| paths.required(false)))]
 pub struct ApplyArgs {
     /// A plan from `labyard plan --out`. It is applied exactly and without a question, or refused as stale
     #[arg(required_unless_present = "paths", conflicts_with_all = ["paths", "set"])]
     plan: Option<PathBuf>,
-    /// A YAML file, a lab folder, a folder of either, or - for stdin. May be repeated
-    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR", num_args = 1..)]
-    paths: Vec<PathBuf>,
-    /// Keep these objects as a named set, and destroy those of the set that the files no longer have
-    #[arg(long, value_name = "NAME", value_parser = cluster::name)]
-    set: Option<String>,
+    #[command(flatten)]
+    source: Source,
 }
 
 /// All that a plan is computed from, besides the cluster.
@@ -68,7 +72,6 @@ struct Request {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
 enum Action {
     Create,
     Update,
@@ -98,11 +101,8 @@ struct Change {
 }
 
 impl Target {
-    fn api(&self, client: &Client) -> Api<DynamicObject> {
-        match &self.namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &self.resource),
-            None => Api::all_with(client.clone(), &self.resource),
-        }
+    fn api(&self, cluster: &Cluster) -> Api<DynamicObject> {
+        cluster.dynamic(&self.resource, self.namespace.as_deref())
     }
 
     /// The same for every version of the object's API.
@@ -144,8 +144,8 @@ impl fmt::Display for Target {
 }
 
 impl Request {
-    async fn load(paths: &[PathBuf], set: Option<String>, options: &Options) -> Result<(Self, Cluster)> {
-        let manifests = manifest::load(paths, set.is_some())?;
+    async fn load(Source { files, set }: Source, options: &Options) -> Result<(Self, Cluster)> {
+        let manifests = manifest::load(&files.paths, set.is_some())?;
         let cluster = Cluster::connect(options).await?;
         for manifest in &manifests {
             manifest.namespace_within(options.namespace.as_deref(), &cluster.namespace)?;
@@ -159,12 +159,13 @@ impl Request {
 }
 
 pub async fn plan(args: PlanArgs, options: &Options) -> Result<ExitCode> {
-    let (request, cluster) = Request::load(&args.files.paths, args.set, options).await?;
+    let (request, cluster) = Request::load(args.source, options).await?;
     let changes = compute::plan(&cluster, &request).await?;
     present(&changes, &request, options)?;
     if let Some(path) = &args.out {
         Saved::new(&cluster, &request, &changes).write(path)?;
-        output::note(format!("Saved. Apply exactly this with `labyard apply {}`.", path.display()));
+        let (file, scope) = (text::shell_word(&path.to_string_lossy()), &cluster.scope);
+        output::note(format!("Saved. Apply exactly this with `labyard apply {file}{scope}`."));
     }
     Ok(ExitCode::from(if changes.is_empty() { 0 } else { 2 }))
 }
@@ -176,7 +177,7 @@ pub async fn apply(args: ApplyArgs, options: &Options) -> Result<ExitCode> {
             let cluster = Cluster::connect(options).await?;
             (saved.request(&cluster, options)?, cluster)
         }
-        None => Request::load(&args.paths, args.set, options).await?,
+        None => Request::load(args.source, options).await?,
     };
     let changes = compute::plan(&cluster, &request).await?;
     if let Some(saved) = &saved {

@@ -98,7 +98,7 @@ impl<'a> Set<'a> {
             .chain(namespaces.iter().filter(|_| is_namespaced).map(|name| Some(name.to_string())))
         {
             match cluster
-                .attempt(target(scope.clone(), String::new()).api(&cluster.client).list_metadata(&params))
+                .attempt(target(scope.clone(), String::new()).api(cluster).list_metadata(&params))
                 .await?
             {
                 Ok(list) => {

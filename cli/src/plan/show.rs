@@ -23,7 +23,7 @@ pub fn data(changes: &[Change]) -> Value {
             "name": target.name,
             "fields": fields,
             "warnings": warnings,
-            "refused": refusal,
+            "refusal": refusal,
         })
     };
     json!({"changes": changes.iter().map(change).collect::<Vec<_>>()})

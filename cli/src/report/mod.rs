@@ -16,7 +16,7 @@ use labyard_api::names::{self, SYSTEM_NAMESPACE};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::doctor::facts::{self, Facts, Seen};
+use crate::doctor::facts::{self, Facts, Seen, Unseen};
 use crate::options::Options;
 use crate::{doctor, output, text};
 
@@ -52,7 +52,8 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
         "checks": doctor::judge(&facts),
     });
     bundle.add_data("doctor", Ok(summary))?;
-    let settings = facts.settings().and_then(|settings| settings.map_err(|error| error.to_string()));
+    let settings =
+        facts.settings().and_then(|settings| settings.map_err(|error| Unseen::Failed(error.to_string())));
     bundle.add_data("operator/settings", settings.map(|config| json!(config)))?;
     bundle.add_data("operator/Deployment", facts.deployment)?;
     bundle.add_data("operator/Lease", facts.lease)?;
@@ -91,7 +92,7 @@ async fn add_operator_pods(bundle: &mut Bundle, cluster: &Cluster) -> Result<()>
         let has_restarted = pod["status"]["containerStatuses"][0]["restartCount"].as_u64() > Some(0);
         for previous in [false, true].into_iter().filter(|previous| has_restarted || !previous) {
             let params = LogParams { previous, tail_lines: Some(LOG_LINES), ..LogParams::default() };
-            let log = cluster.call(api.logs(name, &params)).await.map_err(|error| format!("{error:#}"));
+            let log = facts::read(cluster, api.logs(name, &params)).await;
             let path = format!("operator/{name}{}.log", if previous { ".previous" } else { "" });
             bundle.add(path, log.map(|log| redact::text(&text::block(log))));
         }
@@ -109,7 +110,9 @@ impl Bundle {
     fn add(&mut self, path: String, redacted: Seen<String>) {
         match redacted {
             Ok(content) => self.files.push((path, content)),
-            Err(why) => self.unread.push(format!("{path}: {}\n", redact::text(&text::line(&why)))),
+            Err(why) => {
+                self.unread.push(format!("{path}: {}\n", redact::text(&text::line(&why.to_string()))))
+            }
         }
     }
 

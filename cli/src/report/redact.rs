@@ -30,7 +30,15 @@ static SECRET: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
         | [0-9a-fA-F]{32,}                               # agents' tokens, and keys
         | (?<base64>[A-Za-z0-9+/]{40,}={0,2})
         | (?<scheme>://)[^/\s]*@
-        | (?<name>(?i)bearer\ |(?:token|secret|password|key)=)[^\s"'&]+
+        | (?<setting>\bwebhooks(?:\[\d+\])?(?:\.\w+)?:\ ).+  # an error in the settings quotes the value
+        | (?<name>(?i)
+              bearer\ | password:\ * | invalid\ type:\ string\x20
+            | (?:token|secret|password|passwd|key)(?:_\w+)?(?:\ *=|\\?["']:)\ *
+          )
+          (?: "(?:\\.|[^"\\\n])*"? | '[^'\n]*'? | [^\s"'&\\][^\s"'&]*
+            | \\"(?:\\[^"]|[^\\\n])*(?:\\")?                 # quoted within a quoted line of a log
+            | \\[^\s"'&]*
+          )
         "#,
     )
 });
@@ -40,7 +48,7 @@ pub fn text(text: &str) -> String {
     let hide = |found: &Captures<'_>| {
         // A long path has the same letters, but neither padding nor many capitals.
         let is_path = |run: &str| !run.ends_with('=') && run.matches(char::is_uppercase).count() < 4;
-        let kept = found.name("digest").or(found.name("scheme")).or(found.name("name"));
+        let kept = ["digest", "scheme", "setting", "name"].into_iter().find_map(|group| found.name(group));
         match (found.name("base64").map(|run| run.as_str()), kept) {
             (Some(run), _) if is_path(run) => run.split('/').map(hide_if_long).collect::<Vec<_>>().join("/"),
             (_, Some(kept)) if kept.len() == found[0].len() => kept.as_str().to_owned(),
@@ -60,7 +68,7 @@ pub fn value(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(self::value),
         Value::Object(fields) => {
             // A Lab's setup script may print anything.
-            let is_setup = fields.get("name").is_some_and(|name| name == "setup");
+            let is_setup = fields.get("name").is_some_and(|name| name == labyard_protocol::SETUP);
             fields.retain(|name, _| !DROPPED.contains(&name.as_str()));
             for (name, field) in fields {
                 match WITHHELD.contains(&name.as_str()) || is_setup && name == "log" {
@@ -90,6 +98,35 @@ mod tests {
             ("Bearer abc and ?token=def&x=1".into(), "Bearer [hidden] and ?token=[hidden]&x=1"),
         ] {
             assert_eq!(text(&given), shown);
+        }
+    }
+
+    #[test]
+    fn a_quoted_secret_is_hidden_whole() {
+        for (given, shown) in [
+            (r#"PASSWORD="a \" b" next"#, "PASSWORD=[hidden] next"),
+            ("token='a b' next", "token=[hidden] next"),
+            ("SECRET_KEY_BASE = a next", "SECRET_KEY_BASE = [hidden] next"),
+            (r#"{"password": "a b", "n": 1}"#, r#"{"password": [hidden], "n": 1}"#),
+            (r#"error="token=\"a b\" next""#, r#"error="token=[hidden] next""#),
+            ("key=\"never closed\nnext", "key=[hidden]\nnext"),
+        ] {
+            assert_eq!(text(given), shown);
+        }
+    }
+
+    #[test]
+    fn an_error_in_the_settings_does_not_quote_a_webhooks_address() {
+        for settings in [
+            "webhooks: URL",
+            "webhooks: [URL]",
+            "webhooks: [{'URL': a}]",
+            "webhooks: [{name: 'URL'}]",
+            "webhooks:URL",
+        ] {
+            let settings = settings.replace("URL", "https://chat.invalid/planted");
+            let error = labyard_api::Config::parse(&settings).unwrap_err().to_string();
+            assert!(error.contains("planted") && !text(&error).contains("planted"), "{error}");
         }
     }
 

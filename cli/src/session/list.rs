@@ -70,7 +70,7 @@ fn row(session: &LabSession) -> [String; 9] {
         session.spec.lab.as_ref().map(ToString::to_string),
         session.spec.user.clone(),
         Some(session.phase().to_string()),
-        super::ready_condition(session).map(|ready| ready.reason.clone()),
+        session.ready_condition().map(|ready| ready.reason.clone()),
         status.and_then(|status| status.score.clone()),
         expiry.map(|time| distance(time, now)),
         session.metadata.creation_timestamp.as_ref().map(|time| distance(time, now)),

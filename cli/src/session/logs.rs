@@ -4,7 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use labyard_api::{StageState, StageStatus};
+use labyard_protocol::{SETUP, STAGES};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::cluster::{self, Cluster};
 use crate::gateway::Gateway;
@@ -17,13 +19,13 @@ pub struct Args {
     #[arg(value_parser = cluster::name)]
     name: String,
     /// Show only this stage
-    #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(labyard_protocol::STAGES.iter().chain(&["setup"])))]
+    #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(STAGES.iter().chain(&[SETUP])))]
     stage: Option<String>,
 }
 
 #[derive(Serialize)]
 struct Log<'a> {
-    stage: &'a str,
+    name: &'a str,
     state: StageState,
     log: String,
     #[serde(skip)]
@@ -32,7 +34,7 @@ struct Log<'a> {
 
 impl<'a> Log<'a> {
     fn new(stage: &'a StageStatus, log: String) -> Self {
-        Self { stage: &stage.name, state: stage.state, log, outcome: super::stage_outcome(stage) }
+        Self { name: &stage.name, state: stage.state, log, outcome: super::stage_outcome(stage) }
     }
 }
 
@@ -61,10 +63,10 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
         }
     };
     match options.output {
-        Some(format) => format.print(&logs)?,
+        Some(format) => format.print(&json!({"stages": logs}))?,
         None => {
-            for Log { stage, outcome, log, .. } in logs {
-                output::print(format!("==> {}: {outcome}\n{log}", text::line(stage)).trim_end())?;
+            for Log { name, outcome, log, .. } in logs {
+                output::print(format!("==> {}: {outcome}\n{log}", text::line(name)).trim_end())?;
             }
         }
     }

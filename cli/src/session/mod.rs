@@ -13,10 +13,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use labyard_api::{ConditionType, Lab, LabSession, Reason, StageState, StageStatus};
+use labyard_api::{Lab, LabSession, Reason, StageState, StageStatus};
 
 use crate::cluster::Cluster;
 use crate::text;
@@ -47,12 +47,8 @@ pub async fn require_lab(cluster: &Cluster, name: &str) -> Result<()> {
     )
 }
 
-pub fn ready_condition(session: &LabSession) -> Option<&Condition> {
-    session.status.as_ref()?.condition(ConditionType::Ready)
-}
-
 pub fn reason(session: &LabSession) -> Option<Reason> {
-    Reason::parse(&ready_condition(session)?.reason)
+    Reason::parse(&session.ready_condition()?.reason)
 }
 
 fn stages(session: &LabSession) -> &[StageStatus] {

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use labyard_api::{Inventory, Lab, LabSession, LabSessionStatus, Phase, Reason};
+use labyard_protocol::last_lines;
 
 use super::{distance, stage_outcome};
 use crate::{output, text};
@@ -38,7 +39,7 @@ impl Screen<'_> {
             section("Stages", output::table(&[], rows));
         }
         for stage in &status.stages {
-            let log = text::tail(&text::block(stage.log.as_deref().unwrap_or_default()), LOG_LINES);
+            let log = last_lines(&text::block(stage.log.as_deref().unwrap_or_default()), LOG_LINES);
             section(&format!("End of the log of {}", text::line(&stage.name)), log);
         }
         if let Some(found) = status.inventory.as_ref().filter(|_| ready) {
@@ -120,7 +121,7 @@ impl Screen<'_> {
             None => position,
             Some(result) => {
                 let attempts = text::count(result.attempts.unsigned_abs() as usize, "attempt");
-                let said = text::tail(result.message.as_deref().unwrap_or_default(), LOG_LINES);
+                let said = last_lines(result.message.as_deref().unwrap_or_default(), LOG_LINES);
                 format!("{position} ({attempts})\n{}", text::indent(&said, 2))
             }
         }

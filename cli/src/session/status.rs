@@ -4,8 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::api::DynamicObject;
 use labyard_api::{LabSession, Phase};
 
 use super::screen::Screen;
@@ -60,6 +59,6 @@ async fn vm_of(cluster: &Cluster, session: &LabSession) -> Result<Option<Dynamic
     let Some(name) = session.status.as_ref().and_then(|status| status.vm_name.as_ref()) else {
         return Ok(None);
     };
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("kubevirt.io", "v1", "VirtualMachine"));
-    cluster.call(Api::namespaced_with(cluster.client.clone(), &cluster.namespace, &kind).get_opt(name)).await
+    let kind = cluster::resource("kubevirt.io/v1", "VirtualMachine");
+    cluster.call(cluster.dynamic(&kind, Some(&cluster.namespace)).get_opt(name)).await
 }

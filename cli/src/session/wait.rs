@@ -83,7 +83,7 @@ struct Progress {
 
 impl Progress {
     fn news(&mut self, session: &LabSession) -> Vec<String> {
-        let Some(ready) = super::ready_condition(session).filter(|_| session.is_observed()) else {
+        let Some(ready) = session.ready_condition().filter(|_| session.is_observed()) else {
             return Vec::new();
         };
         let mut news = Vec::new();

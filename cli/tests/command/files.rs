@@ -42,6 +42,9 @@ fn a_usage_error_never_looks_like_not_yet() {
     refused(desk.run(&["status", "../secrets"]), "is not an object name");
     refused(desk.run(&["render", "-f", "demo", "-n", "My Class"]), "is not an object name");
     refused(desk.run(&["extend", "alice", "soon"]), "such as 45m");
+    refused(desk.run(&["plan"]), "--filename");
+    refused(desk.run(&["apply"]), "Usage: labyard apply");
+    refused(desk.run(&["apply", "saved", "--set", "term"]), "cannot be used with");
     refused(desk.run(&[]), "Usage:");
 }
 

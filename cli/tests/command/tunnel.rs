@@ -3,9 +3,11 @@
 use std::net::SocketAddr;
 use std::process::Output;
 
-use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::{Message, WebSocket};
+use axum::extract::{Request, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::{Next, from_fn};
+use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::json;
@@ -35,11 +37,20 @@ async fn gateway(name: &'static str) -> SocketAddr {
         archive.append(&header, token).unwrap();
         archive.into_inner().unwrap()
     };
-    serve(Router::new().route("/v1/namespaces/class/sessions/alice/files", get(download))).await
+    let link = async |headers: HeaderMap| {
+        let url = format!("http://{}/learn#signed", headers["host"].to_str().unwrap());
+        Json(json!({"url": url, "token": "signed", "expiresAt": "2100-01-01T00:00:00Z"}))
+    };
+    let routes = Router::new().route("/files", get(download)).route("/link", post(link));
+    serve(Router::new().nest("/v1/namespaces/class/sessions/alice", routes)).await
 }
 
 /// An API server with two operator pods, of which only `second` can be ready and forwards to `gateway`.
 async fn api_server(gateway: SocketAddr, ready: &'static str) -> SocketAddr {
+    serve(api_routes(gateway, ready)).await
+}
+
+fn api_routes(gateway: SocketAddr, ready: &'static str) -> Router {
     let service = json!({"metadata": {}, "spec": {"clusterIP": "None", "selector": {"app": "labyard"}}});
     let pod = |name, ready| json!({"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": ready}]}});
     let pods = json!({"metadata": {}, "items": [pod("first", "False"), pod("second", ready)]});
@@ -52,7 +63,7 @@ async fn api_server(gateway: SocketAddr, ready: &'static str) -> SocketAddr {
         .route("/labyard-system/pods", get(Json(pods)))
         .route("/labyard-system/pods/second/portforward", get(forward))
         .route("/class/serviceaccounts/labyard-instructor/token", post((StatusCode::CREATED, Json(token))));
-    serve(Router::new().nest("/api/v1/namespaces", routes)).await
+    Router::new().nest("/api/v1/namespaces", routes)
 }
 
 /// Each message starts with its channel, 0 for data and 1 for errors, and each channel with the port.
@@ -74,8 +85,13 @@ async fn forward(mut socket: WebSocket, gateway: SocketAddr) {
     }
 }
 
-/// Copies `alice:notes` into `home/into`, as a user whose kubeconfig is the local cluster's.
+/// Copies `alice:notes` into `home/into`.
 async fn copy(server: SocketAddr, user: serde_json::Value, flags: &[&str]) -> (TempDir, Output) {
+    run(server, user, &[&["cp", "alice:notes", "into"], flags].concat()).await
+}
+
+/// Runs the command as a user whose kubeconfig is the local cluster's.
+async fn run(server: SocketAddr, user: serde_json::Value, args: &[&str]) -> (TempDir, Output) {
     let home = TempDir::new().unwrap();
     let kubeconfig = json!({
         "current-context": "c",
@@ -85,7 +101,7 @@ async fn copy(server: SocketAddr, user: serde_json::Value, flags: &[&str]) -> (T
     });
     std::fs::write(home.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
     std::fs::create_dir(home.path().join("into")).unwrap();
-    let command = labyard(home.path(), &[&["cp", "alice:notes", "into"], flags].concat());
+    let command = labyard(home.path(), args);
     (home, tokio::process::Command::from(command).output().await.unwrap())
 }
 
@@ -131,4 +147,30 @@ async fn a_cluster_without_labyard_is_named_as_such() {
     refused(output, "there is no Service labyard-system/labyard");
     let list = tokio::process::Command::from(labyard(home.path(), &["list"])).output().await.unwrap();
     refused(list, "Labyard is not installed");
+}
+
+#[tokio::test]
+async fn whoever_may_not_port_forward_is_told_which_role_allows_it() {
+    let gateway = gateway("notes").await;
+    for denied in ["/services/labyard", "/pods", "/portforward"] {
+        let authorize = move |request: Request, next: Next| async move {
+            if !request.uri().path().ends_with(denied) {
+                return next.run(request).await;
+            }
+            let status = json!({"status": "Failure", "code": 403, "message": "User ann cannot do that"});
+            (StatusCode::FORBIDDEN, Json(status)).into_response()
+        };
+        let server = serve(api_routes(gateway, "True").layer(from_fn(authorize))).await;
+        refused(copy(server, json!({}), &[]).await.1, "--role=labyard-port-forward");
+    }
+}
+
+#[tokio::test]
+async fn a_link_that_would_die_with_the_command_is_not_printed() {
+    let gateway = gateway("notes").await;
+    let server = api_server(gateway, "True").await;
+    refused(run(server, json!({}), &["open", "alice", "--print"]).await.1, "set links.publicUrl");
+    let url = format!("http://{gateway}");
+    let direct = run(server, json!({}), &["open", "alice", "--print", "--gateway", &url]).await.1;
+    assert_eq!(succeeded(direct), format!("{url}/learn#signed\n"));
 }

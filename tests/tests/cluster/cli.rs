@@ -74,6 +74,8 @@ async fn a_failed_stage_is_explained_even_without_the_gateway() {
 
     let logs = ns.labyard(["logs", "a", "--gateway", "not a URL"]).await.success();
     assert_has(&logs, &["==> opentofu: FAILED"]);
+    let data = ns.labyard(["logs", "a", "--stage", "opentofu", "-o", "json"]).await.json();
+    assert_eq!([&data["stages"][0]["name"], &data["stages"][0]["state"]], ["opentofu", "Failed"]);
 }
 
 #[tokio::test]
@@ -163,4 +165,20 @@ async fn errors_name_their_fix() {
     std::fs::write(&viewer, kubeconfig.to_string()).unwrap();
     ns.labyard(["status", "a"]).env("KUBECONFIG", &viewer).await.success();
     ns.labyard(["start"]).env("KUBECONFIG", &viewer).await.fails_with("--clusterrole=labyard-instructor");
+}
+
+#[tokio::test]
+async fn revoking_a_classs_links_reaches_those_who_have_left_it() {
+    let ns = Namespace::shared().await;
+    ns.apply(lab("intro", &[])).await;
+    ns.resource("LabClass", "monday", json!({"lab": "intro", "members": [{"user": "a"}, {"user": "b"}]}))
+        .await;
+    ns.reason("LabClass", "monday", "Ready").await;
+    ns.patch("LabClass", "monday", json!({"spec": {"members": [{"user": "a"}]}})).await;
+    ns.wait("LabClass", "monday", |class| class["status"]["members"] == 1).await;
+    let links = ns.labyard(["class", "links", "monday", "--revoke", "--yes", "-o", "json"]).await.json();
+    assert_eq!(links["members"].as_array().unwrap().len(), 1);
+    let revocations =
+        |session: &Value| session["metadata"]["annotations"]["labyard.dev/links-revoked"].clone();
+    assert_eq!(ns.list("LabSession").await.iter().map(revocations).collect::<Vec<_>>(), ["1", "1"]);
 }

@@ -104,6 +104,65 @@ async fn a_class_is_planned_by_member_and_made_after_its_lab() {
 }
 
 #[tokio::test]
+async fn an_unchanged_file_does_not_undo_an_end() {
+    let ns = Namespace::shared().await;
+    let class = |name, end: Option<&str>| {
+        let start = "2100-01-01T09:00:00+09:00";
+        ours(
+            "LabClass",
+            name,
+            json!({"lab": "intro", "members": [{"user": "a"}], "startsAt": start, "endsAt": end}),
+        )
+    };
+    let session = ours("LabSession", "a", json!({"state": "Running"}));
+    let files = [&session, &class("open", None), &class("timed", Some("2100-01-02T09:00:00+09:00"))];
+    converge(&ns, "", &files).await;
+    for end in ["end a", "class end open", "class end timed"] {
+        ns.labyard(end.split(' ')).args(["--yes"]).await.success();
+    }
+    assert_eq!(run(&ns, "plan", &files).await.success(), "no changes\n");
+    let plan = converge(&ns, "", &[&class("timed", Some("2100-01-03T00:00:00Z"))]).await;
+    assert_has(&plan, "warning: opens the ended class again");
+}
+
+#[tokio::test]
+async fn nothing_is_deleted_for_a_replacement_that_could_not_be_made() {
+    let ns = Namespace::shared().await;
+    let frozen = |value: &str| {
+        let mut object = config_map("c", json!({"value": value}));
+        object["immutable"] = json!(true);
+        object
+    };
+    converge(&ns, "", &[&frozen("1")]).await;
+    // The namespace gets one of Kubernetes' own only where a controller publishes it.
+    let count = ns.list("ConfigMap").await.len();
+    let limit = async |hard: usize| {
+        let spec = json!({"hard": {"configmaps": hard.to_string()}});
+        ns.apply(
+            json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": spec}),
+        )
+        .await;
+        let is_counted =
+            |quota: &Value| quota["status"]["hard"] == spec["hard"] && quota["status"]["used"].is_object();
+        ns.wait("ResourceQuota", "q", is_counted).await;
+    };
+
+    limit(count - 1).await;
+    let plan = async || run(&ns, "plan -o json", &[&frozen("2")]).await;
+    // The API server takes a moment to see a quota.
+    let refused = eventually("a refusal", async || Some(plan().await).filter(|plan| plan.code == 1)).await;
+    let change = &serde_json::from_str::<Value>(&refused.stdout).unwrap()["changes"][0];
+    assert_eq!(change["action"], "Replace");
+    assert_has(change["refusal"].as_str().unwrap(), "exceeded quota");
+    run(&ns, "apply --yes", &[&frozen("2")]).await.fails_with("could not be made again");
+    assert_eq!(ns.get("ConfigMap", "c").await.unwrap()["data"]["value"], "1");
+
+    limit(count).await;
+    eventually("a full quota to pass", async || (plan().await.code == 2).then_some(())).await;
+    assert_eq!(headings(&converge(&ns, "", &[&frozen("2")]).await), ["-/+ replace ConfigMap/c"]);
+}
+
+#[tokio::test]
 async fn other_kinds_converge_without_showing_defaults_or_secrets() {
     let ns = Namespace::shared().await;
     let rendered = run(&ns, "render -o json", &[&ours("LabSession", "a", json!({}))]).await.json();

@@ -105,7 +105,7 @@ async fn ctrl_c_leaves_nothing_behind() {
 
     kill(Pid::from_raw(test.id().unwrap().cast_signed()), Signal::SIGINT).unwrap();
     let output = test.wait_with_output().await.unwrap();
-    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(output.status.code(), Some(130));
     assert!(String::from_utf8_lossy(&output.stdout).contains("stopped after 1 case (0 failed): interrupted"));
     assert_nothing_is_left(&ns).await;
 }

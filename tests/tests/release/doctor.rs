@@ -1,6 +1,10 @@
 //! `labyard doctor` against a real API server. Its judgements of KubeVirt and nodes have unit tests.
 
-use labyard_tests::{Namespace, Output, text};
+use std::process::Stdio;
+
+use labyard_tests::{Namespace, Output, eventually, text};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::items;
@@ -9,7 +13,7 @@ use crate::items;
 fn with_outcome(output: &Output, outcome: &str) -> Vec<(String, String)> {
     let report: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
     assert_eq!(report["healthy"], output.code == 0);
-    let checks = items(&report["checks"]).filter(|check| check["outcome"] == outcome);
+    let checks = items(&report["checks"]).filter(|check| check["result"] == outcome);
     checks
         .map(|check| (text(check, "/name").into(), format!("{} {}", check["message"], check["fix"])))
         .collect()
@@ -61,4 +65,17 @@ async fn a_smoke_test_fails_on_a_guest_that_runs_nothing_and_cleans_up() {
     let output = ns.labyard(["doctor", "--smoke", "-o", "json"]).await;
     assert!(names(&with_outcome(&output, "Failed")).contains(&"smoke-opentofu"), "{output:?}");
     assert_eq!(ns.list("LabSession").await.len(), 1);
+}
+
+#[tokio::test]
+async fn ctrl_c_ends_a_smoke_test_with_130_and_cleans_up() {
+    let ns = Namespace::shared().await;
+    // No guest starts without its policy, so the smoke test waits.
+    let hard = "--hard=count/networkpolicies.networking.k8s.io=0";
+    ns.kubectl(["create", "quota", "none", hard]).await.success();
+    let mut doctor = ns.labyard(["doctor", "--smoke"]).into_inner().stdout(Stdio::null()).spawn().unwrap();
+    eventually("its session", async || ns.list("LabSession").await.pop()).await;
+    kill(Pid::from_raw(doctor.id().unwrap().cast_signed()), Signal::SIGINT).unwrap();
+    assert_eq!(doctor.wait().await.unwrap().code(), Some(130));
+    assert!(ns.list("LabSession").await.is_empty());
 }

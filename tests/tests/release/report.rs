@@ -3,7 +3,7 @@
 use labyard_tests::{Command, Namespace, text};
 use serde_json::json;
 
-use crate::fields;
+use crate::{fields, items};
 
 #[tokio::test]
 async fn a_bundle_has_the_session_and_none_of_its_secrets() {
@@ -36,6 +36,11 @@ async fn a_bundle_has_the_session_and_none_of_its_secrets() {
     )
     .await;
 
+    ns.session("bob", json!({"lab": "intro", "machine": {"image": "simulated/fail-setup"}})).await;
+    let failed = ns.wait("LabSession", "bob", |session| session["status"]["phase"] == "Failed").await;
+    let setup = items(&failed["status"]["stages"]).find(|stage| stage["name"] == "setup").unwrap();
+    let printed = text(setup, "/log").lines().next().unwrap();
+
     let folder = tempfile::tempdir().unwrap();
     let file = ns.labyard(["report"]).current_dir(&folder).await.success();
     let bundle = Command::new("tar").args(["-xzOf", file.trim()]).current_dir(&folder).await.success();
@@ -46,7 +51,7 @@ async fn a_bundle_has_the_session_and_none_of_its_secrets() {
     let encoded = fields(&secret["data"]).map(|(_, value)| text(value, ""));
     let signatures = [link_token, bearer.as_str()].map(|token| token.rsplit('.').next().unwrap());
     for secret in
-        ["planted", "#cloud-config", &agent_token, &key].into_iter().chain(signatures).chain(encoded)
+        ["planted", "#cloud-config", printed, &agent_token, &key].into_iter().chain(signatures).chain(encoded)
     {
         assert!(!bundle.contains(secret), "the bundle has {secret}");
     }

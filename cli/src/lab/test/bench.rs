@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::{Resource, ResourceExt};
 use labyard_api::{Lab, LabSession, LabSessionSpec, Phase, Reason, Tool, names};
+use labyard_protocol::last_lines;
 use serde_json::json;
 
 use crate::cluster::Cluster;
@@ -67,13 +68,13 @@ impl<'a> Bench<'a> {
         if session.phase() == Phase::Ready {
             return Ok(());
         }
-        let ready = session::ready_condition(&session).context("the session gives no reason for failing")?;
+        let ready = session.ready_condition().context("the session gives no reason for failing")?;
         if session::reason(&session) == Some(Reason::MissingTool) {
             bail!("{} ({})", ready.message, ready.reason);
         }
         let logs =
             session.status.iter().flat_map(|status| &status.stages).filter_map(|stage| stage.log.as_deref());
-        let logs: String = logs.map(|log| format!("\n{}", text::indent(&text::tail(log, 12), 4))).collect();
+        let logs: String = logs.map(|log| format!("\n{}", text::indent(&last_lines(log, 12), 4))).collect();
         bail!("its session is {} ({}): {}{logs}", session.phase(), ready.reason, ready.message)
     }
 

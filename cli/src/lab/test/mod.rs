@@ -26,7 +26,7 @@ use self::runner::Runner;
 use super::{Folder, answers};
 use crate::cluster::{self, Cluster};
 use crate::gateway::Gateway;
-use crate::interrupt::on_interrupt;
+use crate::interrupt::{self, on_interrupt};
 use crate::options::Options;
 use crate::{output, session, source};
 
@@ -96,6 +96,9 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     match options.output {
         Some(format) => format.print(&report)?,
         None => output::print(report.text())?,
+    }
+    if tester.interrupted.is_cancelled() {
+        return Ok(interrupt::EXIT_CODE.into());
     }
     Ok(if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -162,7 +162,7 @@ fn verdict(reply: CheckReply) -> Verdict {
 /// One line of bash that calls a function of guest.sh. The arguments stay text.
 fn call(function: &str, arguments: &[&str]) -> String {
     let quoted: String =
-        arguments.iter().map(|argument| format!(" '{}'", argument.replace('\'', r"'\''"))).collect();
+        arguments.iter().map(|argument| format!(" {}", text::shell_word(argument))).collect();
     format!("{function}{quoted}\n")
 }
 
@@ -173,8 +173,10 @@ mod tests {
     #[test]
     fn arguments_reach_the_function_unread_by_the_shell() {
         let text = "it's $(id) `id` \\ \"x\"\n!*";
-        let echoed =
-            std::process::Command::new("bash").args(["-c", &call("printf", &["%s", text])]).output().unwrap();
-        assert_eq!(echoed.stdout, text.as_bytes());
+        let echoed = std::process::Command::new("bash")
+            .args(["-c", &call("printf", &["%s|%s", "", text])])
+            .output()
+            .unwrap();
+        assert_eq!(echoed.stdout, format!("|{text}").as_bytes());
     }
 }
