@@ -84,6 +84,24 @@ async fn a_failed_stage_is_never_ready_shows_its_log_and_closes_the_network() {
     assert_eq!(ns.list("NetworkPolicy").await.len(), 1);
 }
 
+#[tokio::test]
+async fn a_reset_takes_up_a_mended_machine_only_if_the_session_was_never_ready() {
+    let ns = Namespace::shared().await;
+    ns.resource("Lab", "intro", faulty("fail-images")).await;
+    ns.session("a", json!({"lab": "intro"})).await;
+    ns.reason("LabSession", "a", "ImagesStageFailed").await;
+    for (resets, cpu) in [(1, 1), (2, 3)] {
+        // The score shows that the operator has seen this Lab.
+        let step = |id| json!({"id": format!("s{id}"), "title": "Step", "task": "Do it.", "check": "true"});
+        let steps: Vec<_> = (0..resets).map(step).collect();
+        ns.resource("Lab", "intro", json!({"machine": {"cpu": cpu}, "steps": steps})).await;
+        ns.wait("LabSession", "a", |session| session["status"]["score"] == format!("0/{resets}")).await;
+        ns.patch("LabSession", "a", json!({"spec": {"resets": resets}})).await;
+        ns.wait("LabSession", "a", |session| session["status"]["observedResets"] == resets).await;
+        assert_eq!(ns.ready("a").await["status"]["machine"]["cpu"], 1);
+    }
+}
+
 /// These need settings of their own, or a cluster to break, and share one to save its start-up.
 #[tokio::test(flavor = "multi_thread")]
 async fn on_a_strict_cluster() {
@@ -177,9 +195,17 @@ async fn an_unreadable_session_stalls_no_other(ns: Namespace) {
 }
 
 async fn missing_kubevirt_is_named_and_waited_for(ns: Namespace) {
+    ns.session("used", json!({})).await;
+    ns.ready("used").await;
     ns.kubectl(["delete", "crd", "virtualmachines.kubevirt.io"]).await.success();
     ns.session("a", json!({})).await;
-    assert_named(&ns, "a", "KubeVirtMissing", "Install KubeVirt").await;
+    assert_eq!(
+        assert_named(&ns, "a", "KubeVirtMissing", "Install KubeVirt").await["status"]["phase"],
+        "Pending"
+    );
+    let used = ns.reason("LabSession", "used", "KubeVirtMissing").await;
+    assert_eq!(used["status"]["phase"], "Starting", "a machine in use keeps its slot");
     ns.cluster.up().await.success();
     ns.ready("a").await;
+    ns.ready("used").await;
 }

@@ -1,7 +1,7 @@
 //! Expiry, stop and resume, reset, end and protect.
 
 use jiff::Timestamp;
-use labyard_tests::{Namespace, condition, text};
+use labyard_tests::{Namespace, condition, eventually, text};
 use serde_json::{Value, json};
 
 fn time(session: &Value, field: &str) -> Timestamp {
@@ -78,6 +78,61 @@ async fn grades_survive_a_stop_a_reset_and_the_end() {
         (&ended["status"]["steps"], &ended["status"]["score"]),
         (&first["status"]["steps"], &json!("1/1"))
     );
+}
+
+#[tokio::test]
+async fn a_setup_script_that_is_added_later_runs_on_a_fresh_disk_and_never_on_a_used_one() {
+    let ns = Namespace::shared().await;
+    let first = graded_session(&ns, json!({"machine": {"disk": {"type": "Persistent"}}})).await;
+    let vm = text(&first, "/status/vmName");
+    // The disk in use need not be the session's first.
+    ns.delete("PersistentVolumeClaim", vm).await;
+    ns.delete("VirtualMachineInstance", vm).await;
+    ns.wait("LabSession", "a", |session| session["status"]["readyDisk"] != first["status"]["readyDisk"])
+        .await;
+    ns.labyard(["stop", "a", "--wait"]).await.success();
+    ns.gone("VirtualMachineInstance", vm).await;
+    ns.resource("Lab", "intro", json!({"setup": "# simulated: broken"})).await;
+    ns.wait("LabSession", "a", |session| session["status"]["score"].is_null()).await;
+
+    ns.patch("LabSession", "a", json!({"spec": {"state": "Running"}})).await;
+    ns.ready("a").await;
+    assert_eq!(ns.agent("a").await.state().await.unwrap().setup, None);
+    ns.patch("LabSession", "a", json!({"spec": {"resets": 1}})).await;
+    ns.reason("LabSession", "a", "SetupFailed").await;
+}
+
+#[tokio::test]
+async fn activity_still_counts_when_the_secret_has_a_tolerated_edit() {
+    let ns = Namespace::shared().await;
+    ns.session("a", json!({"idleTimeout": "40s", "drift": {"policy": "Report"}})).await;
+    let vm = text(&ns.ready("a").await, "/status/vmName").to_owned();
+    ns.patch("Secret", &vm, json!({"stringData": {"note": "mine"}})).await;
+    let shown = ns.wait("LabSession", "a", |session| condition(session, "InSync")["status"] == "False").await;
+
+    let session = eventually("the expiry to move", async || {
+        ns.labyard(["exec", "a", "--", "true"]).await;
+        let session = ns.get("LabSession", "a").await?;
+        (time(&session, "expiresAt") > time(&shown, "expiresAt")).then_some(session)
+    })
+    .await;
+    assert_eq!(session["status"]["phase"], "Ready");
+}
+
+#[tokio::test]
+async fn a_class_shows_its_end_in_its_sessions_and_ends_them_itself_even_at_a_fraction_of_a_second() {
+    let ns = Namespace::shared().await;
+    ns.resource("Lab", "intro", json!({})).await;
+    let class = json!({"lab": "intro", "members": [{"user": "ada"}], "endsAt": "2999-01-01T00:00:00.5Z"});
+    ns.resource("LabClass", "c", class).await;
+    let name = labyard_api::names::session("c", "ada", &Default::default());
+    assert_eq!(ns.ready(&name).await["status"]["classEndsAt"], "2999-01-01T00:00:00Z");
+
+    let soon = Timestamp::new(Timestamp::now().as_second() + 3, 900_000_000).unwrap();
+    ns.patch("LabClass", "c", json!({"spec": {"endsAt": soon}})).await;
+    let ended = ns.wait("LabSession", &name, |session| session["status"]["phase"] == "Ended").await;
+    assert_eq!(condition(&ended, "Ready")["reason"], "Ended");
+    assert_eq!(ended["metadata"]["annotations"]["labyard.dev/ended-by-class"], "true");
 }
 
 #[tokio::test]

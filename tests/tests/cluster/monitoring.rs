@@ -8,13 +8,17 @@ fn read(file: &str) -> String {
     std::fs::read_to_string(repository().join(file)).unwrap()
 }
 
-/// For a cluster on which one session has passed a step and ended, and another has failed its docker stage.
-pub async fn assert_counts_these_sessions(cluster: &Cluster) {
+pub async fn metrics(cluster: &Cluster) -> String {
     let mut url: reqwest::Url = cluster.gateway().await.parse().unwrap();
     url.set_port(Some(HEALTH_PORT)).unwrap();
     let reply =
         reqwest::Client::builder().no_proxy().build().unwrap().get(url.join("/metrics").unwrap()).send();
-    let metrics = reply.await.unwrap().text().await.unwrap();
+    reply.await.unwrap().text().await.unwrap()
+}
+
+/// For a cluster on which one session has passed a step and ended, and another has failed its docker stage.
+pub async fn assert_counts_these_sessions(cluster: &Cluster) {
+    let metrics = metrics(cluster).await;
     for line in [
         r#"labyard_starts_total{start="Cold"} 2"#,
         r#"labyard_start_seconds_count{start="Cold"} 1"#,

@@ -29,6 +29,7 @@ async fn a_session_takes_a_ready_spare_once_and_the_pool_refills() {
     let status = &ns.ready("a").await["status"];
     assert_eq!((&status["start"], &status["readyGuest"]), (&json!("Warm"), &instance["metadata"]["uid"]));
     assert_eq!(status["stages"][6]["name"], "setup");
+    assert!(crate::monitoring::metrics(&ns.cluster).await.contains(r#"labyard_starts_total{start="Warm"}"#));
     let labels = &ns.get("VirtualMachine", &spare).await.unwrap()["metadata"]["labels"];
     assert_eq!((&labels["labyard.dev/session"], &labels["labyard.dev/pool"]), (&json!("a"), &Value::Null));
 
