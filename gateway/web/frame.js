@@ -102,13 +102,14 @@ export function ask(title, text, action, kind = "primary danger") {
   });
 }
 
-/** A notice of trouble stays until it is dismissed or replaced. @param {string} text */
+/** A notice of trouble stays until it is dismissed or replaced. Returns what dismisses it. @param {string} text */
 export function notify(text, isTrouble = false) {
   const dismiss = () => notice.remove();
   /** @type {HTMLElement} */
   const notice = h("div", {}, icon(isTrouble ? "alert" : "check"), text, iconButton("cross", t("dismiss"), dismiss));
   fill(notices, notice);
   if (!isTrouble) setTimeout(dismiss, NOTICE_MS);
+  return dismiss;
 }
 
 /** Tells a screen reader of a change that others can see. @param {string} text */

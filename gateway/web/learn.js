@@ -31,7 +31,8 @@ let lab;
 let lesson;
 /** @type {Terminals | undefined} */
 let terminals;
-let hasWarned = false;
+/** Set while the time is short. @type {(() => void) | undefined} */
+let dismissWarning;
 
 async function loadLab() {
   const language = wanted().join();
@@ -58,16 +59,19 @@ function draw() {
 function drawTime() {
   const end = session?.phase !== "Ended" && session?.expiresAt;
   $("time").hidden = !end;
-  if (!end) return;
-  const seconds = (Date.parse(end) - now()) / 1000;
+  const seconds = end ? (Date.parse(end) - now()) / 1000 : Infinity;
   const isShort = seconds < WARNING_SECONDS;
+  if (isShort) dismissWarning ??= notify(t("endsSoon", { time: span(seconds) }), true);
+  else {
+    dismissWarning?.();
+    dismissWarning = undefined;
+  }
+  if (!end) return;
   $("time").classList.toggle("short", isShort);
   $("time-left").textContent = t("timeLeft", { time: span(seconds) });
   $("extend").hidden = !session?.extendable;
   $("extend").textContent = t("extendBy", { time: span(EXTENSION) });
   $("extend").title = $("extend").ariaLabel = t("extendLabel", { time: span(EXTENSION) });
-  if (isShort && !hasWarned) notify(t("endsSoon", { time: span(seconds) }), true);
-  hasWarned = isShort;
 }
 
 /** @param {unknown} error */

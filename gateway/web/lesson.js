@@ -15,6 +15,8 @@ export class Lesson {
   #replies = new Map();
   /** @type {Set<string>} */
   #checking = new Set();
+  /** Steps that had passed already when their latest check began. @type {Set<string>} */
+  #rechecked = new Set();
   #page;
   #path;
   #key;
@@ -54,6 +56,7 @@ export class Lesson {
     const id = this.#page;
     if (!this.#step() || this.#obstacle() || this.#checking.has(id)) return;
     this.#checking.add(id);
+    if (this.#hasPassed(id)) this.#rechecked.add(id);
     this.#draw();
     try {
       this.#replies.set(id, await (await call(`${this.#path}/steps/${id}/check`, { method: "POST" })).json());
@@ -186,7 +189,9 @@ export class Lesson {
   #verdict() {
     const [reply, stored] = [this.#replies.get(this.#page), this.#progress(this.#page)];
     if (this.#checking.has(this.#page)) return null;
-    if (reply && !(reply.result === "NotYet" && stored?.passed)) return reply;
+    // A pass is stored even if its reply is lost, and may come from another tab.
+    const hasPassedSince = stored?.passed && !this.#rechecked.has(this.#page);
+    if (reply && (reply.result === "Passed" || !hasPassedSince)) return reply;
     if (stored?.passed) return { result: "Passed", message: "", expected: null, found: null };
     return stored?.message ? { result: "NotYet", message: "", ...difference(stored.message) } : null;
   }

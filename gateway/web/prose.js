@@ -30,7 +30,10 @@ async function copy(block, text, button) {
   } catch {
     // Plain HTTP and most frames have no clipboard API.
     getSelection()?.selectAllChildren(block);
-    if (!document.execCommand("copy")) return notify(t("notCopied"), true);
+    if (!document.execCommand("copy")) {
+      notify(t("notCopied"), true);
+      return;
+    }
   }
   announce(t("copied"));
   fill(button, icon("check"));

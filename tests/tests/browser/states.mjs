@@ -72,6 +72,24 @@ async function fromStartToEnd() {
   await page.close();
 }
 
+async function newsThatIsOvertaken() {
+  const page = await start("eve", { lab: "short", ttl: "4m" });
+  const warning = page.locator(".notices").getByText("This lab ends in");
+  await warning.waitFor();
+  await labyard("extend", "eve", "30m");
+  await warning.waitFor({ state: "hidden" });
+
+  await page.route("**/check", async (route) => {
+    await labyard("check", "eve", "first");
+    await route.abort();
+  });
+  await button(page, "Check").click();
+  await page.locator(".verdict[data-result=Passed]").waitFor();
+  await button(page, "Check again").click();
+  await page.locator(".verdict[data-result=CouldNotCheck]").waitFor();
+  await page.close();
+}
+
 async function machinesInTrouble() {
   const page = await start("slow", { lab: "iac-drift", machine: { image: "simulated/hang-opentofu" } });
   await sees(page.locator(".stages [data-state=Running]"), "Setting up OpenTofu");
@@ -196,6 +214,7 @@ async function aClassWithHostileText() {
 
 await play(
   fromStartToEnd,
+  newsThatIsOvertaken,
   machinesInTrouble,
   linksThatOpenNothing,
   languagesAndThemes,
