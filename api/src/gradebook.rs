@@ -1,18 +1,19 @@
 //! A class's progress as a grid of learners by steps, for the command and the instructor's page alike.
+//!
+//! As JSON it is a part of what the gateway gives for a class, with the same names and values.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use crate::{ConditionType, Lab, LabClass, LabSession, Phase, Reason, StepResult, names};
+use crate::{Lab, LabClass, LabSession, Phase, Reason, Summary, names};
 
 /// Failed checks of one step after which a learner counts as stuck.
-pub const STUCK_ATTEMPTS: i32 = 3;
+const STUCK_ATTEMPTS: i32 = 3;
 /// Minutes on a ready machine without a new pass after which a learner counts as stuck.
-pub const STUCK_MINUTES: i64 = 20;
+const STUCK_MINUTES: i64 = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Gradebook {
@@ -20,7 +21,7 @@ pub struct Gradebook {
     /// The Lab's steps in order, then those that it has lost and somebody has a result for.
     pub steps: Vec<Column>,
     /// Members, then former members, each sorted by user.
-    pub rows: Vec<Row>,
+    pub learners: Vec<Row>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -35,27 +36,41 @@ pub struct Column {
 #[serde(rename_all = "camelCase")]
 pub struct Row {
     pub user: String,
-    /// Unknown once the class has been deleted.
+    /// Unknown once the class has been deleted, which JSON gives as false.
+    #[serde(serialize_with = "false_if_unknown")]
     pub on_roster: Option<bool>,
-    /// The learner's live session, or else their latest. Its phase and Ready condition follow.
-    pub session: Option<String>,
-    pub phase: Option<Phase>,
-    pub reason: Option<String>,
-    pub message: Option<String>,
+    /// The learner's live session, or else their latest.
+    pub session: Option<Summary>,
     /// Passes among the steps that count.
     pub passed: usize,
-    /// The index of the first step that counts and has not passed.
+    /// The number, from 1, of the first step that counts and has not passed.
     pub current_step: Option<usize>,
     pub stuck: Option<Stuck>,
     /// One for each column, merged over all of the learner's sessions.
-    pub steps: Vec<StepResult>,
+    pub steps: Vec<Cell>,
+}
+
+fn false_if_unknown<S: Serializer>(known: &Option<bool>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bool(*known == Some(true))
+}
+
+/// One learner's results for one step.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cell {
+    pub id: String,
+    pub passed: bool,
+    pub attempts: i32,
+    pub passed_at: Option<Timestamp>,
+    /// What the last check expected and found, until the step passes.
+    pub message: Option<String>,
 }
 
 /// Why a learner may need an instructor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(tag = "on", rename_all = "camelCase")]
+#[serde(into = "&str")]
 pub enum Stuck {
-    /// The row's reason and message say what is wrong with it.
+    /// The session's reason and message say what is wrong with it.
     Machine,
     Checks {
         failed: i32,
@@ -63,6 +78,16 @@ pub enum Stuck {
     Time {
         minutes: i64,
     },
+}
+
+impl From<Stuck> for &str {
+    fn from(stuck: Stuck) -> Self {
+        match stuck {
+            Stuck::Machine => "Machine",
+            Stuck::Checks { .. } => "Checks",
+            Stuck::Time { .. } => "Time",
+        }
+    }
 }
 
 impl fmt::Display for Stuck {
@@ -115,7 +140,7 @@ impl Gradebook {
             })
             .collect();
         rows.sort_by_key(|row| row.on_roster == Some(false));
-        Self { lab: lab_name.to_owned(), steps, rows }
+        Self { lab: lab_name.to_owned(), steps, learners: rows }
     }
 
     /// How many steps count towards a score.
@@ -135,7 +160,7 @@ impl Gradebook {
         let heading =
             |step: &Column| format!("{} {}", if step.removed { "removed step" } else { "step" }, step.id);
         writer.write_record(fixed.into_iter().chain(self.steps.iter().map(heading)))?;
-        for row in &self.rows {
+        for row in &self.learners {
             let fixed = [
                 inert(&row.user),
                 row.on_roster.map_or("", |is_member| if is_member { "yes" } else { "no" }).to_owned(),
@@ -152,6 +177,10 @@ impl Gradebook {
 }
 
 impl Row {
+    pub fn phase(&self) -> Option<Phase> {
+        self.session.as_ref().map(|session| session.phase)
+    }
+
     /// `sessions` end with the one that the row shows.
     fn new(
         user: &str,
@@ -166,17 +195,13 @@ impl Row {
             || steps.iter().zip(columns).filter(|(_, column)| !column.removed).map(|(step, _)| step);
         let current_step = counted().position(|step| !step.passed);
         let session = sessions.last().copied();
-        let ready = session.and_then(|session| session.status.as_ref()?.condition(ConditionType::Ready));
         let since = last_pass(&steps).max(class_start);
         Self {
             user: user.to_owned(),
             on_roster,
-            session: session.map(LabSession::name_any),
-            phase: session.map(LabSession::phase),
-            reason: ready.map(|ready| ready.reason.clone()),
-            message: ready.map(|ready| ready.message.clone()),
+            session: session.map(LabSession::summary),
             passed: counted().filter(|step| step.passed).count(),
-            current_step,
+            current_step: current_step.map(|index| index + 1),
             stuck: session.and_then(|session| stuck(session, current_step.map(|at| &steps[at]), since, now)),
             steps,
         }
@@ -185,11 +210,11 @@ impl Row {
 
 fn stuck(
     session: &LabSession,
-    step: Option<&StepResult>,
+    step: Option<&Cell>,
     since: Option<Timestamp>,
     now: Timestamp,
 ) -> Option<Stuck> {
-    let ready = session.status.as_ref().filter(|_| !session.is_ended())?.condition(ConditionType::Ready)?;
+    let ready = session.ready_condition().filter(|_| !session.is_ended())?;
     if session.phase() != Phase::Ready {
         return Reason::parse(&ready.reason)?.is_problem().then_some(Stuck::Machine);
     }
@@ -216,14 +241,14 @@ fn columns(lab: Option<&Lab>, sessions: &[&LabSession]) -> Vec<Column> {
     columns
 }
 
-fn merged(id: &str, sessions: &[&LabSession]) -> StepResult {
+fn merged(id: &str, sessions: &[&LabSession]) -> Cell {
     let results = || sessions.iter().filter_map(|session| session.status.as_ref()?.step(id));
     let passed = results().any(|result| result.passed);
-    StepResult {
+    Cell {
         id: id.to_owned(),
         passed,
         attempts: results().fold(0, |sum, result| result.attempts.saturating_add(sum)),
-        passed_at: results().filter_map(|result| result.passed_at.clone()).min_by_key(|time| time.0),
+        passed_at: results().filter_map(|result| Some(result.passed_at.as_ref()?.0)).min(),
         message: results().next_back().filter(|_| !passed).and_then(|result| result.message.clone()),
     }
 }
@@ -232,8 +257,8 @@ fn created(session: &LabSession) -> Option<Timestamp> {
     session.metadata.creation_timestamp.as_ref().map(|time| time.0)
 }
 
-fn last_pass(steps: &[StepResult]) -> Option<Timestamp> {
-    steps.iter().filter_map(|step| Some(step.passed_at.as_ref()?.0)).max()
+fn last_pass(steps: &[Cell]) -> Option<Timestamp> {
+    steps.iter().filter_map(|step| step.passed_at).max()
 }
 
 /// Text that neither a spreadsheet nor a terminal will obey. Japanese Excel also starts formulas at full-width signs.
@@ -291,7 +316,7 @@ mod tests {
             other_lab,
         ];
         let book = book(&["carol", "bob"], &sessions, 0);
-        assert_eq!(book.rows[0].phase, Some(Phase::Ready));
+        assert_eq!(book.learners[0].phase(), Some(Phase::Ready));
         let csv = String::from_utf8(book.to_csv().unwrap()).unwrap().replace('"', "");
         let expected = [
             "\u{feff}user,on roster,passed,out of,attempts,last pass (UTC),step one,step two,removed step old",
@@ -303,17 +328,24 @@ mod tests {
     }
 
     #[test]
+    fn json_numbers_steps_from_one_and_names_why_a_learner_is_stuck() {
+        let steps = json!([pass("one"), {"id": "two", "passed": false, "attempts": 3}]);
+        let learner = &json!(book(&["a"], &[session("a", "Ready", "Ready", steps)], 0))["learners"][0];
+        assert_eq!(json!([learner["currentStep"], learner["stuck"]]), json!([2, "Checks"]));
+    }
+
+    #[test]
     fn sessions_alone_are_enough() {
         let sessions = [session("alice", "Ended", "Ended", json!([pass("one")]))];
         let book =
             Gradebook::new(lab_name(None, &sessions).unwrap(), None, None, &sessions, Timestamp::UNIX_EPOCH);
-        assert_eq!((book.rows[0].on_roster, book.rows[0].passed, book.total()), (None, 1, 1));
+        assert_eq!((book.learners[0].on_roster, book.learners[0].passed, book.total()), (None, 1, 1));
     }
 
     #[test]
     fn a_learner_is_stuck_on_a_machine_on_checks_or_for_time() {
         let stuck = |phase, reason, steps, minute| {
-            book(&["a"], &[session("a", phase, reason, steps)], minute).rows[0].stuck
+            book(&["a"], &[session("a", phase, reason, steps)], minute).learners[0].stuck
         };
         let failing = json!([pass("one"), {"id": "two", "passed": false, "attempts": 3}]);
         assert_eq!(stuck("Starting", "Unschedulable", json!([]), 0), Some(Stuck::Machine));

@@ -1,5 +1,7 @@
 //! A LabSession: one learner's machine, as it is asked for.
 
+pub mod starting;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema};
@@ -7,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ConditionType, Duration, Lab, LabSessionStatus, Lifetime, MachineSpec, ObjectName, Phase, limits,
+    ConditionType, Duration, Lab, LabSessionStatus, Lifetime, MachineSpec, ObjectName, Phase, Reason, limits,
 };
 
 /// What the session should be. An empty spec gives the standard machine and no steps.
@@ -141,13 +143,37 @@ pub enum OwnedKind {
 pub enum CannotExtend {
     #[error("the session has ended; start a new one")]
     Ended,
+    #[error("the session ends with its class; move the LabClass's endsAt for more time")]
+    ClassEnds,
     #[error("the session has no time limit, so there is nothing to extend")]
     Unlimited,
     #[error("the session already has the {0} that its lab allows; raise the Lab's lifetime.maxTtl for more")]
     AtCap(Duration),
 }
 
+/// Where a session stands, as callers are told.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Summary {
+    pub name: String,
+    pub phase: Phase,
+    /// Of the Ready condition, as is the message.
+    pub reason: Option<String>,
+    pub message: Option<String>,
+}
+
 impl LabSession {
+    /// A session that has been told to end is Ended, even before the operator says so.
+    pub fn summary(&self) -> Summary {
+        let (phase, why) = if self.is_ended() && self.phase() != Phase::Ended {
+            let message = "The session was ended. Its grades are kept.";
+            (Phase::Ended, Some((Reason::Ended.as_str().to_owned(), message.to_owned())))
+        } else {
+            (self.phase(), self.ready_condition().map(|ready| (ready.reason.clone(), ready.message.clone())))
+        };
+        let (reason, message) = why.unzip();
+        Summary { name: self.metadata.name.clone().unwrap_or_default(), phase, reason, message }
+    }
+
     pub fn phase(&self) -> Phase {
         self.status.as_ref().and_then(|status| status.phase).unwrap_or_default()
     }
@@ -202,28 +228,36 @@ impl LabSession {
         self.spec.idle_timeout.as_ref().or(default).map(Duration::seconds).filter(|&seconds| seconds > 0)
     }
 
-    /// The `spec.ttl` that gives the session `extra` more time, or as much of it as the Lab allows.
+    /// The `spec.ttl` that gives the session `extra` more time, or as much of it as its Lab and its class allow.
     pub fn extended_ttl(&self, lab: Option<&Lab>, extra: &Duration) -> Result<Duration, CannotExtend> {
         if self.is_ended() {
             return Err(CannotExtend::Ended);
         }
+        let status = self.status.as_ref();
+        let class_end =
+            status.and_then(|status| status.class_ends_at.as_ref()).filter(|_| !self.is_protected());
+        let Some(ttl) = self.ttl_seconds(lab) else {
+            return Err(if class_end.is_some() { CannotExtend::ClassEnds } else { CannotExtend::Unlimited });
+        };
         // A Lab that was shortened since does not take back time that has been shown.
-        let current = self.ttl_seconds(lab).ok_or(CannotExtend::Unlimited)?.max(self.shown_ttl_seconds());
+        let shown = status.and_then(|status| self.ttl_until(status.expires_at.as_ref()?.0));
+        let current = ttl.max(shown.unwrap_or(0));
+        let by_class = class_end.and_then(|end| self.ttl_until(end.0)).unwrap_or(u64::MAX);
         match lifetime(lab).and_then(|lifetime| lifetime.max_ttl.as_ref()) {
+            _ if current >= by_class => Err(CannotExtend::ClassEnds),
             Some(cap) if current >= cap.seconds() => Err(CannotExtend::AtCap(cap.clone())),
             cap => {
-                let cap = cap.map_or(u64::MAX, Duration::seconds);
+                let cap = cap.map_or(u64::MAX, Duration::seconds).min(by_class);
                 Ok(Duration::from_seconds((current + extra.seconds()).min(cap)))
             }
         }
     }
 
-    fn shown_ttl_seconds(&self) -> u64 {
-        let times = |status: &LabSessionStatus| -> Option<(Timestamp, Timestamp)> {
-            Some((status.ttl_from.as_ref().or(status.ready_at.as_ref())?.0, status.expires_at.as_ref()?.0))
-        };
-        let shown = self.status.as_ref().and_then(times);
-        shown.map_or(0, |(from, to)| to.duration_since(from).as_secs().try_into().unwrap_or(0))
+    /// The `ttl` that would run out at `end`, in seconds, once it is known when it counts from.
+    fn ttl_until(&self, end: Timestamp) -> Option<u64> {
+        let status = self.status.as_ref()?;
+        let from = status.ttl_from.as_ref().or(status.ready_at.as_ref())?.0;
+        Some(end.duration_since(from).as_secs().try_into().unwrap_or(0))
     }
 }
 
@@ -255,6 +289,22 @@ mod tests {
             serde_yaml::from_str(&format!("{{metadata: {{}}, spec: {{ttl: 1h}}, status: {{{times}}}}}"))
                 .unwrap();
         assert_eq!(session.extended_ttl(None, &"5m".parse().unwrap()).unwrap().as_str(), "1h5m");
+    }
+
+    #[test]
+    fn no_extension_reaches_past_the_end_of_the_class() {
+        let extend = |spec: &str| {
+            let status = "{readyAt: '2027-01-11T09:00:00Z', classEndsAt: '2027-01-11T11:00:00Z'}";
+            let session: LabSession =
+                serde_yaml::from_str(&format!("{{metadata: {{}}, spec: {{{spec}}}, status: {status}}}"))
+                    .unwrap();
+            session.extended_ttl(None, &"30m".parse().unwrap()).map(|ttl| ttl.to_string())
+        };
+        assert_eq!(extend("ttl: 1h").unwrap(), "1h30m");
+        assert_eq!(extend("ttl: 1h50m").unwrap(), "2h");
+        assert_eq!(extend("ttl: 2h"), Err(CannotExtend::ClassEnds));
+        assert_eq!(extend(""), Err(CannotExtend::ClassEnds));
+        assert_eq!(extend("protect: true"), Err(CannotExtend::Unlimited));
     }
 
     #[test]

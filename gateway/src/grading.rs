@@ -24,7 +24,8 @@ pub fn request(lab: &Lab, step: &Step, time_scale: u32) -> Check {
 
 /// One run of a grader, with the guest's words made safe whatever its agent has become.
 pub struct Finding {
-    result: CheckResult,
+    /// Of this run alone, whatever has passed before.
+    pub result: CheckResult,
     message: String,
     difference: Option<(String, String)>,
     output: String,

@@ -1,10 +1,11 @@
 //! Labyard's HTTP API, terminal relay and web pages.
 //!
 //! A request is let in by `access`, reads and writes the API server through `store`, and is answered
-//! with a type from [`wire`] or a `problem`. The decisions are in `view`, `grading` and `link`, which do no I/O.
-//! A replica keeps nothing that another would need, so any number can serve side by side.
+//! with a type from [`wire`] or a `problem`. The decisions are in `view`, `grading`, `change` and `link`,
+//! which do no I/O. A replica keeps nothing that another would need, so any number can serve side by side.
 
 mod access;
+mod change;
 mod grading;
 mod limits;
 mod link;
@@ -57,7 +58,7 @@ pub fn router(
     };
     metrics.register("checks", "Checks by result, dry runs aside", gateway.checks.clone());
     let (routes, document) = routes::all();
-    let document = Json(Arc::new(document));
+    let document = Json(document);
     routes
         .route("/openapi.json", get(move || std::future::ready(document.clone())))
         .merge(pages)

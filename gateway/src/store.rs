@@ -12,12 +12,13 @@ use kube::api::{ListParams, ObjectList, Patch, PatchParams, PostParams};
 use kube::core::DeserializeGuard;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
-use labyard_api::{Lab, LabClass, LabSession, gradebook, names};
+use labyard_api::{Lab, LabClass, LabSession, ObjectName, gradebook, names, starting};
 use labyard_protocol::Agent;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use crate::change::Change;
 use crate::problem::{Error, Result};
 use crate::wire::ListQuery;
 use crate::{limits, link, view};
@@ -32,12 +33,6 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
     Ok(timeout(CALL_TIME, request).await.map_err(late)??)
 }
 
-/// A merge patch to one part of a session.
-pub enum Change {
-    Spec(Value),
-    Status(Value),
-}
-
 /// A kind of object that lives in a namespace.
 pub trait Kind:
     kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>
@@ -45,11 +40,21 @@ pub trait Kind:
     + DeserializeOwned
     + std::fmt::Debug
 {
+    /// What an error calls it.
+    const NOUN: &str;
 }
 
-impl Kind for Lab {}
-impl Kind for LabClass {}
-impl Kind for LabSession {}
+impl Kind for Lab {
+    const NOUN: &str = "lab";
+}
+
+impl Kind for LabClass {
+    const NOUN: &str = "class";
+}
+
+impl Kind for LabSession {
+    const NOUN: &str = "session";
+}
 
 #[derive(Clone)]
 pub struct Store {
@@ -72,26 +77,19 @@ impl Store {
         Ok(labs.into_iter().filter_map(|lab| lab.0.ok()).collect())
     }
 
-    pub async fn lab(&self, name: &str) -> Result<Lab> {
-        call(self.api().get_opt(name)).await?.ok_or_else(|| self.missing("Lab", name))
+    pub async fn find<K: Kind>(&self, name: &str) -> Result<Option<K>> {
+        call(self.api().get_opt(name)).await
+    }
+
+    pub async fn get<K: Kind>(&self, name: &str) -> Result<K> {
+        let missing = || format!("there is no {} {name} in the namespace {}", K::NOUN, self.namespace);
+        self.find(name).await?.ok_or_else(|| Error::NotFound(missing()))
     }
 
     /// The session's Lab, if it has one and that still exists.
     pub async fn lab_of(&self, session: &LabSession) -> Result<Option<Lab>> {
         let Some(name) = &session.spec.lab else { return Ok(None) };
-        call(self.api().get_opt(name.as_str())).await
-    }
-
-    pub async fn session(&self, name: &str) -> Result<LabSession> {
-        call(self.api().get_opt(name)).await?.ok_or_else(|| self.missing("session", name))
-    }
-
-    pub async fn find<K: Kind>(&self, name: &str) -> Result<Option<K>> {
-        call(self.api().get_opt(name)).await
-    }
-
-    pub async fn class(&self, name: &str) -> Result<LabClass> {
-        self.find(name).await?.ok_or_else(|| self.missing("class", name))
+        self.find(name.as_str()).await
     }
 
     /// Every session that the class has had, ended ones included.
@@ -104,7 +102,7 @@ impl Store {
     /// Raises the counter that an object's links sign.
     pub async fn revoke_links<K: Kind>(&self, name: &str) -> Result<()> {
         loop {
-            let subject: K = self.find(name).await?.ok_or_else(|| self.missing(&K::kind(&()), name))?;
+            let subject: K = self.get(name).await?;
             let annotations =
                 json!({names::LINKS_REVOKED: link::revocations(&subject).wrapping_add(1).to_string()});
             let metadata = json!({"resourceVersion": subject.resource_version(), "annotations": annotations});
@@ -120,16 +118,27 @@ impl Store {
 
     /// A page of sessions, and the token of the next.
     pub async fn sessions(&self, query: &ListQuery) -> Result<(Vec<LabSession>, Option<String>)> {
-        let escape = |value: &str| value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        let fields = [("spec.lab", &query.lab), ("spec.user", &query.user)];
-        let terms =
-            fields.iter().filter_map(|(field, value)| Some(format!("{field}={}", escape(value.as_ref()?))));
-        let mut params =
-            ListParams::default().fields(&terms.collect::<Vec<_>>().join(",")).limit(limits::PAGE);
+        let selector = starting::selector(query.lab.as_deref(), query.user.as_deref());
+        let mut params = ListParams::default().fields(&selector).limit(limits::PAGE);
         params.continue_token.clone_from(&query.page);
         let page: ObjectList<DeserializeGuard<LabSession>> = call(self.api().list(&params)).await?;
         let next = page.metadata.continue_.filter(|token| !token.is_empty());
         Ok((page.items.into_iter().filter_map(|session| session.0.ok()).collect(), next))
+    }
+
+    /// A user's sessions of a lab, with those that were made with kubectl or by a class.
+    pub async fn sessions_for(&self, lab: Option<&ObjectName>, user: &str) -> Result<Vec<LabSession>> {
+        let lab = lab.map_or("", ObjectName::as_str);
+        let mut query = ListQuery { lab: Some(lab.into()), user: Some(user.into()), page: None };
+        let mut all = Vec::new();
+        loop {
+            let (sessions, next) = self.sessions(&query).await?;
+            all.extend(sessions);
+            if next.is_none() {
+                return Ok(all);
+            }
+            query.page = next;
+        }
     }
 
     /// `None` if the name is taken.
@@ -138,7 +147,8 @@ impl Store {
     }
 
     /// Writes what `decide` makes of the session, on condition that nobody wrote since it was read. After
-    /// a lost race or a failed call it reads and decides again. Returns the session as stored.
+    /// a lost race or a failed call it reads and decides again, unless the failed call turns out to have
+    /// landed. Returns the session as stored.
     pub async fn update(
         &self,
         session: LabSession,
@@ -147,16 +157,27 @@ impl Store {
         let (name, uid) = (session.name_any(), session.uid());
         let deadline = Instant::now() + WRITE_TIME;
         let (mut known, mut longest_pause) = (Some(session), 10);
+        // A write that got no answer can land for as long as the session stays at the version that it names.
+        let mut unanswered: Option<(Option<String>, Change)> = None;
         loop {
             let attempt = async {
                 let current = match known.take() {
                     Some(session) => session,
-                    None => self.session(&name).await?,
+                    None => self.get(&name).await?,
                 };
                 if current.uid() != uid {
                     return Err(deleted());
                 }
-                self.patch(&current, decide(&current)?).await
+                let outdated = unanswered.take_if(|(version, _)| *version != current.resource_version());
+                if outdated.is_some_and(|(_, change)| change.is_in(&current)) {
+                    return Ok(Some(current));
+                }
+                let change = decide(&current)?;
+                let written = self.patch(&current, &change).await;
+                if written.is_err() {
+                    unanswered = Some((current.resource_version(), change));
+                }
+                written
             };
             let failure = match attempt.await {
                 Ok(Some(stored)) => return Ok(stored),
@@ -174,17 +195,14 @@ impl Store {
         }
     }
 
-    async fn patch(&self, read: &LabSession, change: Change) -> Result<Option<LabSession>> {
+    /// `None` if the session has changed since it was read.
+    pub async fn patch(&self, read: &LabSession, change: &Change) -> Result<Option<LabSession>> {
         let (api, name, params) = (self.api(), read.name_any(), PatchParams::default());
-        let conditional = |part: &str, value: Value| {
-            Patch::Merge(json!({"metadata": {"resourceVersion": read.resource_version()}, part: value}))
-        };
+        let patch = Patch::Merge(change.patch(read.resource_version()));
         call(async {
             unless_raced(match change {
-                Change::Spec(spec) => api.patch(&name, &params, &conditional("spec", spec)).await,
-                Change::Status(status) => {
-                    api.patch_status(&name, &params, &conditional("status", status)).await
-                }
+                Change::Grade { .. } => api.patch_status(&name, &params, &patch).await,
+                _ => api.patch(&name, &params, &patch).await,
             })
         })
         .await
@@ -232,8 +250,12 @@ impl Store {
         let (service, secret) =
             tokio::try_join!(call(services.get_opt(service)), call(secrets.get_opt(secret)))?;
         // Somebody else's object that took the name must not be dialled, nor its contents sent.
-        let ip = service.filter(is_ours).and_then(|service| service.spec?.cluster_ip?.parse().ok());
-        let token = secret.filter(is_ours).and_then(|secret| secret.data?.remove(names::TOKEN_KEY));
+        let ip = service
+            .filter(|service| names::is_managed(&service.metadata))
+            .and_then(|service| service.spec?.cluster_ip?.parse().ok());
+        let token = secret
+            .filter(|secret| names::is_managed(&secret.metadata))
+            .and_then(|secret| secret.data?.remove(names::TOKEN_KEY));
         match ip.zip(token) {
             Some((ip, token)) => {
                 Ok(Agent::new(SocketAddr::new(ip, labyard_protocol::PORT), String::from_utf8_lossy(&token.0)))
@@ -244,14 +266,6 @@ impl Store {
             None => Err(view::not_ready(session)),
         }
     }
-
-    fn missing(&self, kind: &str, name: &str) -> Error {
-        Error::NotFound(format!("there is no {kind} {name} in the namespace {}", self.namespace))
-    }
-}
-
-fn is_ours(object: &impl ResourceExt) -> bool {
-    object.labels().get(names::MANAGED_BY).is_some_and(|manager| manager == names::MANAGER)
 }
 
 fn deleted() -> Error {

@@ -1,24 +1,17 @@
 //! Sessions and labs as callers see them. Nothing here does I/O.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
-use labyard_api::{
-    ConditionType, Duration, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason, State,
-};
+use labyard_api::{Duration, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason, State, Summary};
 
 use crate::problem::Error;
 use crate::wire;
-
-fn ready_condition(session: &LabSession) -> Option<&Condition> {
-    session.status.as_ref()?.condition(ConditionType::Ready)
-}
 
 /// Whether a learner may use the machine. A change to the spec that leaves the machine alone, such as
 /// an extension, does not interrupt that.
 pub fn is_ready(session: &LabSession) -> bool {
     session.spec.state.unwrap_or_default() == State::Running
         && !session.is_resetting()
-        && ready_condition(session).is_some_and(|condition| condition.status == "True")
+        && session.ready_condition().is_some_and(|condition| condition.status == "True")
 }
 
 /// Whether waiting any longer for Ready would be pointless.
@@ -29,7 +22,7 @@ pub fn is_settled(session: &LabSession) -> bool {
 }
 
 pub fn not_ready(session: &LabSession) -> Error {
-    match ready_condition(session).filter(|condition| condition.status != "True") {
+    match session.ready_condition().filter(|condition| condition.status != "True") {
         _ if session.is_ended() => Error::Ended,
         Some(why) => Error::NotReady(format!("the session is not ready ({}): {}", why.reason, why.message)),
         None => Error::NotReady("the session is not ready yet".into()),
@@ -45,25 +38,26 @@ pub fn blocker(status: &LabSessionStatus, lab: &Lab, index: usize) -> Option<usi
 pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
     let blank = LabSessionStatus::default();
     let status = session.status.as_ref().unwrap_or(&blank);
-    let ready = ready_condition(session);
+    let Summary { name, phase, reason, message } = session.summary();
+    let troubled = reason.as_deref().and_then(Reason::parse).is_some_and(Reason::is_problem);
     let stages =
         status.stages.iter().map(|stage| wire::Stage { name: stage.name.clone(), state: stage.state });
     wire::Session {
-        name: session.name_any(),
+        name,
         lab: session.spec.lab.as_ref().map(ToString::to_string),
         user: session.spec.user.clone(),
-        phase: if session.is_ended() { Phase::Ended } else { session.phase() },
+        phase,
         ready: is_ready(session),
-        reason: ready.map(|condition| condition.reason.clone()),
-        message: ready.map(|condition| condition.message.clone()),
+        reason,
+        message,
         ready_at: status.ready_at.as_ref().map(|time| time.0),
         expires_at: status.expires_at.as_ref().map(|time| time.0),
         extendable: session.extended_ttl(lab, &Duration::from_seconds(1)).is_ok(),
         machine: wire::MachineState {
             persistent: status.machine.as_ref().is_some_and(Machine::is_persistent),
             resets: session.spec.resets.unwrap_or(0),
-            lost: status.guests_lost.unwrap_or(0),
-            troubled: ready.and_then(|ready| Reason::parse(&ready.reason)).is_some_and(Reason::is_problem),
+            guests_lost: status.guests_lost.unwrap_or(0),
+            troubled,
             stages: stages.collect(),
         },
         score: lab.map_or_else(|| status.score.clone(), |lab| status.score_for(&lab.spec)),

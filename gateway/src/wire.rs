@@ -61,13 +61,12 @@ pub struct StartRequest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExtendRequest {
-    /// How much time to add, as far as the lab's `maxTtl` allows.
+    /// How much time to add, as far as the lab's `maxTtl` and the class's `endsAt` allow.
     #[schema(example = "1h30m")]
     pub duration: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct WaitQuery {
     /// Hold the reply for up to this many seconds, until the session is ready or cannot become so.
@@ -76,7 +75,6 @@ pub struct WaitQuery {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ListQuery {
     /// Only sessions of this lab.
@@ -111,7 +109,7 @@ pub struct Session {
     pub message: Option<String>,
     pub ready_at: Option<Timestamp>,
     pub expires_at: Option<Timestamp>,
-    /// Whether the session has a time limit that its lab allows to be raised.
+    /// Whether the session has a time limit that its lab and its class allow to be raised.
     pub extendable: bool,
     pub machine: MachineState,
     /// Steps passed out of the lab's steps, such as `3/8`.
@@ -137,9 +135,8 @@ pub struct StepProgress {
     pub message: Option<String>,
 }
 
-// Unknown keys are refused: a misspelt `dryRun` must not record a grade.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 pub struct CheckQuery {
     /// Record nothing, and ignore the order of steps and earlier passes.
@@ -209,13 +206,14 @@ pub struct GuestStage {
 
 /// What a page needs to know of a session's machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct MachineState {
     /// Whether its files outlive a stop or a lost guest.
     pub persistent: bool,
     /// How many times the session has been reset.
     pub resets: i32,
     /// How many times its guest has been lost since the last reset.
-    pub lost: i32,
+    pub guests_lost: i32,
     /// Whether `reason` is something that somebody may have to put right.
     pub troubled: bool,
     /// The provisioning stages and the lab's setup, once the guest reports them.
@@ -231,7 +229,6 @@ pub struct Stage {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct LinkQuery {
     /// How long the link lasts, such as `8h`. The default is the setting `links.lifetime`.
@@ -250,7 +247,6 @@ pub struct Link {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct LanguageQuery {
     /// Language tags, the best first, such as `ja,en`. Where the lab has none of them, its own is used.
@@ -313,7 +309,7 @@ pub struct Learner {
     pub session: Option<Session>,
     /// Passes among the steps that count.
     pub passed: usize,
-    /// The index, from 0, of the first step that has not passed.
+    /// The number, from 1, of the first step that has not passed.
     pub current_step: Option<usize>,
     /// Why they may need help: Machine, Checks or Time.
     pub stuck: Option<String>,
@@ -322,10 +318,14 @@ pub struct Learner {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Attempts {
+    /// The step's id.
+    pub id: String,
     pub passed: bool,
     /// How many checks gave a verdict.
     pub attempts: i32,
+    pub passed_at: Option<Timestamp>,
     /// What the last check expected and found, until the step passes.
     pub message: Option<String>,
 }

@@ -36,7 +36,9 @@ export function drawGrid({ steps, learners }, shown, act) {
     redraw(row, [learner, total, left], () => [
       drawName(learner),
       drawMachine(learner.session, left),
-      ...learner.steps.map((step, index) => drawCell(step, index === learner.currentStep && learner.session?.ready)),
+      ...learner.steps.map((step, index) =>
+        drawCell(step, index + 1 === learner.currentStep && learner.session?.ready),
+      ),
       h("td", { class: "total" }, `${learner.passed}/${total}`),
       h("td", { class: "latest" }, drawLatest(learner)),
       h("td", { class: "buttons" }, ...ACTIONS.map((action) => drawAction(action, learner, act))),
@@ -104,7 +106,7 @@ function drawCell({ passed, attempts }, isCurrent) {
 /** What is wrong with the machine, or else with the step that the learner is on. @param {Learner} learner */
 function drawLatest({ session, stuck, steps, currentStep }) {
   const isMachine = stuck === "Machine" || session?.phase === "Failed";
-  const message = isMachine ? session?.message : steps[currentStep ?? -1]?.message;
+  const message = isMachine ? session?.message : steps[(currentStep ?? 0) - 1]?.message;
   if (!message) return null;
   const content = isMachine ? h("p", {}, message) : drawDifference(difference(message));
   const click = () => box.setAttribute("aria-expanded", String(box.ariaExpanded !== "true"));

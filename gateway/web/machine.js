@@ -65,8 +65,8 @@ export function drawMachine(session, reset) {
   $("machine").dataset.situation = now;
   $("bar").inert = $("screens").inert = $("keys").inert = now !== "ready";
 
-  lossesDismissed = Math.min(lossesDismissed, session.machine.lost);
-  const isRecovered = now === "ready" && session.machine.lost > lossesDismissed;
+  lossesDismissed = Math.min(lossesDismissed, session.machine.guestsLost);
+  const isRecovered = now === "ready" && session.machine.guestsLost > lossesDismissed;
   const dismiss = () => {
     lossesDismissed = Infinity;
     drawMachine(session, reset);

@@ -9,8 +9,8 @@ interface Session {
   message: string | null;
   expiresAt: string | null;
   extendable: boolean;
-  machine: { persistent: boolean; resets: number; lost: number; troubled: boolean; stages: Stage[] };
-  steps: (Attempts & { id: string; title: string | null; locked: boolean })[];
+  machine: { persistent: boolean; resets: number; guestsLost: number; troubled: boolean; stages: Stage[] };
+  steps: Attempts[];
 }
 
 interface Stage {
@@ -19,6 +19,7 @@ interface Stage {
 }
 
 interface Attempts {
+  id: string;
   passed: boolean;
   attempts: number;
   message: string | null;

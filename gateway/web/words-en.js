@@ -165,7 +165,7 @@ export const en = {
   everybody: "everybody ({count})",
   extend: "Extend",
   extendFor: "Extend for {who}",
-  extendWarning: "Adds {time}, as far as the lab allows.",
+  extendWarning: "Adds {time}, as far as the lab and the end of the class allow.",
   resetFor: "Reset for {who}",
   resetWarning: "Their files are deleted for good, and they get a fresh machine. Grades are kept.",
   end: "End",

@@ -167,7 +167,7 @@ export const ja = {
   everybody: "全員（{count}人）",
   extend: "延長",
   extendFor: "{who} の時間を延長",
-  extendWarning: "演習の上限の範囲で{time}延長します。",
+  extendWarning: "演習の上限とクラスの終了時刻の範囲で{time}延長します。",
   resetFor: "{who} のマシンをリセット",
   resetWarning: "ファイルは完全に削除され、新しいマシンに替わります。成績は残ります。",
   end: "終了",

@@ -1,7 +1,7 @@
 //! Lays out a gradebook for a terminal. Marks are ASCII, since CJK terminals draw ticks and boxes twice as wide.
 
-use labyard_api::gradebook::{Gradebook, Row, Stuck};
-use labyard_api::{LabClass, Phase, StepResult};
+use labyard_api::gradebook::{Cell, Gradebook, Row, Stuck};
+use labyard_api::{LabClass, Phase};
 use unicode_width::UnicodeWidthChar;
 
 use crate::{output, text};
@@ -10,14 +10,14 @@ const LEGEND: &str = "# passed   1-9 failed checks   > working on it   . not rea
 
 /// Those who are stuck come first. With `screen`, as columns and rows, the grid is cut to fit.
 pub fn draw(name: &str, class: Option<&LabClass>, book: &Gradebook, screen: Option<(u16, u16)>) -> String {
-    let mut rows: Vec<&Row> = book.rows.iter().collect();
+    let mut rows: Vec<&Row> = book.learners.iter().collect();
     rows.sort_by_key(|row| row.stuck.is_none());
-    let count = |holds: fn(&Row) -> bool| book.rows.iter().filter(|row| holds(row)).count();
+    let count = |holds: fn(&Row) -> bool| book.learners.iter().filter(|row| holds(row)).count();
     let mut lines = vec![format!(
         "Class {name}, lab {}: {}, {} ready, {} finished, {} stuck",
         book.lab,
         text::count(count(|row| row.on_roster != Some(false)), "member"),
-        count(|row| row.phase == Some(Phase::Ready)),
+        count(|row| row.phase() == Some(Phase::Ready)),
         count(|row| row.passed > 0 && row.current_step.is_none()),
         count(|row| row.stuck.is_some()),
     )];
@@ -46,14 +46,14 @@ pub fn draw(name: &str, class: Option<&LabClass>, book: &Gradebook, screen: Opti
 }
 
 fn cells(row: &Row, book: &Gradebook) -> Vec<String> {
-    let mark = |(index, step): (usize, &StepResult)| match step.attempts {
+    let mark = |(index, step): (usize, &Cell)| match step.attempts {
         _ if step.passed => "#".to_owned(),
         failed @ 1.. => failed.min(9).to_string(),
-        _ if row.current_step == Some(index) && row.phase == Some(Phase::Ready) => ">".to_owned(),
+        _ if row.current_step == Some(index + 1) && row.phase() == Some(Phase::Ready) => ">".to_owned(),
         _ => ".".to_owned(),
     };
     let marks: Vec<_> = row.steps.iter().take(book.total()).enumerate().map(mark).collect();
-    let phase = row.phase.map_or("-".to_owned(), |phase| phase.to_string());
+    let phase = row.phase().map_or("-".to_owned(), |phase| phase.to_string());
     vec![
         row.user.clone(),
         marks.join(" "),
@@ -64,11 +64,12 @@ fn cells(row: &Row, book: &Gradebook) -> Vec<String> {
 }
 
 fn note(row: &Row, book: &Gradebook) -> String {
-    let reason = row.reason.as_deref().unwrap_or_default();
-    let why_not_ready = || format!("{reason}: {}", row.message.as_deref().unwrap_or_default());
-    match (row.stuck, row.current_step, row.phase) {
+    let reason = row.session.as_ref().and_then(|session| session.reason.as_deref()).unwrap_or_default();
+    let message = row.session.as_ref().and_then(|session| session.message.as_deref()).unwrap_or_default();
+    let why_not_ready = || format!("{reason}: {message}");
+    match (row.stuck, row.current_step, row.phase()) {
         (Some(Stuck::Machine), ..) => format!("STUCK on {}", why_not_ready()),
-        (Some(stuck), Some(step), _) => format!("STUCK on {}: {stuck}", book.steps[step].id),
+        (Some(stuck), Some(number), _) => format!("STUCK on {}: {stuck}", book.steps[number - 1].id),
         _ if row.on_roster == Some(false) => "removed from the roster".to_owned(),
         (.., None) => "no session yet".to_owned(),
         (.., Some(phase)) if phase.to_string() == reason => String::new(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{IsTerminal, stdout};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use crossterm::cursor::MoveTo;
 use crossterm::terminal::{Clear, ClearType};
 use futures::StreamExt;
@@ -84,6 +84,17 @@ async fn read(
     let class = cluster.call(cluster.api::<LabClass>().get_opt(name)).await?;
     let own = gradebook::lab_name(class.as_ref(), sessions).ok_or_else(|| no_such_class(cluster, name))?;
     let lab_name = lab.map_or(own, ObjectName::as_str).to_owned();
+    let taken: BTreeSet<_> = sessions
+        .iter()
+        .filter_map(|session| Some(session.spec.lab.as_ref()?.as_str()))
+        .chain([own])
+        .collect();
+    if !taken.contains(lab_name.as_str()) {
+        bail!(
+            "no class named {name} took the lab {lab_name}\nGive --lab one of: {}.",
+            Vec::from_iter(taken).join(", ")
+        );
+    }
     let class = class.filter(|class| class.spec.lab.as_str() == lab_name);
     let lab = cluster.call(cluster.api::<Lab>().get_opt(&lab_name)).await?;
     let book = Gradebook::new(&lab_name, class.as_ref(), lab.as_ref(), sessions, Timestamp::now());

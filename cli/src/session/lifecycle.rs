@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
-use labyard_api::{Duration, Lab, LabSession, State};
+use labyard_api::{CannotExtend, Duration, Lab, LabSession, Phase, State, starting};
 use serde_json::{Value, json};
 
-use super::{status, wait};
+use super::{start, wait};
 use crate::cluster::{self, Cluster};
 use crate::options::Options;
 use crate::output;
@@ -18,7 +18,7 @@ pub struct Args {
     /// The session
     #[arg(value_parser = cluster::name)]
     name: String,
-    /// Return only once it has happened
+    /// Return only once it has happened, and exit 1 if it will not
     #[arg(long)]
     wait: bool,
 }
@@ -41,6 +41,9 @@ pub enum Change {
 }
 
 pub async fn extend(ExtendArgs { name, duration }: ExtendArgs, options: &Options) -> Result<ExitCode> {
+    if duration.seconds() == 0 {
+        bail!("an extension must be at least 1s");
+    }
     run(Change::Extend(duration), Args { name, wait: false }, options).await
 }
 
@@ -50,6 +53,9 @@ pub async fn run(change: Change, args: Args, options: &Options) -> Result<ExitCo
     let lab = super::lab_of(&cluster, &before).await?;
     // Nobody should be asked to confirm what would then be refused.
     change.spec(&before, lab.as_ref())?;
+    if let (Change::Reset, false, Some(user)) = (&change, before.is_live(), &before.spec.user) {
+        starting::check_reset(&before, &start::sessions_of(&cluster, before.spec.lab.as_ref(), user).await?)?;
+    }
     if let Some(warning) = change.warning(&before) {
         options.confirm(&warning)?;
     }
@@ -59,8 +65,8 @@ pub async fn run(change: Change, args: Args, options: &Options) -> Result<ExitCo
     let mut code = ExitCode::SUCCESS;
     if args.wait {
         session = wait::settled(&cluster, &session, "").await?;
-        if matches!(change, Change::Resume | Change::Reset) {
-            code = status::exit_code(&session);
+        if !change.has_happened(&session) {
+            code = ExitCode::FAILURE;
         }
     }
     if let Some(format) = options.output {
@@ -113,6 +119,18 @@ impl Change {
         })
     }
 
+    /// Whether a session that has settled is as this change meant it to be.
+    fn has_happened(&self, session: &LabSession) -> bool {
+        match self {
+            Self::Extend(_) => true,
+            Self::Stop => session.phase() == Phase::Stopped,
+            Self::Resume => session.phase() == Phase::Ready,
+            // A stopped session stays stopped, and gets its fresh machine when it is resumed.
+            Self::Reset => matches!(session.phase(), Phase::Ready | Phase::Stopped),
+            Self::End => session.phase() == Phase::Ended,
+        }
+    }
+
     fn warning(&self, session: &LabSession) -> Option<String> {
         let name = session.name_any();
         match self {
@@ -130,9 +148,13 @@ impl Change {
         let name = after.name_any();
         match self {
             Self::Extend(extra) => {
-                let [old, new] = [before, after].map(|session| session.ttl_seconds(lab).unwrap_or(0));
-                let capped = if new < old + extra.seconds() { ", the most that its lab allows" } else { "" };
-                format!("Session {name} now lives for {} in all{capped}.", Duration::from_seconds(new))
+                let limit = match after.extended_ttl(lab, extra) {
+                    Err(CannotExtend::ClassEnds) => ", until its class ends",
+                    Err(CannotExtend::AtCap(_)) => ", the most that its lab allows",
+                    _ => "",
+                };
+                let ttl = Duration::from_seconds(after.ttl_seconds(lab).unwrap_or(0));
+                format!("Session {name} now lives for {ttl} in all{limit}.")
             }
             Self::Stop => format!("Stopping {name}. Its files are kept."),
             Self::Resume => format!("Resuming {name}."),

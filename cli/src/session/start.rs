@@ -5,18 +5,17 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use kube::ResourceExt;
-use kube::api::{ListParams, ObjectMeta, PostParams};
+use kube::api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams};
+use labyard_api::starting::{self, RACES};
 use labyard_api::{
-    DiskSpec, DiskType, Duration, ImageRef, LabSession, LabSessionSpec, MachineSpec, ObjectName, names,
+    DiskSpec, DiskType, Duration, ImageRef, LabSession, LabSessionSpec, MachineSpec, ObjectName, State, names,
 };
+use serde_json::json;
 
 use super::{status, wait};
 use crate::cluster::{self, Cluster};
 use crate::options::Options;
 use crate::output;
-
-/// Lost races for a name before a start gives up.
-const RACES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -102,42 +101,68 @@ async fn find_or_create(cluster: &Cluster, args: &Args) -> Result<LabSession> {
             (None, None) => (None, None),
             (Some(name), _) => (cluster.call(sessions.get_opt(name)).await?, Some(name.clone())),
             (None, Some(user)) => {
-                let of_lab = ListParams::default().fields(&format!("spec.lab={lab}"));
-                let earlier = cluster.call(sessions.list(&of_lab)).await?;
+                let earlier = sessions_of(cluster, args.lab.as_ref(), user).await?;
                 taken.extend(earlier.iter().map(ResourceExt::name_any));
-                let live = earlier.into_iter().filter(|session| args.is_for(session) && session.is_live());
-                let oldest = live.min_by_key(|session| (session.creation_timestamp(), session.name_any()));
-                (oldest, Some(names::session(lab, user, &taken)))
+                (starting::current(&earlier).cloned(), Some(names::session(lab, user, &taken)))
             }
         };
         if let Some(session) = found {
-            require_match(cluster, args, &session)?;
-            output::note(format!("Session {} exists already.", session.name_any()));
-            return Ok(session);
+            return reuse(cluster, args, session);
         }
         match cluster.attempt(sessions.create(&PostParams::default(), &args.session(name.clone()))).await? {
             Err(status) if status.is_already_exists() => taken.extend(name),
-            reply => return cluster.accept(reply),
+            reply => return end_surplus(cluster, args, cluster.accept(reply)?).await,
         }
     }
     bail!("others kept taking the session's name; try again")
 }
 
+/// Gives the session that stays, which is `created` unless another start crossed this one.
+async fn end_surplus(cluster: &Cluster, args: &Args, created: LabSession) -> Result<LabSession> {
+    let (None, Some(user)) = (&args.name, &args.user) else { return Ok(created) };
+    let (api, params) = (cluster.api::<LabSession>(), PatchParams::default());
+    for _ in 0..RACES {
+        let sessions = sessions_of(cluster, args.lab.as_ref(), user).await?;
+        let Some(surplus) = starting::surplus(&created, &sessions) else {
+            return match starting::current(&sessions).filter(|kept| kept.uid() != created.uid()) {
+                Some(kept) => reuse(cluster, args, kept.clone()),
+                None => Ok(created),
+            };
+        };
+        let end = json!({"metadata": {"resourceVersion": surplus.resource_version()}, "spec": {"state": State::Ended}});
+        match cluster.attempt(api.patch(&surplus.name_any(), &params, &Patch::Merge(end))).await? {
+            Err(status) if status.is_conflict() => {}
+            reply => drop(cluster.accept(reply)?),
+        }
+    }
+    bail!("others kept changing the user's sessions; try again")
+}
+
+/// A user's sessions of a lab, ended ones included.
+pub(super) async fn sessions_of(
+    cluster: &Cluster,
+    lab: Option<&ObjectName>,
+    user: &str,
+) -> Result<Vec<LabSession>> {
+    let selector = starting::selector(Some(lab.map_or("", ObjectName::as_str)), Some(user));
+    Ok(cluster.call(cluster.api::<LabSession>().list(&ListParams::default().fields(&selector))).await?.items)
+}
+
 /// Refuses a session that is not what the command asks for.
-fn require_match(cluster: &Cluster, args: &Args, session: &LabSession) -> Result<()> {
-    let wanted = args.session(None).spec;
+fn reuse(cluster: &Cluster, args: &Args, session: LabSession) -> Result<LabSession> {
+    let (name, wanted) = (session.name_any(), args.session(None).spec);
     let obstacle = if session.is_ended() {
         "has ended"
-    } else if !args.is_for(session) {
+    } else if !args.is_for(&session) {
         "is for another lab or user"
     } else if wanted.machine.is_some() && wanted.machine != session.spec.machine {
         "has another machine"
     } else if wanted.ttl.is_some() && wanted.ttl != session.spec.ttl {
         "has another ttl"
     } else {
-        return Ok(());
+        output::note(format!("Session {name} exists already."));
+        return Ok(session);
     };
-    let name = session.name_any();
     bail!(
         "session {name} exists and {obstacle}\nChoose another --name, or delete it and its grades with `kubectl delete \
          labsession {name}{}`.",

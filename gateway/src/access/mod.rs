@@ -116,7 +116,7 @@ impl<P> Allowed<P> {
     pub async fn session(&self) -> Result<LabSession> {
         match &self.pass {
             Pass::Link(_, Some(session)) => Ok(LabSession::clone(session)),
-            _ => self.store.session(&self.target.name).await,
+            _ => self.store.get(&self.target.name).await,
         }
     }
 

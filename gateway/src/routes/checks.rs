@@ -9,13 +9,13 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use labyard_api::{Lab, LabSession, Step};
 use serde::Deserialize;
-use serde_json::json;
 
 use super::SessionPath;
 use crate::access::{self, Allowed, object_name};
+use crate::change::Change;
 use crate::grading::{self, Finding};
 use crate::problem::{Error, Result};
-use crate::store::{Change, Store};
+use crate::store::Store;
 use crate::wire::{CheckQuery, CheckReply};
 use crate::{Gateway, view};
 
@@ -49,7 +49,7 @@ pub async fn check_step(
         (None, Some(own)) => own.clone(),
         (None, None) => return Err(Error::NotFound("the session has no lab, and so no steps".into())),
     };
-    let lab = allowed.store.lab(lab.as_str()).await?;
+    let lab: Lab = allowed.store.get(lab.as_str()).await?;
     let (index, _) = find_step(&lab, &path.step)?;
     let agent = allowed.store.ready_agent(&session).await?;
     let blocker = session.status.as_ref().and_then(|status| view::blocker(status, &lab, index));
@@ -69,11 +69,10 @@ pub async fn check_step(
         } else {
             record(&allowed.store, session, &lab, step, &finding).await?
         };
-        let reply = finding.reply(&lab, (index, step), &session.status.unwrap_or_default(), query.dry_run);
         if !query.dry_run {
-            gateway.checks.get_or_create(&[("result", format!("{:?}", reply.result))]).inc();
+            gateway.checks.get_or_create(&[("result", format!("{:?}", finding.result))]).inc();
         }
-        Ok(reply)
+        Ok(finding.reply(&lab, (index, step), &session.status.unwrap_or_default(), query.dry_run))
     });
     task.await.map_err(|_| Error::Unavailable("the check was interrupted; try again".into()))?.map(Json)
 }
@@ -98,7 +97,7 @@ async fn record(
     let stored = store.update(session, |current| {
         let mut status = current.status.clone().unwrap_or_default();
         status.record(&lab.spec, step.id.as_str(), grade, now);
-        Ok(Change::Status(json!({"steps": status.steps, "score": status.score})))
+        Ok(Change::Grade { step: step.id.to_string(), status: status.into() })
     });
     stored.await.inspect_err(|error| {
         tracing::warn!(namespace, session = name, step = %step.id, %error, "a grade could not be stored");

@@ -6,7 +6,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use kube::ResourceExt;
-use labyard_api::gradebook::{Gradebook, Row, Stuck};
+use labyard_api::gradebook::{Gradebook, Row};
 use labyard_api::{Lab, LabClass, LabSession};
 
 use super::ClassPath;
@@ -48,7 +48,7 @@ struct Room {
 
 impl Room {
     async fn read(allowed: &Allowed<Grades>) -> Result<Self> {
-        let (store, class) = (&allowed.store, allowed.store.class(allowed.name()).await?);
+        let (store, class) = (&allowed.store, allowed.store.get::<LabClass>(allowed.name()).await?);
         let (lab, sessions) =
             tokio::try_join!(store.find(class.spec.lab.as_str()), store.sessions_of(&class))?;
         Ok(Self { class, lab, sessions })
@@ -65,11 +65,11 @@ impl Room {
     }
 
     fn grades(&self, now: Timestamp) -> ClassGrades {
-        let Gradebook { lab, steps, rows } = self.gradebook(now);
+        let Gradebook { lab, steps, learners } = self.gradebook(now);
         let sessions: std::collections::HashMap<_, _> =
             self.sessions.iter().map(|session| (session.name_any(), session)).collect();
-        let learners = rows.into_iter().map(|row| {
-            let session = row.session.as_ref().and_then(|name| sessions.get(name));
+        let learners = learners.into_iter().map(|row| {
+            let session = row.session.as_ref().and_then(|session| sessions.get(&session.name));
             self.learner(row, session.copied())
         });
         let steps =
@@ -86,14 +86,11 @@ impl Room {
 
     fn learner(&self, row: Row, session: Option<&LabSession>) -> Learner {
         let steps = row.steps.into_iter().map(|step| Attempts {
+            id: step.id,
             passed: step.passed,
             attempts: step.attempts,
+            passed_at: step.passed_at,
             message: step.message,
-        });
-        let stuck = row.stuck.map(|stuck| match stuck {
-            Stuck::Machine => "Machine",
-            Stuck::Checks { .. } => "Checks",
-            Stuck::Time { .. } => "Time",
         });
         Learner {
             user: row.user,
@@ -105,7 +102,7 @@ impl Room {
             }),
             passed: row.passed,
             current_step: row.current_step,
-            stuck: stuck.map(Into::into),
+            stuck: row.stuck.map(|stuck| <&str>::from(stuck).into()),
             steps: steps.collect(),
         }
     }

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::Query;
-use labyard_api::{Lab, LabSession, State};
-use serde_json::{Value, json};
+use labyard_api::{Lab, LabSession, State, starting};
 
 use super::SessionPath;
 use crate::access::{Allowed, End, Extend, Patch, Reset};
+use crate::change::Change;
 use crate::link::Holder;
 use crate::problem::{Error, Result};
-use crate::store::Change;
 use crate::wire::{ExtendRequest, Session, WaitQuery};
 use crate::{Gateway, view};
 
@@ -25,7 +24,7 @@ const CATCH_UP: Duration = Duration::from_secs(3);
 #[utoipa::path(delete, path = "/v1/namespaces/{ns}/sessions/{name}", tag = "sessions", params(SessionPath),
     responses((status = 200, description = "The ended session", body = Session)))]
 pub async fn end_session(allowed: Allowed<End>) -> Result<Json<Session>> {
-    edit(allowed, Duration::ZERO, |_, _| Ok(json!({"state": State::Ended}))).await
+    edit(allowed, Duration::ZERO, |_, _| Ok(Change::State(State::Ended))).await
 }
 
 /// Give a session more time
@@ -49,7 +48,7 @@ pub async fn extend_session(
     edit(allowed, Duration::ZERO, |session, lab| {
         let ttl =
             unended(session)?.extended_ttl(lab, &extra).map_err(|why| Error::Refused(why.to_string()))?;
-        Ok(json!({"ttl": ttl}))
+        Ok(Change::Ttl(ttl))
     })
     .await
 }
@@ -60,8 +59,7 @@ pub async fn extend_session(
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/stop", tag = "sessions", params(SessionPath),
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn stop_session(allowed: Allowed<Patch>) -> Result<Json<Session>> {
-    edit(allowed, Duration::ZERO, |session, _| unended(session).map(|_| json!({"state": State::Stopped})))
-        .await
+    edit(allowed, Duration::ZERO, |session, _| unended(session).map(|_| Change::State(State::Stopped))).await
 }
 
 /// Start a stopped session's machine
@@ -69,19 +67,27 @@ pub async fn stop_session(allowed: Allowed<Patch>) -> Result<Json<Session>> {
     params(SessionPath, WaitQuery),
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn resume_session(allowed: Allowed<Patch>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
-    edit(allowed, wait.patience()?, |session, _| unended(session).map(|_| json!({"state": State::Running})))
+    edit(allowed, wait.patience()?, |session, _| unended(session).map(|_| Change::State(State::Running)))
         .await
 }
 
 /// Replace a session's machine with a fresh one
 ///
-/// The learner's files are lost, and the grades stay.
+/// The learner's files are lost, and the grades stay. A failed session is refused once its user has another of the lab.
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/reset", tag = "sessions",
     params(SessionPath, WaitQuery),
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn reset_session(allowed: Allowed<Reset>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
-    edit(allowed, wait.patience()?, |session, _| {
-        Ok(json!({"resets": unended(session)?.spec.resets.unwrap_or(0).saturating_add(1)}))
+    let (patience, session) = (wait.patience()?, allowed.session().await?);
+    let others = match &session.spec.user {
+        Some(user) if !session.is_live() => {
+            allowed.store.sessions_for(session.spec.lab.as_ref(), user).await?
+        }
+        _ => Vec::new(),
+    };
+    edit(allowed, patience, |session, _| {
+        starting::check_reset(unended(session)?, &others).map_err(|why| Error::Refused(why.to_string()))?;
+        Ok(Change::Resets(session.spec.resets.unwrap_or(0).saturating_add(1)))
     })
     .await
 }
@@ -93,11 +99,11 @@ fn unended(session: &LabSession) -> Result<&LabSession> {
 async fn edit<P>(
     allowed: Allowed<P>,
     patience: Duration,
-    spec: impl Fn(&LabSession, Option<&Lab>) -> Result<Value>,
+    decide: impl Fn(&LabSession, Option<&Lab>) -> Result<Change>,
 ) -> Result<Json<Session>> {
     let (store, session) = (&allowed.store, allowed.session().await?);
     let lab = store.lab_of(&session).await?;
-    let session = store.update(session, |current| spec(current, lab.as_ref()).map(Change::Spec)).await?;
+    let session = store.update(session, |current| decide(current, lab.as_ref())).await?;
     let session = store.wait(session, CATCH_UP, LabSession::is_observed).await?;
     let session = store.wait(session, patience, view::is_settled).await?;
     Ok(Json(view::session(&session, lab.as_ref())))

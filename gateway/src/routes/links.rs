@@ -52,7 +52,13 @@ pub async fn link_class(
     Query(query): Query<LinkQuery>,
     headers: HeaderMap,
 ) -> Result<Json<Link>> {
-    issue(&gateway, Holder::Instructor, &allowed.store.class(allowed.name()).await?, &query, &headers)
+    issue(
+        &gateway,
+        Holder::Instructor,
+        &allowed.store.get::<LabClass>(allowed.name()).await?,
+        &query,
+        &headers,
+    )
 }
 
 /// Revoke every instructor's link to a class

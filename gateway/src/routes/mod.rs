@@ -6,10 +6,12 @@ mod events;
 mod guest;
 mod lifecycle;
 mod links;
+mod parameters;
 mod sessions;
 
 use std::sync::Arc;
 
+use axum::middleware::map_request_with_state;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi};
@@ -57,7 +59,7 @@ struct ClassPath {
     name: String,
 }
 
-pub fn all() -> (axum::Router<Arc<Gateway>>, utoipa::openapi::OpenApi) {
+pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(sessions::list_labs))
         .routes(routes!(sessions::list_sessions, sessions::start_session))
@@ -80,7 +82,8 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, utoipa::openapi::OpenApi) {
         .routes(routes!(classes::download_grades))
         .split_for_parts();
     describe_what_all_share(&mut document);
-    (router, document)
+    let document = Arc::new(document);
+    (router.route_layer(map_request_with_state(document.clone(), parameters::refuse_unknown)), document)
 }
 
 fn describe_what_all_share(document: &mut utoipa::openapi::OpenApi) {

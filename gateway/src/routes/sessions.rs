@@ -7,17 +7,16 @@ use axum::Json;
 use axum::extract::Query;
 use axum::http::StatusCode;
 use kube::ResourceExt;
-use labyard_api::{LabSession, LabSessionSpec, ObjectName, names};
+use labyard_api::starting::{self, RACES};
+use labyard_api::{Lab, LabSession, LabSessionSpec, ObjectName, State, names};
 
 use super::{NamespacePath, SessionPath};
 use crate::access::{self, Allowed, object_name};
+use crate::change::Change;
 use crate::problem::{Error, Result};
 use crate::store::Store;
 use crate::wire::{LabList, ListQuery, Session, SessionList, StartRequest, WaitQuery};
 use crate::{limits, view};
-
-/// Lost races for a name before a start gives up. One is usual; more need sessions that end at once.
-const RACES: usize = 10;
 
 impl WaitQuery {
     pub(crate) fn patience(&self) -> Result<Duration> {
@@ -82,7 +81,7 @@ pub async fn start_session(
     if request.user.is_empty() || request.user.chars().count() > longest {
         return Err(Error::Invalid(format!("user must be 1 to {longest} characters")));
     }
-    let lab = allowed.store.lab(lab_name.as_str()).await?;
+    let lab: Lab = allowed.store.get(lab_name.as_str()).await?;
     let (status, session) = find_or_create(&allowed.store, lab_name, request.user).await?;
     let session = allowed.store.wait(session, patience, view::is_settled).await?;
     Ok((status, Json(view::session(&session, Some(&lab)))))
@@ -92,35 +91,33 @@ pub async fn start_session(
 async fn find_or_create(store: &Store, lab: ObjectName, user: String) -> Result<(StatusCode, LabSession)> {
     let mut taken = HashSet::new();
     for _ in 0..RACES {
-        let earlier = sessions_of(store, &lab, &user).await?;
-        taken.extend(earlier.iter().map(ResourceExt::name_any));
-        let live = earlier.into_iter().filter(LabSession::is_live);
-        if let Some(oldest) = live.min_by_key(|session| (session.creation_timestamp(), session.name_any())) {
-            return Ok((StatusCode::OK, oldest));
+        let earlier = store.sessions_for(Some(&lab), &user).await?;
+        if let Some(current) = starting::current(&earlier) {
+            return Ok((StatusCode::OK, current.clone()));
         }
+        taken.extend(earlier.iter().map(ResourceExt::name_any));
         let name = names::session(lab.as_str(), &user, &taken);
         let spec =
             LabSessionSpec { lab: Some(lab.clone()), user: Some(user.clone()), ..LabSessionSpec::default() };
         let mut session = LabSession::new(&name, spec);
         session.labels_mut().insert(names::MANAGED_BY.into(), names::MANAGER.into());
         if let Some(created) = store.create(&session).await? {
-            return Ok((StatusCode::CREATED, created));
+            return end_surplus(store, created, &user).await;
         }
         taken.insert(name);
     }
     Err(Error::Unavailable("other requests kept taking the session's name; try again".into()))
 }
 
-/// Also finds sessions that were made with kubectl or by a class.
-async fn sessions_of(store: &Store, lab: &ObjectName, user: &str) -> Result<Vec<LabSession>> {
-    let mut query = ListQuery { lab: Some(lab.to_string()), user: Some(user.into()), page: None };
-    let mut all = Vec::new();
-    loop {
-        let (sessions, next) = store.sessions(&query).await?;
-        all.extend(sessions);
-        if next.is_none() {
-            return Ok(all);
-        }
-        query.page = next;
+/// Gives the session that stays, which is `created` unless another start crossed this one.
+async fn end_surplus(store: &Store, created: LabSession, user: &str) -> Result<(StatusCode, LabSession)> {
+    for _ in 0..RACES {
+        let sessions = store.sessions_for(created.spec.lab.as_ref(), user).await?;
+        let Some(surplus) = starting::surplus(&created, &sessions) else {
+            let other = starting::current(&sessions).filter(|kept| kept.uid() != created.uid());
+            return Ok(other.map_or((StatusCode::CREATED, created), |kept| (StatusCode::OK, kept.clone())));
+        };
+        store.patch(surplus, &Change::State(State::Ended)).await?;
     }
+    Err(Error::Unavailable("other requests kept changing the user's sessions; try again".into()))
 }

@@ -89,10 +89,25 @@ async fn roster_edits_touch_only_who_changed_and_grades_outlive_them_all() {
     ns.resource("Lab", "intro", steps(&["hard"])).await;
     let book = ns.labyard(["class", "grades", "monday", "-o", "json"]).await.json();
     assert_eq!(
-        (&book["steps"][1]["removed"], &book["rows"][0]["steps"][1]["passed"]),
+        (&book["steps"][1]["removed"], &book["learners"][0]["steps"][1]["passed"]),
         (&json!(true), &json!(true))
     );
     ns.labyard(["class", "grades", "tuesday"]).await.fails_with("there is no class");
+    ns.labyard(["class", "grades", "monday", "--lab", "itnro"]).await.fails_with("one of: intro");
+}
+
+#[tokio::test]
+async fn an_extension_stops_at_the_end_of_the_class() {
+    let ns = Namespace::shared().await;
+    ns.resource("Lab", "intro", json!({"lifetime": {"ttl": "1h"}})).await;
+    let end = Timestamp::from_second(Timestamp::now().as_second() + 7200).unwrap().to_string();
+    ns.resource("LabClass", "monday", json!({"lab": "intro", "members": [{"user": "ada"}], "endsAt": end}))
+        .await;
+    let ready = sessions_in(&ns, "Ready", &["ada"]).await;
+    let name = text(&ready["ada"], "/metadata/name");
+    ns.labyard(["extend", name, "2h"]).await.success();
+    ns.wait("LabSession", name, |session| session["status"]["expiresAt"] == end).await;
+    ns.labyard(["extend", name, "1m"]).await.fails_with("ends with its class");
 }
 
 #[tokio::test]

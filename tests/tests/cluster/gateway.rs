@@ -5,6 +5,7 @@ mod grades;
 mod guests;
 mod guide;
 mod links;
+mod races;
 mod sessions;
 
 use std::sync::Arc;
@@ -44,10 +45,14 @@ impl Caller {
 
     /// The same caller at a second replica, which runs inside the test.
     async fn at_another_replica(&self, ns: &Namespace) -> Self {
+        self.at_a_replica_with(ns.client.clone()).await
+    }
+
+    async fn at_a_replica_with(&self, client: kube::Client) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let gateway = format!("http://{}", listener.local_addr().unwrap());
         let router = labyard_gateway::router(
-            ns.client.clone(),
+            client,
             Arc::default(),
             labyard_gateway::LinkKey::new([7; 32]),
             &mut Default::default(),

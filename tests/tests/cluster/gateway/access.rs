@@ -58,6 +58,18 @@ async fn every_route_refuses_no_token_a_wrong_one_and_another_namespaces() {
 }
 
 #[tokio::test]
+async fn every_route_refuses_an_unknown_query_parameter() {
+    let ns = Namespace::shared().await;
+    ns.session("alice", json!({})).await;
+    let caller = Caller::backend(&ns).await;
+    for (_, method, path) in operations(&caller, "alice").await {
+        caller.call(&method, &format!("{path}?name=x")).await.problem(400, "Invalid", "parameter \"name\"");
+    }
+    caller.call("DELETE", "sessions/alice?dryRun=All").await.problem(400, "Invalid", "takes none");
+    assert_eq!(ns.get("LabSession", "alice").await.unwrap()["metadata"]["generation"], 1);
+}
+
+#[tokio::test]
 async fn viewers_read_backends_run_sessions_and_instructors_do_everything() {
     let ns = Namespace::shared().await;
     let backend = Caller::backend(&ns).await;

@@ -1,7 +1,8 @@
 //! The rules of grading, on guests whose verdicts are simulated.
 
 use futures::future::join_all;
-use labyard_tests::Namespace;
+use labyard_api::names::HEALTH_PORT;
+use labyard_tests::{Cluster, Namespace, Node};
 use serde_json::{Value, json};
 
 use super::{Caller, lab};
@@ -52,6 +53,52 @@ async fn steps_unlock_in_order_and_only_verdicts_count() {
         stored(&ns, &name).await[0],
         json!({"id": "one", "passed": true, "attempts": 3, "passedAt": passed_at})
     );
+}
+
+/// The fields that `part` has, with the values that `whole` gives them.
+fn as_in(part: &Value, whole: &Value) -> Value {
+    match (part, whole) {
+        (Value::Object(part), Value::Object(whole)) => {
+            part.iter().filter_map(|(key, part)| Some((key.clone(), as_in(part, whole.get(key)?)))).collect()
+        }
+        (Value::Array(part), Value::Array(whole)) => {
+            part.iter().zip(whole).map(|(part, whole)| as_in(part, whole)).collect()
+        }
+        _ => whole.clone(),
+    }
+}
+
+#[tokio::test]
+async fn the_command_and_the_gateway_give_the_same_gradebook() {
+    let ns = Namespace::shared().await;
+    lab(&ns, "intro", &[("one", "true"), ("two", NOT_YET)], json!({})).await;
+    ns.resource("LabClass", "monday", json!({"lab": "intro", "members": [{"user": "ada"}]})).await;
+    ns.reason("LabClass", "monday", "Ready").await;
+    let caller = Caller { token: Some(ns.token("labyard-instructor").await), ..Caller::backend(&ns).await };
+    let name = caller.start("intro", "ada").await;
+    for step in ["one", "two", "two", "two"] {
+        caller.check(&name, step).await.ok();
+    }
+    let printed = ns.labyard(["class", "grades", "monday", "-o", "json"]).await.json();
+    let served = caller.call("GET", "classes/monday/grades").await.ok();
+    assert_eq!(printed, as_in(&printed, &served));
+    assert_eq!(printed["learners"][0]["stuck"], "Checks");
+}
+
+#[tokio::test]
+async fn a_broken_grader_is_counted_as_broken_even_on_a_passed_step() {
+    let ns = Cluster::builder(Node::Simulated).start().await.default_namespace().await;
+    lab(&ns, "intro", &[("one", "true")], json!({})).await;
+    let caller = Caller::backend(&ns).await;
+    let name = caller.start("intro", "alice").await;
+    caller.check(&name, "one").await.ok();
+    lab(&ns, "intro", &[("one", BROKEN)], json!({})).await;
+    assert_eq!(caller.check(&name, "one").await.ok()["result"], "Passed");
+
+    let mut url: reqwest::Url = caller.url("/metrics").parse().unwrap();
+    url.set_port(Some(HEALTH_PORT)).unwrap();
+    let metrics = caller.http.get(url).send().await.unwrap().text().await.unwrap();
+    assert!(metrics.contains(r#"labyard_checks_total{result="CouldNotCheck"} 1"#), "{metrics}");
 }
 
 #[tokio::test]

@@ -54,6 +54,21 @@ async fn a_failed_session_ends_the_wait_and_is_replaced() {
 }
 
 #[tokio::test]
+async fn a_failed_session_is_not_reset_beside_its_replacement() {
+    let ns = Namespace::shared().await;
+    lab(&ns, "intro", &[], json!({})).await;
+    let machine = json!({"image": "simulated/fail-images"});
+    ns.session("failed", json!({"lab": "intro", "user": "a,b", "machine": machine})).await;
+    ns.reason("LabSession", "failed", "ImagesStageFailed").await;
+    let caller = Caller::backend(&ns).await;
+    let other = caller.start("intro", "a,b").await;
+    caller.call("POST", "sessions/failed/reset").await.problem(409, "Refused", &other);
+    ns.labyard(["reset", "failed", "--yes"]).await.fails_with(&other);
+    caller.call("DELETE", &format!("sessions/{other}")).await.ok();
+    assert_eq!(caller.call("POST", "sessions/failed/reset").await.ok()["machine"]["resets"], 1);
+}
+
+#[tokio::test]
 async fn waiters_get_an_answer_at_the_deadline_and_on_deletion() {
     let ns = Namespace::shared().await;
     lab(&ns, "intro", &[("one", "true")], json!({"machine": {"image": "simulated/hang-images"}})).await;
@@ -89,9 +104,13 @@ async fn events_follow_a_session_to_its_end() {
     text += &events.text().await.unwrap();
     let sessions =
         text.lines().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
-    let mut seen: Vec<_> = sessions.map(|session| json!([session["phase"], session["score"]])).collect();
+    let mut seen: Vec<_> =
+        sessions.map(|session| json!([session["phase"], session["reason"], session["score"]])).collect();
     seen.dedup();
-    assert_eq!(json!(seen), json!([["Ready", "0/1"], ["Ready", "1/1"], ["Ended", "1/1"]]));
+    assert_eq!(
+        json!(seen),
+        json!([["Ready", "Ready", "0/1"], ["Ready", "Ready", "1/1"], ["Ended", "Ended", "1/1"]])
+    );
 }
 
 #[tokio::test]
@@ -113,6 +132,7 @@ async fn extensions_add_up_to_the_cap() {
     extend("1m").await.problem(409, "Refused", "maxTtl");
     extend("-5m").await.problem(400, "Invalid", "duration");
     extend("0s").await.problem(400, "Invalid", "duration");
+    ns.labyard(["extend", &name, "0s"]).await.fails_with("at least 1s");
 }
 
 #[tokio::test]
@@ -124,6 +144,7 @@ async fn stop_resume_and_reset_work_or_say_which_rule_refuses() {
     let (before, _) = tokio::join!(ns.ready("kept"), ns.ready("guarded"));
     assert_eq!(caller.call("POST", "sessions/kept/stop").await.ok()["ready"], false);
     assert_eq!(caller.call("GET", "sessions/kept?wait=120").await.ok()["phase"], "Stopped");
+    ns.labyard(["reset", "kept", "--wait", "--yes"]).await.success();
     assert_eq!(caller.call("POST", "sessions/kept/resume?wait=120").await.ok()["ready"], true);
     assert_eq!(caller.call("POST", "sessions/kept/reset?wait=120").await.ok()["ready"], true);
     assert_ne!(ns.get("LabSession", "kept").await.unwrap()["status"]["vmName"], before["status"]["vmName"]);
