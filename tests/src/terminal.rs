@@ -17,8 +17,16 @@ impl Terminal {
         let (pty, pts) = pty_process::open().unwrap();
         pty.resize(Size::new(30, 100)).unwrap();
         let command = command.into_inner().into_std();
-        let env = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
-        let on_pty = pty_process::Command::new(command.get_program()).args(command.get_args()).envs(env);
+        let mut on_pty = pty_process::Command::new(command.get_program()).args(command.get_args());
+        for (name, value) in command.get_envs() {
+            on_pty = match value {
+                Some(value) => on_pty.env(name, value),
+                None => on_pty.env_remove(name),
+            };
+        }
+        if let Some(folder) = command.get_current_dir() {
+            on_pty = on_pty.current_dir(folder);
+        }
         Self { child: on_pty.kill_on_drop(true).spawn(pts).unwrap(), pty, screen: Vec::new() }
     }
 
@@ -39,5 +47,18 @@ impl Terminal {
             Some(())
         })
         .await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_command_keeps_its_folder_and_its_removed_variables_stay_removed() {
+        // Cargo sets this one for every test.
+        assert!(std::env::var_os("CARGO_MANIFEST_DIR").is_some());
+        let echo = Command::new("sh").args(["-c", r#"echo "${CARGO_MANIFEST_DIR-removed} in $PWD.""#]);
+        Terminal::open(echo.env_remove("CARGO_MANIFEST_DIR").current_dir("/")).shows("removed in /.").await;
     }
 }
