@@ -16,9 +16,5 @@ configMapGenerator:
     namespace: labyard-system
     files: [config.yaml]
     options: {disableNameSuffixHash: true}
-# The operator reads its settings when it starts, so a change to them must replace the pods.
-replacements:
-  - source: {kind: ConfigMap, name: labyard, fieldPath: "data.[config.yaml]"}
-    targets:
-      - select: {kind: Deployment, name: labyard}
-        fieldPaths: ["spec.template.metadata.annotations.[labyard.dev/settings]"]
+components:
+  - components/settings

@@ -21,7 +21,7 @@ podAnnotations: {}
 # How the operator writes its log.
 logFormat: text
 proxy:
-  # The URL of an HTTP proxy for the operator's own requests, such as webhooks. Guests use mirrors instead.
+  # The URL of an HTTP proxy for the operator's own requests, such as webhooks. Guests use `config.proxy`.
   url: ""
   # Hosts and ranges that are reached without it, separated by commas.
   except: .svc,.cluster.local

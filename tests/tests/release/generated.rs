@@ -21,17 +21,21 @@ fn assert_current(path: &str, generated: &str) {
 }
 
 #[tokio::test]
-async fn the_plain_manifests_are_the_chart_with_its_defaults() {
+async fn the_plain_manifests_are_what_the_chart_renders() {
     let out = tempfile::tempdir().unwrap();
     Command::new(repository().join("scripts/render-install.sh")).args([out.path()]).await.success();
-    let mut names = Vec::new();
-    for file in std::fs::read_dir(out.path()).unwrap().flatten() {
-        let name = file.file_name().into_string().unwrap();
-        assert_current(&format!("manifests/install/{name}"), &std::fs::read_to_string(file.path()).unwrap());
-        names.push(name);
+    for folder in ["install", "components/ingress", "namespace"] {
+        let mut names = Vec::new();
+        for file in std::fs::read_dir(out.path().join(folder)).unwrap().flatten() {
+            let (name, text) =
+                (file.file_name().into_string().unwrap(), std::fs::read_to_string(file.path()));
+            assert_current(&format!("manifests/{folder}/{name}"), &text.unwrap());
+            names.push(name);
+        }
+        names.sort();
+        let kustomization = documents(&read(&format!("manifests/{folder}/kustomization.yaml")));
+        assert_eq!(kustomization[0]["resources"], json!(names));
     }
-    names.sort();
-    assert_eq!(documents(&read("manifests/install/kustomization.yaml"))[0]["resources"], json!(names));
     let everything = &documents(&read("manifests/kustomization.yaml"))[0]["resources"];
     for crd in labyard_api::crds() {
         let file = format!("crds/{}.yaml", crd.spec.names.plural);

@@ -1,5 +1,8 @@
 //! Follows docs/install.md on one cluster, with the operator running from the image that it builds.
 
+mod scripts;
+
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::Path;
@@ -117,8 +120,8 @@ async fn the_guide_installs_upgrades_confines_and_uninstalls() {
 
     let pod = upgrade(&admin, pod, &image, &ns).await;
     assert_eq!(lasting(&ns, "alice").await, before);
-    let pod = confine(&admin, pod, &image, &ns).await;
     pod.stop().await;
+    confine(&admin, "Confine it to some namespaces", &image, &ns, "carol").await;
     admin.follow("Uninstall with Helm").await;
     assert!(!admin.may("-n labs list secrets").await);
     assert_eq!(lasting(&ns, "alice").await, before);
@@ -137,8 +140,16 @@ async fn the_guide_installs_upgrades_confines_and_uninstalls() {
     );
     admin.shell("kubectl delete -k manifests").await.fails_with("sessions and grades depend on this");
     admin.shell("kubectl apply -k manifests").await.success();
+    assert!(admin.may("-n kube-system get secrets").await);
+
+    admin.shell(r#"cp "$CHECKOUT/manifests/kustomization.yaml" manifests"#).await.success();
+    confine(&admin, "With an Ingress, or confined", &image, &ns, "dave").await;
+    the_kustomization_matches_the_chart(&admin).await;
+    let ingress = "kubectl -n labyard-system get ingress '-o=jsonpath={..rules[0].host}'";
+    assert_eq!(admin.shell(ingress).await.success(), "labs.example.com");
     admin.follow("Uninstall with kubectl").await;
     assert!(!admin.may("-n labs list secrets").await);
+    assert_eq!(admin.shell(ingress).await.success(), "");
     assert_eq!(lasting(&ns, "alice").await, before);
 }
 
@@ -160,19 +171,57 @@ async fn upgrade(admin: &Administrator, old: Pod, image: &Image, ns: &Namespace)
     pod
 }
 
-async fn confine(admin: &Administrator, old: Pod, image: &Image, ns: &Namespace) -> Pod {
-    old.stop().await;
+/// Follows a heading that confines the operator to `ns`, where `name` then becomes a working session.
+async fn confine(admin: &Administrator, heading: &str, image: &Image, ns: &Namespace, name: &str) {
     let outside = admin.cluster.namespace().await;
     outside.session("eve", json!({})).await;
-    admin.follow("Confine it to some namespaces").await;
+    admin.follow(heading).await;
     let pod = Pod::start(&admin.cluster, image).await;
-    ns.session("carol", json!({"lab": "intro", "machine": {"disk": {"type": "Persistent"}}})).await;
-    ns.ready("carol").await;
-    ns.labyard(["check", "carol", "1"]).await.success();
+    ns.session(name, json!({"lab": "intro", "machine": {"disk": {"type": "Persistent"}}})).await;
+    ns.ready(name).await;
+    ns.labyard(["check", name, "1"]).await.success();
+    let link = ns.labyard(["open", name, "--print"]).await.success();
+    assert!(link.starts_with("https://labs.example.com/"), "{link}");
     assert!(outside.get("LabSession", "eve").await.unwrap()["status"].is_null());
     assert!(admin.may("-n labs get secrets").await && !admin.may("-n kube-system get secrets").await);
-    assert!(outside.labyard(["doctor"]).await.exits(1).contains("`namespaces` confines it"));
-    pod
+    assert!(outside.labyard(["doctor"]).await.exits(1).contains("the operator does not watch"));
+    pod.stop().await;
+}
+
+/// Compares every object, so that the handwritten patches cannot drift from the chart either.
+async fn the_kustomization_matches_the_chart(admin: &Administrator) {
+    let objects = async |command: Command| -> BTreeMap<String, Value> {
+        let named = |it: Value| {
+            let name = |path| it.pointer(path).and_then(Value::as_str).unwrap_or_default();
+            (["/kind", "/metadata/namespace", "/metadata/name"].map(name).join("/"), it)
+        };
+        documents(&command.await.success()).into_iter().map(named).collect()
+    };
+    let values = format!(
+        "image.repository={},ingress.host=labs.example.com,config.namespaces={{default,labs}}",
+        admin.image
+    );
+    let mut chart = objects(template(&["-n", "labyard-system", "--set", &values])).await;
+    let mut plain = objects(admin.shell("kubectl kustomize site")).await;
+
+    let settings = "/spec/template/metadata/annotations/labyard.dev~1settings";
+    let (deployment, config) = ("Deployment/labyard-system/labyard", "ConfigMap/labyard-system/labyard");
+    let rolls_on = plain[deployment].pointer(settings).unwrap();
+    assert_eq!(rolls_on, &plain[config]["data"]["config.yaml"], "new settings must roll the pods");
+    assert_eq!(plain.remove("ClusterRoleBinding//labyard-operator").unwrap()["subjects"], json!([]));
+    plain.remove("Namespace//labyard-system").unwrap();
+    for form in [&mut chart, &mut plain] {
+        form.get_mut(deployment).unwrap().pointer_mut(settings).unwrap().take();
+        let written = &mut form.get_mut(config).unwrap()["data"]["config.yaml"];
+        *written = documents(text(written, "")).remove(0);
+        for crd in form.values_mut().filter(|it| it["kind"] == "CustomResourceDefinition") {
+            crd["metadata"]["annotations"].take();
+        }
+    }
+    assert_eq!(Vec::from_iter(plain.keys()), Vec::from_iter(chart.keys()));
+    for (name, object) in &chart {
+        assert_eq!(&plain[name], object, "{name}");
+    }
 }
 
 /// KubeVirt is only described here, by the object that its operator would keep.
