@@ -13,7 +13,7 @@ if [[ -f $vendor/SHA256SUMS && $(<"$vendor/SHA256SUMS") == "$sums" ]]; then
   exit 0
 fi
 if ! command -v npm >/dev/null; then
-  echo "fetch-xterm: npm is missing; install Node.js, or let the learner's page load xterm.js from a CDN" >&2
+  echo "fetch-xterm: npm is missing; install Node.js" >&2
   exit 1
 fi
 

@@ -1,9 +1,17 @@
 #!/usr/bin/env bash
-# Starts the one-machine cluster and takes the example session to Ready. Usage: run.sh FOLDER_OF_BINARIES
+# Starts the one-machine cluster and takes the example sessions to Ready. Usage: run.sh FOLDER_OF_BINARIES
 set -euo pipefail
 
 bin=$(cd "$1" && pwd)
 PATH=$bin:$PATH
+
+# The node gives each guest 2.3 GiB, and starts none that does not fit.
+mebibytes=$(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE) / 1024 / 1024))
+if ((mebibytes < 2560)); then
+  echo "A lab VM needs a machine with 3 GiB of memory, and this one has $mebibytes MiB." >&2
+  echo "To try Labyard without VMs: $(printf %q "$bin/labyard") local up --node sandbox" >&2
+  exit 1
+fi
 
 labyard local up
 eval "$(labyard local env)"
@@ -14,17 +22,25 @@ for name in alice first-lab; do
     Failed | Ended) kubectl delete labsession "$name" ;;
   esac
 done
-kubectl apply -f manifests/examples/session.yaml -f manifests/examples/lab-session.yaml
-labyard status alice --wait
-echo "Waiting for the second session, which has a lab." >&2
-labyard status first-lab --wait >/dev/null
+kubectl apply -f manifests/examples/lab-session.yaml
+if ((mebibytes >= 5120)); then
+  shown=alice
+  kubectl apply -f manifests/examples/session.yaml
+  labyard status alice --wait
+  echo "Waiting for the other session, which has a lab." >&2
+  labyard status first-lab --wait >/dev/null
+else
+  shown=first-lab
+  echo "Starting only the session with a lab: a second VM needs a machine with 6 GiB of memory." >&2
+  labyard status first-lab --wait
+fi
 link=$(labyard open first-lab --print)
 
 cat <<END
 
 Try next:
   eval "\$($(printf %q "$bin/labyard") local env)"
-  labyard shell alice     # a root shell in the VM
+  labyard shell $(printf %-9s "$shown") # a root shell in the VM
   kubectl get labsessions
   make down               # stop everything
 

@@ -4,33 +4,57 @@ set -euo pipefail
 
 declare -A needs=(
   [build]="build-essential ca-certificates curl git"
-  [vm]="qemu-utils mtools mmdebstrap debian-archive-keyring fakeroot gpg gpg-agent fdisk e2fsprogs syslinux
-    syslinux-common zip unzip docker-registry uidmap jq"
-  [test]="bubblewrap chromium fonts-dejavu-core docker-registry e2fsprogs jq qemu-utils unzip util-linux zip python3-configobj python3-jinja2
+  [vm]="qemu-utils mtools mmdebstrap debian-archive-keyring fakeroot gpg gpg-agent fdisk e2fsprogs zip unzip
+    docker-registry uidmap jq"
+  [test]="bubblewrap docker-registry e2fsprogs jq qemu-utils unzip util-linux zip python3-configobj python3-jinja2
     python3-jsonpatch python3-jsonschema python3-netifaces python3-requests python3-serial python3-yaml"
+  [browser]="fonts-dejavu-core"
   [lint]="jq shellcheck"
   [image]="skopeo umoci"
+  # Debian has no package of micromamba, so this job is only checked, below.
+  [conda]=""
 )
-# These are often installed some other way, which apt's would fight with.
-needs[web]=" "
-command -v npm >/dev/null || needs[web]+=" nodejs npm"
-python3 -c 'import ensurepip' 2>/dev/null || needs[web]+=" python3-venv"
 case $(uname -m) in
-  aarch64) needs[vm]="${needs[vm]//syslinux /} qemu-system-arm qemu-efi-aarch64" ;;
-  *) needs[vm]+=" qemu-system-x86" ;;
+  aarch64) platform=linux-aarch64 needs[vm]+=" qemu-system-arm qemu-efi-aarch64" ;;
+  *) platform=linux-64 needs[vm]+=" qemu-system-x86 syslinux syslinux-common" ;;
 esac
+
+jobs=" $* "
+asked() { [[ $jobs == *" $1 "* ]]; }
+has() { command -v "$@" >/dev/null; }
+is_ready=true
+lacks() {
+  printf '%s\n' "$@" >&2
+  is_ready=false
+}
+
+# These are often installed some other way, which apt's would fight with.
+has npm || needs[build]+=" nodejs npm"
+python3 -c 'import ensurepip' 2>/dev/null || needs[browser]+=" python3-venv"
+if asked browser && [[ -z ${CHROMIUM:-} ]] && ! has chromium chromium-browser google-chrome; then
+  needs[browser]+=" chromium"
+  if grep -qsx ID=ubuntu /etc/os-release; then
+    lacks "Ubuntu's chromium is a snap. Install Google Chrome, or set CHROMIUM to a browser's path, and run this again."
+  fi
+fi
 
 wanted=()
 for job in "$@"; do
   # shellcheck disable=SC2206 # Split on purpose; package names hold no patterns.
-  wanted+=(${needs[$job]:?no such job})
+  wanted+=(${needs[$job]?no such job})
 done
 
-if ! command -v cargo >/dev/null; then
-  echo "Labyard is built with Rust 1.95 or later. Install it from https://rustup.rs and run this again." >&2
-  exit 1
+has cargo || lacks "Labyard is built with Rust 1.95 or later. Install it from https://rustup.rs and run this again."
+if asked conda && ! has micromamba; then
+  lacks "The tests and linters take some programs from conda-forge, with micromamba. Install it and run this again:" \
+    "  sudo curl -fL -o /usr/local/bin/micromamba https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform" \
+    "  sudo chmod +x /usr/local/bin/micromamba"
 fi
-if ! command -v apt-get >/dev/null; then
+$is_ready || exit 1
+if asked test && ((EUID != 0)) && grep -qsx 1 /proc/sys/kernel/apparmor_restrict_unprivileged_userns; then
+  echo "AppArmor restricts user namespaces here, and sandboxes need them. CONTRIBUTING.md says how to allow them." >&2
+fi
+if ! has apt-get; then
   echo "This system has no apt. If a program is missing below, install the equivalents of: ${wanted[*]}" >&2
   exit 0
 fi

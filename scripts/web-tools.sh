@@ -2,7 +2,8 @@
 # Installs what checks and tests the web pages into target/web-tools, unless it is there. Usage: web-tools.sh lint|test
 set -euo pipefail
 
-tools=$(cd "$(dirname "$0")/.." && pwd)/target/web-tools
+root=$(cd "$(dirname "$0")/.." && pwd)
+tools=$root/target/web-tools
 
 # once NAME COMMAND...: fills $tools/NAME by running the command there, again only when the command changes.
 once() {
@@ -22,7 +23,7 @@ need() {
 }
 
 node_packages() {
-  need npm "Node.js 20 or later"
+  need npm Node.js
   npm install --prefix . --no-save --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel=error "$@" >&2
 }
 
@@ -39,6 +40,10 @@ case ${1:-} in
   test)
     once browser node_packages playwright-core@1.64.1 axe-core@4.14.1
     once python python_packages openapi-python-client==0.29.1 schemathesis==4.32.5
+    # `make test` puts this folder on PATH.
+    node=$("$root/scripts/tool.sh" node --print process.execPath)
+    mkdir -p "$tools/bin"
+    ln -sf "$node" "$tools/bin/node"
     ;;
   *)
     echo "usage: web-tools.sh lint|test" >&2

@@ -15,7 +15,7 @@ jobs:
     timeout-minutes: 60
     # The offline guest is built from Debian's packages, and the sandbox needs user namespaces.
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.95-trixie
       options: --privileged --init
     steps:
       - uses: actions/checkout@v4
