@@ -105,13 +105,13 @@ async fn a_setup_script_that_is_added_later_runs_on_a_fresh_disk_and_never_on_a_
 #[tokio::test]
 async fn activity_still_counts_when_the_secret_has_a_tolerated_edit() {
     let ns = Namespace::shared().await;
-    ns.session("a", json!({"idleTimeout": "40s", "drift": {"policy": "Report"}})).await;
+    graded_session(&ns, json!({"idleTimeout": "40s", "drift": {"policy": "Report"}})).await;
     let vm = text(&ns.ready("a").await, "/status/vmName").to_owned();
     ns.patch("Secret", &vm, json!({"stringData": {"note": "mine"}})).await;
     let shown = ns.wait("LabSession", "a", |session| condition(session, "InSync")["status"] == "False").await;
 
     let session = eventually("the expiry to move", async || {
-        ns.labyard(["exec", "a", "--", "true"]).await;
+        ns.labyard(["check", "a", "1", "--dry-run"]).await.success();
         let session = ns.get("LabSession", "a").await?;
         (time(&session, "expiresAt") > time(&shown, "expiresAt")).then_some(session)
     })
