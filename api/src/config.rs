@@ -1,5 +1,6 @@
 //! The operator's settings: the key `config.yaml` of the ConfigMap `labyard`. Every field is optional.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
@@ -14,6 +15,9 @@ pub struct Config {
     /// Changes to the standard machine, beneath those of Labs and sessions.
     pub machine: MachineSpec,
     pub mirrors: Mirrors,
+    /// The HTTP proxy through which guests download while they provision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<Proxy>,
     pub network: Network,
     /// The operator's address as guests see it, if not its Service's ClusterIP.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,7 +30,8 @@ pub struct Config {
     pub time_scale: u32,
     /// How long before a session expires its terminals are warned.
     pub expiry_warning: Duration,
-    /// Deletes ended sessions, and so their grades, this long after they end. Unset, they are kept.
+    /// Deletes ended sessions, and so their grades, this long after they end. Unset, they are kept. A class's sessions
+    /// wait for its `endsAt` too, and protected sessions are always kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Duration>,
     /// How long before a class's `startsAt` its machines are started.
@@ -49,6 +54,7 @@ impl Default for Config {
         Self {
             machine: MachineSpec::default(),
             mirrors: Mirrors::default(),
+            proxy: None,
             network: Network::default(),
             advertise_address: None,
             start_deadline: minutes(15),
@@ -114,16 +120,26 @@ pub struct Mirrors {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Proxy {
+    /// Such as `http://10.0.0.8:3128`. Learners can read it, so it may hold no credentials.
+    pub url: String,
+    /// Hosts and domains, such as `.example.com`, that are reached without it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Network {
     /// Lets sessions become Ready on a network plugin that ignores NetworkPolicies.
     pub allow_unenforced_policies: bool,
     /// Whether a provisioning guest may reach the Internet. Turn it off when mirrors serve everything.
     pub provision_from_internet: bool,
-    /// Private ranges that hold mirrors, opened while a guest provisions. A mirror given by address needs no entry.
+    /// Private ranges that hold mirrors or the proxy, opened while a guest provisions. One given by address needs no entry.
     #[schemars(with = "Vec<String>")]
     pub mirror_ranges: Vec<IpNet>,
-    /// Namespaces that hold mirrors, opened while a guest provisions.
+    /// Namespaces that hold mirrors or the proxy, opened while a guest provisions.
     pub mirror_namespaces: Vec<String>,
     /// Public ranges that belong to the cluster, and so are no part of the Internet.
     #[schemars(with = "Vec<String>")]
@@ -168,7 +184,34 @@ pub struct SessionLimits {
     pub per_namespace: Option<usize>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadConfig {
+    #[error(transparent)]
+    Yaml(#[from] serde_yaml::Error),
+    #[error("two webhooks are named {0}: give each its own name")]
+    SameWebhookName(ObjectName),
+}
+
 impl Config {
+    /// Reads `config.yaml`. One that is empty gives the defaults.
+    pub fn parse(text: &str) -> Result<Self, BadConfig> {
+        let config: Option<Self> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
+        let config = config.unwrap_or_default();
+        let mut names = BTreeSet::new();
+        // Deliveries are recorded by name, so a success at one would cancel the other's retry.
+        match config.webhooks.iter().find(|webhook| !names.insert(webhook.name.as_str())) {
+            Some(repeated) => Err(BadConfig::SameWebhookName(repeated.name.clone())),
+            None => Ok(config),
+        }
+    }
+
+    /// The URLs of the mirrors and the proxy, which a provisioning guest must reach.
+    pub fn download_urls(&self) -> impl Iterator<Item = &str> {
+        let Mirrors { apt, open_tofu, providers, registry } = &self.mirrors;
+        let mirrors = [apt, open_tofu, providers, registry].into_iter().flatten();
+        mirrors.chain(self.proxy.as_ref().map(|proxy| &proxy.url)).map(String::as_str)
+    }
+
     /// The standard machine, changed by these settings, then by the Lab, then by `own`.
     pub fn machine_for(&self, lab: Option<&Lab>, own: Option<&MachineSpec>) -> Machine {
         let layers = [Some(&self.machine), lab.and_then(|lab| lab.spec.machine.as_ref()), own];
@@ -190,7 +233,24 @@ mod tests {
 
     #[test]
     fn a_misspelt_setting_is_refused_by_name() {
-        let error = serde_yaml::from_str::<Config>("startDedline: 1m").unwrap_err();
+        let error = Config::parse("startDedline: 1m").unwrap_err();
         assert!(error.to_string().contains("startDedline"), "{error}");
+    }
+
+    #[test]
+    fn a_file_that_sets_nothing_gives_the_defaults() {
+        for text in ["", "null", "{}", "\u{feff}# Nothing yet\r\n"] {
+            assert_eq!(Config::parse(text).unwrap(), Config::default(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn two_webhooks_cannot_share_a_name() {
+        let with = |second: &str| {
+            let hook = |name| format!("{{name: {name}, url: 'http://localhost', secret: key}}");
+            Config::parse(&format!("webhooks: [{}, {}]", hook("lms"), hook(second)))
+        };
+        assert_eq!(with("chat").unwrap().webhooks.len(), 2);
+        assert!(with("lms").unwrap_err().to_string().contains("two webhooks are named lms"));
     }
 }

@@ -18,7 +18,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Start the cluster, or restart what has died. Options that are left out stay as they were
+    /// Start the cluster, or restart what has died. Options that are left out stay as they were; --offline lasts until down
     Up(Up),
     /// End every process of the cluster. Its objects and persistent disks are kept
     Down {
@@ -132,10 +132,7 @@ fn describe(status: &Status) -> String {
 
 /// A line for a POSIX shell, in which `value` stays text.
 fn export(name: &str, value: &[u8], suffix: &str) -> Vec<u8> {
-    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/:._-".contains(byte);
-    let quote: &[u8] = if value.iter().all(plain) { b"" } else { b"'" };
-    let value = value.split(|byte| *byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
-    [format!("export {name}=").as_bytes(), quote, &value, quote, suffix.as_bytes(), b"\n"].concat()
+    [format!("export {name}=").as_bytes(), &crate::text::shell_quote(value), suffix.as_bytes(), b"\n"].concat()
 }
 
 #[cfg(test)]

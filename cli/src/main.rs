@@ -62,7 +62,7 @@ enum Command {
     Cp(guest::cp::Args),
     /// Grade a step. Exits 0 for passed, 2 for not yet and 1 for could not check
     Check(guest::check::Args),
-    /// Give a session more time, up to its lab's cap
+    /// Give a session more time, up to its lab's cap and its class's end
     Extend(lifecycle::ExtendArgs),
     /// Shut a persistent session's machine down, keeping its files
     Stop(lifecycle::Args),
@@ -145,8 +145,7 @@ fn main() -> ExitCode {
             return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
     };
-    #[allow(deprecated, reason = "kube brings ring, and one provider is enough")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    labyard_operator::choose_tls();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));
         // A read of stdin cannot be cancelled, and must not keep the command alive.

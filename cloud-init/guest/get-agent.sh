@@ -5,6 +5,8 @@
 source /usr/local/lib/labyard/lib.sh
 
 attempts=1
+# The operator is inside the cluster.
+unset http_proxy https_proxy
 download agent /usr/local/bin/.labyard-agent
 chmod 755 /usr/local/bin/.labyard-agent
 mv /usr/local/bin/.labyard-agent /usr/local/bin/labyard-agent

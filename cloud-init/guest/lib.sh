@@ -3,16 +3,17 @@
 set -euo pipefail
 
 # /root is the learner's, so no program here may read its configuration from there.
-export HOME=/run/labyard/home LC_ALL=C.UTF-8
-mkdir -p "$HOME" /var/lib/labyard
+export HOME=/run/labyard/home LC_ALL=C
+[[ -d $HOME ]] || mkdir -p "$HOME" /var/lib/labyard
 
-declare time_scale data_disk apt_mirror registry_mirror tofu_version
+declare time_scale data_disk apt_mirror registry_mirror proxy unproxied tofu_version
 declare -a packages images providers nameservers
 declare -A downloads
 # shellcheck source=/dev/null
 source /etc/labyard/machine.sh
 
-architecture=$(dpkg --print-architecture)
+architecture=${HOSTTYPE/x86_64/amd64}
+architecture=${architecture/aarch64/arm64}
 tofu_home=/usr/local/lib/labyard/opentofu
 provider_mirror=/usr/local/share/labyard/providers
 # Written by the agent once the network is closed.
@@ -119,11 +120,12 @@ is_as_baked() {
 }
 
 start_docker() {
-    touch /run/labyard/docker-allowed
+    : >/run/labyard/docker-allowed
     systemctl start docker.service && return
     journalctl --no-pager --lines=20 --unit=docker.service
     fail "Docker did not start; this stage's log ends with its journal"
 }
 
-# With nothing to pull, Docker need not be told of the mirror and then made to forget it.
-if is_as_baked; then registry_mirror=''; fi
+# With nothing to pull, Docker need not be told of the mirror or the proxy and then made to forget them.
+if is_as_baked; then registry_mirror='' proxy=''; fi
+if [[ $proxy ]]; then export http_proxy=$proxy https_proxy=$proxy no_proxy=$unproxied; fi

@@ -20,7 +20,7 @@ record() {
 stage() {
     local started cause log=$states/$1.log
     started=$(milliseconds)
-    record "$1" running
+    echo running >"$states/$1.state"
     if bash "/usr/local/lib/labyard/stages/$1.sh" </dev/null >"$log" 2>&1; then
         record "$1" "succeeded $(($(milliseconds) - started))"
     else
@@ -33,7 +33,9 @@ stage() {
 # The cluster's resolver closes with the network. Without this, every look-up would wait for it to time out.
 switch_resolvers() {
     local file
-    systemctl stop systemd-resolved.service || true
+    if [[ -d /run/systemd/resolve ]]; then
+        systemctl stop systemd-resolved.service || true
+    fi
     mkdir -p /run/systemd/resolve
     # Docker reads the second file when the first has named systemd's stub.
     for file in /etc/resolv.conf /run/systemd/resolve/resolv.conf; do
@@ -52,7 +54,7 @@ stage docker && stage images || status=1
 wait "$beside" && ((status == 0)) || exit
 
 # The operator closes the network, proves that it is closed, and only then seals the guest.
-touch /run/labyard/released
+: >/run/labyard/released
 until [[ -e $sealed ]]; do sleep 0.2; done
 switch_resolvers
 stage self-test

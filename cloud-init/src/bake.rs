@@ -6,5 +6,6 @@ pub const BAKE_SCRIPT: &str = concat!(
     "cat >/usr/local/lib/labyard/seed.sh <<'END_OF_SEED' || exit\n",
     include_str!("../guest/bake/seed.sh"),
     "END_OF_SEED\n",
+    include_str!("../guest/bake/tune.sh"),
     include_str!("../guest/bake/finish.sh"),
 );

@@ -13,6 +13,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 pub use bake::BAKE_SCRIPT;
+pub use pins::OPEN_TOFU;
 
 /// Everything that differs from one guest to another.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -79,7 +80,7 @@ pub struct Provider {
     pub sha256: Checksums,
 }
 
-/// Mirrors, each an `http` or `https` URL. `None` means the public host.
+/// Mirrors and a proxy, each an `http` or `https` URL. `None` means the public host.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sources {
     /// Replaces the distribution's package archive.
@@ -90,6 +91,10 @@ pub struct Sources {
     pub providers: Option<String>,
     /// A mirror of Docker Hub.
     pub registry: Option<String>,
+    /// The HTTP proxy for all of the above, and for the public hosts.
+    pub proxy: Option<String>,
+    /// The hosts and domains that are reached without the proxy.
+    pub unproxied: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -127,7 +132,7 @@ impl fmt::Debug for UserData {
     }
 }
 
-/// The built-in checksum of a release for this machine. `what` is `OpenTofu` or a provider's source.
+/// The built-in checksum of a release for this machine. `what` is [`OPEN_TOFU`] or a provider's source.
 pub fn pinned_sha256(what: &str, version: &str) -> Option<String> {
     pins::checksums(what, version, &Checksums::new()).ok()?.remove(&Architecture::HOST)
 }

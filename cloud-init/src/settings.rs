@@ -17,6 +17,8 @@ pub fn script(data: &UserData) -> Result<String, Error> {
     );
     script.text("apt_mirror", mirror("the apt mirror", &sources.apt, "")?);
     script.text("registry_mirror", mirror("the registry mirror", &sources.registry, "")?);
+    script.text("proxy", mirror("the proxy", &sources.proxy, "")?);
+    script.text("unproxied", &hosts("a host that needs no proxy", &sources.unproxied)?.join(","));
     script.list("packages", arguments("a package", &data.packages)?);
     script.list("images", arguments("an image", &data.images)?);
     script.list("nameservers", data.nameservers.iter().map(ToString::to_string));
@@ -110,6 +112,14 @@ fn word<'a>(field: &'static str, text: &'a str) -> Result<&'a str, Error> {
 fn arguments<'a>(field: &'static str, values: &'a [String]) -> Result<&'a [String], Error> {
     match values.iter().find(|value| value.is_empty() || value.starts_with('-') || value.contains('\0')) {
         Some(value) => Err(invalid(field, value, "a name that does not start with a dash")),
+        None => Ok(values),
+    }
+}
+
+fn hosts<'a>(field: &'static str, values: &'a [String]) -> Result<&'a [String], Error> {
+    let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:/".contains(&byte);
+    match values.iter().find(|value| value.is_empty() || !value.bytes().all(is_safe)) {
+        Some(value) => Err(invalid(field, value, "one host, address or domain, such as .example.com")),
         None => Ok(values),
     }
 }

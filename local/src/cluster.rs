@@ -40,7 +40,7 @@ pub struct Cluster {
     #[serde(skip, default = "no_paths")]
     pub paths: Paths,
     pub node: NodeKind,
-    /// Whether the user asked for offline. A node may also find out for itself.
+    /// Whether guests get substitutes, because the user asked or the public hosts did not answer.
     pub offline: bool,
     /// How long a simulated guest takes to provision.
     pub boot_time: Duration,

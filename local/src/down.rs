@@ -7,11 +7,11 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::process::{self, Process};
-use crate::{Cluster, NodeKind, Paths, control, files};
+use crate::{Cluster, NodeKind, Paths, control, files, node, vm};
 
 /// All that a cluster puts in its home, which may be a folder that holds other things too.
-const FOLDERS: [&str; 7] = ["etcd", "volumes", "pki", "ports", "run", "logs", "guests"];
-const FILES: [&str; 4] = ["bin/kubectl", "kubeconfig", "cluster.json", "lock"];
+const FOLDERS: [&str; 8] = ["etcd", "volumes", "pki", "ports", "run", "logs", "guests", "registry"];
+const FILES: [&str; 5] = ["bin/kubectl", "bin/labyard", "kubeconfig", "cluster.json", "lock"];
 
 /// Ends every process of the cluster and says whether there was any. `purge` also deletes its data.
 pub async fn down(paths: &Paths, purge: bool) -> Result<bool> {
@@ -19,6 +19,11 @@ pub async fn down(paths: &Paths, purge: bool) -> Result<bool> {
     let _lock = if exists { Some(files::lock(&paths.home.join("lock")).await?) } else { None };
     let was_running = !Process::all(paths).is_empty();
     let grace = Duration::from_secs(if purge { 0 } else { 5 });
+    if !purge {
+        // The node would start them again.
+        process::stop(paths, grace, |name| name == node::PROCESS).await?;
+        vm::shut_down_all(paths, Duration::from_secs(60)).await;
+    }
     // The API server holds no data, and would linger for its watchers.
     process::stop(paths, grace, |name| ![control::ETCD, control::API_SERVER].contains(&name)).await?;
     process::stop(paths, Duration::ZERO, |name| name == control::API_SERVER).await?;

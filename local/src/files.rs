@@ -69,9 +69,7 @@ pub fn tail(path: &Path, lines: usize) -> String {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(16 * 1024)))?;
         file.read_to_end(&mut bytes)
     });
-    let text = String::from_utf8_lossy(&bytes);
-    let all: Vec<_> = text.lines().collect();
-    all[all.len().saturating_sub(lines)..].join("\n")
+    labyard_protocol::last_lines(&String::from_utf8_lossy(&bytes), lines)
 }
 
 /// Text that changes when a file is replaced.

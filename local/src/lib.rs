@@ -13,6 +13,7 @@ mod kubevirt;
 mod node;
 mod oci;
 mod offline;
+mod overlay;
 mod paths;
 mod process;
 mod progress;

@@ -38,7 +38,7 @@ impl Paths {
         self.home.join("kubeconfig")
     }
 
-    /// Holds `kubectl`.
+    /// Holds `kubectl` and `labyard`.
     pub fn bin(&self) -> PathBuf {
         self.home.join("bin")
     }

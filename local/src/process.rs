@@ -18,6 +18,9 @@ use sha2::{Digest, Sha256};
 
 use crate::{Paths, files};
 
+/// With a VMI's UID, the name of a guest's processes. The node ends those whose VMI is gone.
+pub const GUEST: &str = "guest/";
+
 const CLUSTER_MARK: &str = "LABYARD_PROCESS_OF";
 const NAME_MARK: &str = "LABYARD_PROCESS";
 
@@ -60,7 +63,6 @@ pub struct Process {
 
 impl Process {
     /// Starts `command` in a session of its own, with its output appended to `log`.
-    /// Name a guest's processes `guest/<uid>`: the node ends those whose VMI is gone.
     pub fn spawn(paths: &Paths, name: &str, command: &mut Command, log: &Path) -> Result<Self> {
         Self::spawn_with(paths, name, command, Stdio::null(), log)
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryStreamExt;
 use indicatif::HumanBytes;
+use labyard_protocol::last_lines;
 use sha2::{Digest, Sha256};
 
 use crate::{Paths, files, process, progress};
@@ -33,7 +34,11 @@ pub fn require(program: &str, package: &str) -> Result<PathBuf> {
 /// Another of Labyard's binaries, which are installed side by side.
 pub fn sibling(program: &str) -> Result<PathBuf> {
     let path = std::env::current_exe()?.with_file_name(program);
-    ensure!(path.is_file(), "{} is missing; `make build` puts it beside labyard", path.display());
+    ensure!(
+        path.is_file(),
+        "{} is missing; install labyard-operator and labyard-agent beside labyard",
+        path.display()
+    );
     Ok(path)
 }
 
@@ -44,12 +49,7 @@ pub async fn run(command: &mut tokio::process::Command) -> Result<String> {
     let output = output.with_context(|| format!("cannot start {program}"))?;
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
-        let lines: Vec<_> = stderr.lines().collect();
-        bail!(
-            "{program} failed ({}):\n{}",
-            output.status,
-            lines[lines.len().saturating_sub(20)..].join("\n")
-        );
+        bail!("{program} failed ({}):\n{}", output.status, last_lines(&stderr, 20));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
@@ -79,11 +79,9 @@ pub async fn conda(paths: &Paths, packages: &[&str]) -> Result<PathBuf> {
 }
 
 /// An HTTP client that gives up on a silent server.
-pub fn http() -> Result<reqwest::Client> {
-    #[allow(deprecated, reason = "kube brings ring, and one provider is enough")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-    Ok(builder.read_timeout(Duration::from_secs(60)).build()?)
+pub fn http() -> reqwest::ClientBuilder {
+    labyard_operator::choose_tls();
+    reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(60))
 }
 
 /// Downloads `url` to `to`, unless that exists. The file appears only whole and with the right checksum.
@@ -93,7 +91,7 @@ pub async fn download(url: &str, sha256: &str, to: &Path) -> Result<()> {
     }
     let mut file = tempfile::NamedTempFile::new_in(files::make_parent(to)?)?;
     progress::step_with(&format!("Downloading {url}"), async |bar| {
-        let mut body = http()?.get(url).send().await?.error_for_status()?.bytes_stream();
+        let mut body = http().build()?.get(url).send().await?.error_for_status()?.bytes_stream();
         let (mut hash, mut size) = (Sha256::new(), 0);
         while let Some(chunk) = body.try_next().await? {
             std::io::Write::write_all(&mut file, &chunk)?;

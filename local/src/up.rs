@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use labyard_api::{Config, Lab, names};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::control::{self, Credentials, Programs, supervise};
 use crate::kubevirt::webhook;
 use crate::node::{self, Backend};
 use crate::process::{Daemon, Process};
 use crate::progress::step;
-use crate::{Cluster, NodeKind, Paths, files, sandbox, simulated, tools, vm};
+use crate::{Cluster, NodeKind, Paths, files, offline, overlay, sandbox, simulated, tools, vm};
 
 /// What is not given stays as the last run left it.
 #[derive(Debug, Default)]
@@ -31,7 +31,7 @@ pub struct UpOptions {
 }
 
 pub async fn up(paths: &Paths, options: UpOptions) -> Result<Cluster> {
-    let overlay = options.config.as_deref().map(read_overlay).transpose()?;
+    let overlay = options.config.as_deref().map(overlay::read).transpose()?;
     (fs::DirBuilder::new().recursive(true).mode(0o700).create(&paths.home)).with_context(|| {
         format!("cannot make {}; set LABYARD_HOME to a folder of yours", paths.home.display())
     })?;
@@ -49,12 +49,18 @@ pub async fn up(paths: &Paths, options: UpOptions) -> Result<Cluster> {
         );
     }
     cluster.node = options.node.unwrap_or(cluster.node);
-    cluster.offline = options.offline || running && cluster.offline;
     cluster.boot_time = options.boot_time.unwrap_or(cluster.boot_time);
     if let Some(source) = &options.image {
         cluster.image = Some(crate::image::resolve(paths, source).await?);
     }
     cluster.overlay = overlay.unwrap_or(cluster.overlay);
+    // Sessions keep the releases that they started with, so one lost probe must not change a running cluster's.
+    cluster.offline = options.offline
+        || if running {
+            cluster.offline
+        } else {
+            offline::is_cut_off(cluster.node, &cluster.overlay).await?
+        };
     cluster.save()?;
     match cluster.node {
         NodeKind::Vm => start::<vm::Qemu>(&mut cluster, &options.labs).await?,
@@ -91,8 +97,9 @@ async fn start<B: Backend>(cluster: &mut Cluster, labs: &[Lab]) -> Result<()> {
     let programs = Programs::find(&cluster.paths, cluster.offline).await?;
     let mut config = Config::default();
     let prepared = B::prepare(cluster, &mut config).await?;
-    config.machine.image = cluster.image.clone();
-    let config = overlaid(&config, &cluster.overlay)?;
+    let mut config = overlay::apply(&config, &cluster.overlay)?;
+    config.machine.image = cluster.image.clone().or(config.machine.image);
+    B::fetch(cluster, &config.machine_for(None, None).image).await?;
     let settings = serde_json::to_string(&prepared.settings)?;
     files::write(&cluster.paths.node_settings(), &settings)?;
 
@@ -133,7 +140,7 @@ async fn start<B: Backend>(cluster: &mut Cluster, labs: &[Lab]) -> Result<()> {
         }
         let operator = control::operator(cluster, &credentials, &config).await?;
         let url = format!("http://{}:{}/readyz", cluster.operator_ip(), names::HEALTH_PORT);
-        let http = reqwest::Client::builder().no_proxy().build()?;
+        let http = tools::http().no_proxy().build()?;
         let ready = async || http.get(&url).send().await.is_ok_and(|response| response.status().is_success());
         supervise(paths, &operator, ready).await
     })
@@ -147,48 +154,4 @@ fn own(cluster: &Cluster, name: &str, inputs: &str) -> Result<Daemon> {
         .env("LABYARD_HOME", &cluster.paths.home)
         .env("LABYARD_CACHE", &cluster.paths.cache);
     Ok(Daemon { listens: Some(cluster.address(name)?), inputs: inputs.into(), ..daemon })
-}
-
-pub(crate) fn read_overlay(file: &std::path::Path) -> Result<Value> {
-    let read = || {
-        let text = fs::read_to_string(file)?;
-        let text = text.trim_start_matches('\u{feff}');
-        // Parsed as a Config first, for errors that have a line.
-        serde_yaml::from_str::<Option<Config>>(text)?;
-        anyhow::Ok(serde_yaml::from_str(text)?)
-    };
-    read().with_context(|| format!("cannot use {} as the operator's configuration", file.display()))
-}
-
-pub(crate) fn overlaid(config: &Config, overlay: &Value) -> Result<Config> {
-    let mut merged = json!(config);
-    if !overlay.is_null() {
-        crate::merge(&mut merged, overlay.clone());
-    }
-    Ok(serde_json::from_value(merged)?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn overlay(text: &str) -> Result<Value> {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, text).unwrap();
-        read_overlay(file.path())
-    }
-
-    #[test]
-    fn an_overlay_changes_only_what_it_names() {
-        let base: Config = serde_yaml::from_str("{timeScale: 7, machine: {cpu: 3, memory: 1Gi}}").unwrap();
-        let changed = overlaid(&base, &overlay("\u{feff}machine:\r\n  cpu: 1\r\n").unwrap()).unwrap();
-        assert_eq!(changed, serde_yaml::from_str("{timeScale: 7, machine: {cpu: 1, memory: 1Gi}}").unwrap());
-        assert_eq!(overlaid(&base, &overlay("").unwrap()).unwrap(), base);
-    }
-
-    #[test]
-    fn a_misspelt_setting_is_refused_with_its_line() {
-        let error = format!("{:#}", overlay("timeScale: 2\nstartDedline: 1m\n").unwrap_err());
-        assert!(error.contains("startDedline") && error.contains("line 2"), "{error}");
-    }
 }

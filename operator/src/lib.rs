@@ -23,6 +23,13 @@ mod site;
 mod status;
 mod webhook;
 
+pub use build::provisioning;
 pub use render::{RenderError, render};
 pub use run::{Options, run};
 pub use site::read_config;
+
+/// Chooses the cryptography for every TLS connection of this process. It can be called again.
+pub fn choose_tls() {
+    #[allow(deprecated, reason = "kube brings ring, and one provider is enough")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

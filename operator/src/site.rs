@@ -90,7 +90,7 @@ pub async fn read_config(client: &Client, namespace: &str) -> anyhow::Result<Con
     let Some(text) = map.and_then(|map| map.data?.remove(names::CONFIG_KEY)) else {
         return Ok(Config::default());
     };
-    serde_yaml::from_str(text.trim_start_matches('\u{feff}')).with_context(|| {
+    Config::parse(&text).with_context(|| {
         format!("mend {} in the ConfigMap {namespace}/{}", names::CONFIG_KEY, names::OPERATOR)
     })
 }

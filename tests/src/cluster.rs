@@ -200,8 +200,7 @@ impl Cluster {
 
     /// An administrator's client. It belongs to the runtime that made it, so do not share it between tests.
     pub async fn client(&self) -> kube::Client {
-        #[allow(deprecated, reason = "kube brings ring, and one provider is enough")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        labyard_operator::choose_tls();
         let kubeconfig = Kubeconfig::read_from(self.kubeconfig()).unwrap();
         let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
         let mut config = config.unwrap();

@@ -2,6 +2,7 @@
 # Does on a baked image the little that is left of cloud-init's work: takes the host name, the token, the settings and
 # the stages from the NoCloud disk. An image outlives the operator that made it, so this format may only be added to.
 set -euo pipefail
+export LC_ALL=C
 
 seed=/run/labyard/seed
 # The packed files that the image has already, each as a line of `files`.
@@ -17,10 +18,9 @@ files() {
 
 mkdir -p "$seed"
 # KubeVirt's is an ISO image and has the first label; FAT has no lower case.
-until device=$(blkid --list-one --output device --match-token LABEL=cidata ||
-    blkid --list-one --output device --match-token LABEL=CIDATA); do
+until device=$(compgen -G '/dev/disk/by-label/[cC][iI][dD][aA][tT][aA]'); do
     echo "Waiting for a NoCloud disk" >&2
-    sleep 2
+    sleep 1
 done
 mount -o ro "$device" "$seed"
 wanted=$(files) || wanted=''

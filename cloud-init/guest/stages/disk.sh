@@ -50,8 +50,8 @@ link_baked_images() {
     mv "$new" /data/docker
 }
 
-check_room
-mkdir -p /data
+is_as_baked || check_room
+[[ -d /data ]] || mkdir /data
 if [[ $data_disk ]]; then
     if ! mountpoint -q /data; then
         mount_data_disk

@@ -6,10 +6,12 @@ source /usr/local/lib/labyard/lib.sh
 source /etc/os-release
 
 configure_docker() {
-    local interface mtu=1500 mirror=''
-    interface=$(ip -4 route show default | sed -n '1s/.* dev \([^ ]*\).*/\1/p')
-    if [[ $interface ]]; then mtu=$(<"/sys/class/net/$interface/mtu"); fi
+    local mtu=1500 mirror='' proxies=''
+    if [[ $(ip -4 route show default) =~ \ dev\ ([^[:space:]]+) ]]; then mtu=$(<"/sys/class/net/${BASH_REMATCH[1]}/mtu"); fi
     if [[ $registry_mirror ]]; then mirror="\"registry-mirrors\": [\"$registry_mirror\"],"; fi
+    if [[ $proxy ]]; then
+        printf -v proxies '"proxies": {"http-proxy": "%s", "https-proxy": "%s", "no-proxy": "%s"},' "$proxy" "$proxy" "$unproxied"
+    fi
     mkdir -p /etc/docker
     # overlay2 keeps the images in data-root; newer releases would otherwise put them on the root disk.
     cat >/etc/docker/daemon.json <<JSON
@@ -19,6 +21,7 @@ configure_docker() {
   "features": {"containerd-snapshotter": false},
   "log-opts": {"max-size": "10m"},
   $mirror
+  $proxies
   "mtu": $mtu,
   "default-network-opts": {"bridge": {"com.docker.network.driver.mtu": "$mtu"}}
 }
@@ -78,7 +81,7 @@ if [[ ! -e $sealed ]] && ! is_as_baked; then
 fi
 
 # Nothing is left to download, so the operator can close the network while Docker starts.
-if is_as_baked; then touch /run/labyard/released; fi
+if is_as_baked; then : >/run/labyard/released; fi
 
 # A learner's containers may restart with Docker, and must not while the network is open.
 [[ -e $used ]] || start_docker

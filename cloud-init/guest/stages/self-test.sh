@@ -4,6 +4,8 @@
 source /usr/local/lib/labyard/lib.sh
 
 limit=$((60 * time_scale))
+# OpenTofu and Docker's client are gone again before collecting their garbage would pay.
+export GOGC=off
 
 test_tofu() {
     local provider directory count=0 configurations=('')
@@ -25,15 +27,27 @@ test_tofu() {
 }
 
 test_docker() {
-    local image
+    local image network=bridge
+    # Docker has made its bridge by now, and these very files joined a container to one when they were baked.
+    if is_as_baked; then network=host; fi
     for image in "${images[@]}"; do
         if is_as_baked || docker image inspect -- "$image" >/dev/null; then
             # The agent is static, so it runs in any image, even one without a shell.
-            timeout "$limit" docker run --rm --volume /usr/local/bin/labyard-agent:/self-test:ro \
+            timeout "$limit" docker run --rm --network "$network" --volume /usr/local/bin/labyard-agent:/self-test:ro \
                 --entrypoint /self-test -- "$image" --help >/dev/null
             return
         fi
     done
+}
+
+# The mirror and the proxy have closed too, and a pull would wait for them.
+forget_the_sources() {
+    local action=reload
+    [[ $registry_mirror || $proxy ]] && grep -q -E '"registry-mirrors": \["|"proxies"' /etc/docker/daemon.json || return 0
+    sed -i 's/"registry-mirrors": \[".*"\]/"registry-mirrors": []/; /"proxies"/d' /etc/docker/daemon.json
+    # Docker reads its proxies only as it starts.
+    if [[ $proxy ]]; then action=restart; fi
+    if systemctl --quiet is-active docker.service; then systemctl "$action" docker.service; fi
 }
 
 scratch=$(mktemp -d -p /run/labyard)
@@ -41,12 +55,8 @@ trap 'rm -rf "$scratch"' EXIT
 
 test_tofu &
 tofu=$!
-# The mirror has closed too, and a mistyped image name would wait for it.
-if [[ $registry_mirror ]]; then
-    sed -i 's/"registry-mirrors": \[".*"\]/"registry-mirrors": []/' /etc/docker/daemon.json
-    if systemctl --quiet is-active docker.service; then systemctl reload docker.service; fi
-fi
-start_docker
+forget_the_sources
+[[ -S /run/docker.sock ]] || start_docker
 status=0
 test_docker || status=$?
 wait "$tofu" || fail "OpenTofu cannot load its providers without a network"
@@ -61,5 +71,5 @@ else
     python3 -I /usr/local/lib/labyard/inventory.py "$tofu_home" "$provider_mirror" "$absent" "${images[@]}"
 fi >"$scratch/inventory"
 mv "$scratch/inventory" /run/labyard/inventory.json
-touch "$used"
+: >"$used"
 sync -f /data

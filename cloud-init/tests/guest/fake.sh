@@ -4,7 +4,7 @@ program=${0##*/}
 echo "$program $*" >>/run/calls
 case "$program $*" in
 'docker pull '*)
-    mirror=$(grep -o 'http://[^"]*' /etc/docker/daemon.json)
+    mirror=$(grep -o -m 1 'http://[^"]*' /etc/docker/daemon.json)
     curl --silent --show-error --fail "$mirror/v2/library/${4%:*}/manifests/${4#*:}" && touch "/data/image-$4"
     ;;
 'docker image inspect '*) [[ -e /data/image-$4 ]] && echo '[{"Id": "sha256:1", "Config": {}}]' ;;

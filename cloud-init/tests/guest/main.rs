@@ -33,7 +33,7 @@ fn standard() -> UserData {
 fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Vec<u8> {
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child =
-        spawned.unwrap_or_else(|error| panic!("{command:?}: {error}; `make setup` installs what tests need"));
+        spawned.unwrap_or_else(|error| panic!("{command:?}: {error}; `make test` installs what tests need"));
     let _ = child.stdin.take().unwrap().write_all(input.as_ref());
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));

@@ -15,6 +15,8 @@ use labyard_cloud_init::{Architecture, Download, Sources, UserData, open_tofu_pa
 
 use crate::{run, standard};
 
+/// A host that does not exist, so that only the mirror, as a proxy, can answer for it.
+pub const PROXIED: &str = "http://behind-the-proxy.invalid";
 const HOST: Architecture = Architecture::HOST;
 const TOFU: &str = r#"#!/bin/sh
 echo "{\"terraform_version\": \"1.9.0\", \"config\": \"$TF_CLI_CONFIG_FILE\"}""#;
@@ -52,8 +54,13 @@ impl Sandbox {
             .sha256
             .insert(HOST, publish(provider_path("hashicorp", "local", "2.5.3", HOST), provider));
         let url = Some(url);
-        data.sources =
-            Sources { apt: url.clone(), open_tofu: url.clone(), providers: url.clone(), registry: url };
+        data.sources = Sources {
+            apt: url.clone(),
+            open_tofu: url.clone(),
+            providers: url.clone(),
+            registry: url,
+            ..Sources::default()
+        };
 
         let sandbox = Self { data, mirror, root: tempfile::tempdir().unwrap() };
         sandbox.furnish();
@@ -184,6 +191,8 @@ fn serve() -> (Arc<Mutex<Mirror>>, String) {
             let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { continue };
             let mut mirror = shared.lock().unwrap();
             mirror.requests.push(path.into());
+            // As a proxy, it is asked for whole URLs.
+            let path = path.strip_prefix(PROXIED).unwrap_or(path);
             let (status, body) = match mirror.files.get(path) {
                 Some(body) => (200, body.clone()),
                 None if !path.starts_with("/v2/") => (404, Vec::new()),

@@ -4,7 +4,7 @@ use std::process::Command;
 use labyard_cloud_init::Architecture;
 use serde_json::{Value, json};
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{PROXIED, Sandbox};
 use crate::{TOKEN, run};
 
 const DEVICE: &str = "dev/disk/by-id/virtio-labyard-data";
@@ -90,15 +90,39 @@ fn a_baked_image_reads_from_the_seed_what_cloud_init_would() {
     guest.data.packages.push("it's\ta \\n %s é".into());
     guest.write("run/labyard/seed/meta-data", r#"{"instance-id":"1","local-hostname":"lab"}"#);
     guest.write("run/labyard/seed/user-data", guest.data.render().unwrap());
+    guest.write("dev/disk/by-label/cidata", "");
     guest.write("seed.sh", include_str!("../../guest/bake/seed.sh"));
     let script = r#"
         set -e; cd /; mkdir -p expected var/lib/labyard; cp -r --parents etc/{labyard,systemd} usr/local/lib expected
         rm -r etc/labyard/* etc/systemd usr/local/lib/labyard
-        for program in blkid umount hostname; do cp fake/mount fake/$program; done
+        for program in umount hostname; do cp fake/mount fake/$program; done
         bash seed.sh
         for folder in etc/{labyard,systemd} usr/local/lib; do diff -r expected/$folder $folder >&2; done
         stat -c %a etc/labyard/token; cat etc/hostname"#;
     assert_eq!(run(&mut guest.command(script), ""), b"600\nlab\n");
+}
+
+#[test]
+fn downloads_go_through_the_proxy_until_the_seal_and_the_agent_never_does() {
+    let mut guest = Sandbox::new();
+    let sources = &mut guest.data.sources;
+    sources.proxy = sources.open_tofu.replace(PROXIED.into());
+    sources.unproxied = vec!["127.0.0.1".into(), ".example.com".into()];
+    let boot = guest.boot();
+    assert_eq!(guest.requests(&format!("{PROXIED}/opentofu/opentofu/")), 1);
+    assert_eq!((guest.requests("provider-local"), guest.requests("http://")), (1, 1));
+    let proxy = &guest.data.sources.proxy;
+    assert_eq!(
+        json(&guest, "etc/docker/daemon.json")["proxies"],
+        json!({"http-proxy": proxy, "https-proxy": proxy, "no-proxy": "127.0.0.1,.example.com"})
+    );
+    assert!(boot.seal());
+    assert_eq!(json(&guest, "etc/docker/daemon.json").get("proxies"), None);
+    assert!(guest.read("run/calls").contains("systemctl restart docker"));
+
+    guest.data.sources.unproxied.clear();
+    run(&mut guest.command("bash /usr/local/lib/labyard/get-agent.sh"), "");
+    assert_eq!((guest.requests("/agent"), guest.requests("http://")), (1, 1));
 }
 
 #[test]

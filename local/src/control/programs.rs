@@ -11,6 +11,8 @@ use crate::{Paths, files};
 
 const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "3.5.21";
+/// The newest that conda-forge has.
+const CONDA_ETCD: &str = "etcd=3.4.16";
 
 pub struct Programs {
     pub etcd: PathBuf,
@@ -19,14 +21,16 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// Also puts `kubectl` into [`Paths::bin`].
+    /// Also puts `kubectl` and `labyard` into [`Paths::bin`].
     pub async fn find(paths: &Paths, offline: bool) -> Result<Self> {
         let get = async |program| obtain(paths, program, offline).await;
-        let (kubectl, link) = (get("kubectl").await?, paths.bin().join("kubectl"));
-        if link.canonicalize().ok() != kubectl.canonicalize().ok() {
-            files::make_parent(&link)?;
-            let _ = fs::remove_file(&link);
-            std::os::unix::fs::symlink(&kubectl, &link)?;
+        for (name, program) in [("kubectl", get("kubectl").await?), ("labyard", std::env::current_exe()?)] {
+            let link = paths.bin().join(name);
+            if link.canonicalize().ok() != program.canonicalize().ok() {
+                files::make_parent(&link)?;
+                let _ = fs::remove_file(&link);
+                std::os::unix::fs::symlink(&program, &link)?;
+            }
         }
         Ok(Self {
             etcd: get("etcd").await?,
@@ -45,7 +49,7 @@ async fn obtain(paths: &Paths, program: &str, offline: bool) -> Result<PathBuf> 
         return Ok(releases.path(program));
     }
     let packages =
-        ["etcd", &format!("kubernetes-server={KUBERNETES}"), &format!("kubernetes-client={KUBERNETES}")];
+        [CONDA_ETCD, &format!("kubernetes-server={KUBERNETES}"), &format!("kubernetes-client={KUBERNETES}")];
     let conda = match tools::conda(paths, &packages).await {
         Ok(prefix) => return Ok(prefix.join("bin").join(program)),
         Err(error) => error,
@@ -103,7 +107,7 @@ impl Releases {
 
 /// Reads a list in `sha256sum`'s format, or a file that holds one bare checksum.
 async fn checksum(url: &str, file: &str) -> Result<String> {
-    let text = tools::http()?.get(url).send().await?.error_for_status()?.text().await?;
+    let text = tools::http().build()?.get(url).send().await?.error_for_status()?.text().await?;
     let of_file = |line: &str| {
         let mut words = line.split_whitespace();
         let sha256 = words.next()?;

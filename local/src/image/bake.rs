@@ -7,12 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::body::Bytes;
 use indicatif::ProgressBar;
-use labyard_api::{Checksum, Config, ImageRef, Lab, Machine};
-use labyard_cloud_init::{Architecture, BAKE_SCRIPT, Download, OpenTofu, Provider, Sources, UserData};
+use labyard_api::{Config, ImageRef, Lab, Machine};
+use labyard_cloud_init::{Architecture, BAKE_SCRIPT, Download, UserData};
 use labyard_protocol::{
-    Agent, GuestState, Inventory, Network, PORT, Run, StageState, printable, printable_line,
+    Agent, GuestState, Inventory, Network, PORT, Run, StageState, last_lines, printable, printable_line,
 };
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 use tokio::sync::watch;
@@ -21,26 +20,26 @@ use tokio::time::{sleep, timeout};
 use crate::node::{Backend, Egress, Exit, Guest, GuestSpec};
 use crate::progress::{step, step_with};
 use crate::vm::{self, Qemu};
-use crate::{Cluster, control, files, tools, up};
+use crate::{Cluster, control, files, overlay, tools};
 
 const LONG_POLL: Duration = Duration::from_secs(20);
+const SHOWN_LINES: usize = 15;
 
 /// Gives a qcow2 file in the cluster's home, and what it holds.
 pub async fn bake(
     cluster: &Cluster,
-    overlay: &Value,
     lab: Option<&Lab>,
     base: Option<ImageRef>,
 ) -> Result<(PathBuf, Inventory)> {
     let agent_download = serve_agent(cluster).await?;
     let mut config = Config::default();
     let prepared = Qemu::prepare(cluster, &mut config).await?;
-    let network = if prepared.substitutes.is_empty() {
-        Egress::unrestricted()
-    } else {
+    let network = if cluster.offline {
         Egress::only(vm::as_seen(cluster.host_ip()).into())
+    } else {
+        Egress::unrestricted()
     };
-    let config = up::overlaid(&config, overlay)?;
+    let config = overlay::apply(&config, &cluster.overlay)?;
     let machine = config.machine_for(lab, None);
     let user_data = user_data(&config, &machine, agent_download)?;
     let (egress, egress_of_guest) = watch::channel(network);
@@ -65,7 +64,7 @@ pub async fn bake(
         control::supervise(&cluster.paths, daemon, async || true).await?;
     }
     let node = Qemu::open(cluster, prepared.settings).await?;
-    node.pull(&spec.image).await?;
+    step(&format!("Getting {}", spec.image), node.pull(&spec.image)).await?;
     std::fs::create_dir(&dir)?;
     let guest = node.start(spec).await?;
     let patience = Duration::from_secs(60) * config.time_scale.max(1);
@@ -111,35 +110,12 @@ async fn serve_agent(cluster: &Cluster) -> Result<Download> {
 
 /// With no data disk, all that the stages fetch lands on the root disk.
 fn user_data(config: &Config, machine: &Machine, agent: Download) -> Result<UserData> {
-    let checksums =
-        |given: &Option<Checksum>| given.iter().map(|sum| (Architecture::HOST, sum.to_string())).collect();
-    let providers = machine.providers.iter().map(|provider| Provider {
-        source: provider.source.to_string(),
-        version: provider.version.to_string(),
-        sha256: checksums(&provider.sha256),
-    });
     let mut token = [0; 32];
     getrandom::fill(&mut token).map_err(|error| anyhow!("cannot make a token: {error}"))?;
-    let mirrors = config.mirrors.clone();
     Ok(UserData {
         token: hex::encode(token),
         agents: [(Architecture::HOST, agent)].into(),
-        data_disk: None,
-        open_tofu: OpenTofu {
-            version: machine.open_tofu.version.to_string(),
-            sha256: checksums(&machine.open_tofu.sha256),
-        },
-        providers: providers.collect(),
-        images: machine.images.iter().map(ToString::to_string).collect(),
-        packages: machine.packages.iter().map(ToString::to_string).collect(),
-        sources: Sources {
-            apt: mirrors.apt,
-            open_tofu: mirrors.open_tofu,
-            providers: mirrors.providers,
-            registry: mirrors.registry,
-        },
-        nameservers: Vec::new(),
-        time_scale: config.time_scale,
+        ..labyard_operator::provisioning(config, machine)
     })
 }
 
@@ -162,7 +138,7 @@ async fn provision(agent: &Agent, egress: &watch::Sender<Egress>, bar: &Progress
                 "the stage {} failed: {}\nThe end of its log:\n{}",
                 printable_line(&failed.name, 40),
                 printable_line(failed.error.as_deref().unwrap_or_default(), 500),
-                last_lines(&log)
+                ending(&log)
             );
         }
         if let Some(running) = first(StageState::Running) {
@@ -182,7 +158,7 @@ async fn provision(agent: &Agent, egress: &watch::Sender<Egress>, bar: &Progress
 async fn finish(agent: &Agent, guest: &impl Guest, patience: Duration) -> Result<()> {
     let run = |script: &str| Run { script: script.into(), timeout_seconds: 5 * patience.as_secs() };
     let outcome = agent.run(&run(BAKE_SCRIPT)).await?;
-    ensure!(outcome.code == Some(0), "{}", last_lines(&outcome.stderr));
+    ensure!(outcome.code == Some(0), "{}", ending(&outcome.stderr));
     // The guest is gone before it can answer.
     let power_off = run("systemctl poweroff --force");
     tokio::spawn({
@@ -195,10 +171,9 @@ async fn finish(agent: &Agent, guest: &impl Guest, patience: Duration) -> Result
 }
 
 fn console(dir: &Path) -> String {
-    last_lines(&files::tail(&dir.join("console.log"), 15))
+    ending(&files::tail(&dir.join("console.log"), SHOWN_LINES))
 }
 
-fn last_lines(text: &str) -> String {
-    let lines: Vec<_> = text.lines().collect();
-    printable(lines[lines.len().saturating_sub(15)..].join("\n").as_bytes(), 4000)
+fn ending(log: &str) -> String {
+    printable(last_lines(log, SHOWN_LINES).as_bytes(), 4000)
 }

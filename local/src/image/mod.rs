@@ -12,14 +12,14 @@ mod workshop;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use labyard_api::{ImageRef, Lab};
 use labyard_protocol::Inventory;
 use serde::Serialize;
 
 use crate::progress::step;
 use crate::vm::Store;
-use crate::{Paths, up};
+use crate::{NodeKind, Paths, offline, overlay};
 use layout::{Layout, Staging};
 use registry::Repository;
 use workshop::Workshop;
@@ -54,7 +54,13 @@ pub struct Built {
 /// Bakes an image. Whether this fails or is dropped, no process and no part of an image is left.
 pub async fn build(paths: &Paths, options: BuildOptions) -> Result<Built> {
     // Whatever can be refused is refused before the long part.
-    let overlay = options.config.as_deref().map(up::read_overlay).transpose()?.unwrap_or_default();
+    let overlay = options.config.as_deref().map(overlay::read).transpose()?.unwrap_or_default();
+    let offline = options.offline || offline::is_cut_off(NodeKind::Vm, &overlay).await?;
+    ensure!(
+        options.offline || !offline || options.push.is_none(),
+        "offline, the image would be made of substitutes, which are not for teaching. \
+         Name mirrors or a proxy with --config, or add --offline to push it all the same"
+    );
     let staging = options.layout.as_deref().map(Staging::beside).transpose()?;
     let repository = match &options.push {
         Some(name) => Some(Repository::open(name).await?),
@@ -65,8 +71,9 @@ pub async fn build(paths: &Paths, options: BuildOptions) -> Result<Built> {
         None => None,
     };
 
-    let workshop = Workshop::open(paths, options.offline, staging.as_ref().map(Staging::folder))?;
-    let (disk, inventory) = bake::bake(&workshop.cluster, &overlay, options.lab.as_ref(), base).await?;
+    let mut workshop = Workshop::open(paths, staging.as_ref().map(Staging::folder))?;
+    (workshop.cluster.offline, workshop.cluster.overlay) = (offline, overlay);
+    let (disk, inventory) = bake::bake(&workshop.cluster, options.lab.as_ref(), base).await?;
     let folder = staging.as_ref().map_or_else(|| workshop.cluster.paths.home.join("image"), Staging::image);
     let contents = inventory.clone();
     let mut layout =

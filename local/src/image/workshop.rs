@@ -19,14 +19,13 @@ pub struct Workshop {
 
 impl Workshop {
     /// Its processes, its home and the folder `scratch` go when it does.
-    pub fn open(paths: &Paths, offline: bool, scratch: Option<&Path>) -> Result<Self> {
+    pub fn open(paths: &Paths, scratch: Option<&Path>) -> Result<Self> {
         // In the cache, because the temporary folder may be too small for a disk.
         let home = std::fs::create_dir_all(&paths.cache)
             .and_then(|()| tempfile::Builder::new().prefix("bake-").tempdir_in(&paths.cache))
             .with_context(|| format!("cannot write in {}; set LABYARD_CACHE", paths.cache.display()))?;
-        let mut cluster =
+        let cluster =
             Cluster::new(Paths { home: home.path().into(), cache: paths.cache.clone() }, NodeKind::Vm)?;
-        cluster.offline = offline;
         let sweeper = Command::new("sh")
             .args(["-c", SWEEP])
             .arg(std::env::current_exe()?)

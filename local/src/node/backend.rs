@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use labyard_api::Config;
+use labyard_api::{Config, ImageRef};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use super::Egress;
 use crate::Cluster;
-use crate::process::Daemon;
+use crate::process::{Daemon, GUEST};
 
 pub trait Backend: Sized + Send + Sync + 'static {
     /// What `local up` hands to the node process, which is restarted when this changes.
@@ -34,6 +34,11 @@ pub trait Backend: Sized + Send + Sync + 'static {
         cluster: &Cluster,
         config: &mut Config,
     ) -> impl Future<Output = Result<Prepared<Self::Settings>>>;
+
+    /// Runs after that, so that the user sees the default image arrive and the first session need not wait for it.
+    fn fetch(_cluster: &Cluster, _image: &ImageRef) -> impl Future<Output = Result<()>> {
+        async { Ok(()) }
+    }
 
     /// Runs once in the node process. Servers that it spawns last as long as the node.
     fn open(cluster: &Cluster, settings: Self::Settings) -> impl Future<Output = Result<Self>>;
@@ -129,7 +134,7 @@ pub struct GuestSpec {
 impl GuestSpec {
     /// The name for [`Process::spawn`](crate::process::Process::spawn) and `find`.
     pub fn process_name(&self) -> String {
-        format!("guest/{}", self.uid)
+        format!("{GUEST}{}", self.uid)
     }
 }
 

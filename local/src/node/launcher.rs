@@ -105,7 +105,7 @@ impl<B: Backend> Pod<B> {
 
     /// Removes the processes and files of this VMI.
     async fn clear(&self, uid: &str) -> Result<()> {
-        let (paths, name) = (&self.node.cluster.paths, format!("guest/{uid}"));
+        let (paths, name) = (&self.node.cluster.paths, format!("{}{uid}", process::GUEST));
         let dir = paths.guests().join(uid);
         if B::SPAWNS_PROCESSES {
             process::stop(paths, Duration::ZERO, |process| process == name).await?;

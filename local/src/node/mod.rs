@@ -107,7 +107,7 @@ async fn sweep<B: Backend>(node: &Node<B>) -> Result<()> {
         }
     }
     let paths = &node.cluster.paths;
-    let orphan = |name: &str| name.strip_prefix("guest/").is_some_and(|uid| !wanted.contains(uid));
+    let orphan = |name: &str| name.strip_prefix(process::GUEST).is_some_and(|uid| !wanted.contains(uid));
     process::stop(paths, Duration::ZERO, orphan).await?;
     (std::fs::read_dir(paths.guests()).into_iter().flatten().flatten())
         .filter(|folder| !wanted.contains(&*folder.file_name().to_string_lossy()))

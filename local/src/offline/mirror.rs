@@ -48,8 +48,9 @@ mod tests {
         let base = format!("http://{}/debian", listener.local_addr().unwrap());
         serve(listener, [("debian", dir.path().join("public"))]);
 
-        let get =
-            async |path: &str| tools::http().unwrap().get(format!("{base}/{path}")).send().await.unwrap();
+        let get = async |path: &str| {
+            tools::http().no_proxy().build().unwrap().get(format!("{base}/{path}")).send().await.unwrap()
+        };
         assert_eq!(get("pool/g%2b%2b.deb").await.text().await.unwrap(), "package");
         for path in ["pool", "absent", "..%2fprivate", &format!("{}/private", dir.path().display())] {
             assert_eq!(get(path).await.status(), StatusCode::NOT_FOUND, "{path}");

@@ -7,7 +7,7 @@ mod debian;
 mod images;
 mod mirror;
 mod probe;
-mod releases;
+pub mod releases;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ use crate::node::Prepared;
 use crate::{Cluster, Paths, files};
 #[cfg(test)]
 pub use images::registry;
-pub use probe::unreachable_host;
+pub use probe::is_cut_off;
 
 /// What has been built, and where it is served.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -26,23 +26,29 @@ fn archives(folder: &Path) -> [PathBuf; 2] {
         .map(|path| folder.join(path))
 }
 
+/// Installs OpenTofu and the provider, and gives their programs.
+pub async fn programs(paths: &Paths) -> Result<[PathBuf; 2]> {
+    let packages = [&format!("opentofu={OPEN_TOFU}"), &format!("terraform-provider-local={PROVIDER}")];
+    let prefix = tools::conda(paths, &packages.map(String::as_str)).await?;
+    let folder = format!("plugins/registry.terraform.io/hashicorp/local/{PROVIDER}/linux_{}", tools::ARCH);
+    Ok([prefix.join("bin/tofu"), prefix.join(folder).join(format!("terraform-provider-local_v{PROVIDER}"))])
+}
+
 pub async fn build(paths: &Paths) -> Result<PathBuf> {
     super::cached(paths, "releases", &SUBSTITUTES, async |folder| {
         let zip = tools::require("zip", "zip")?;
-        let packages = [&format!("opentofu={OPEN_TOFU}"), &format!("terraform-provider-local={PROVIDER}")];
-        let prefix = tools::conda(paths, &packages.map(String::as_str)).await?;
-        let provider = format!(
-            "plugins/registry.terraform.io/hashicorp/local/{PROVIDER}/linux_{}/terraform-provider-local_v{PROVIDER}",
-            tools::ARCH
-        );
-        let programs = [prefix.join("bin/tofu"), prefix.join(provider)];
+        let programs = programs(paths).await?;
         progress::step("Packing OpenTofu and its provider", async {
             let note = folder.join("SUBSTITUTE");
             for ((archive, program), sentence) in archives(folder).iter().zip(programs).zip(SUBSTITUTES) {
                 files::write(&note, sentence)?;
                 files::make_parent(archive)?;
-                tools::run(Command::new(&zip).args(["-q", "-1", "-j"]).args([archive, &program, &note])).await?;
-                files::write(&archive.with_extension("sha256"), hex::encode(Sha256::digest(fs::read(archive)?)))?;
+                tools::run(Command::new(&zip).args(["-q", "-1", "-j"]).args([archive, &program, &note]))
+                    .await?;
+                files::write(
+                    &archive.with_extension("sha256"),
+                    hex::encode(Sha256::digest(fs::read(archive)?)),
+                )?;
             }
             anyhow::Ok(fs::remove_file(note)?)
         })

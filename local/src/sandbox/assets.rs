@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use labyard_api::Machine;
-use labyard_cloud_init::{Architecture, open_tofu_path, pinned_sha256, provider_path};
+use labyard_cloud_init::{Architecture, OPEN_TOFU, open_tofu_path, pinned_sha256, provider_path};
 use tokio::process::Command;
 
+use crate::offline::releases::{self, SUBSTITUTES};
 use crate::{Cluster, files, offline, tools};
 
 const RELEASES: &str = "https://github.com";
-const SUBSTITUTES: [&str; 1] =
-    ["conda-forge's OpenTofu 1.9.1 and hashicorp/local 2.5.3 stand in for the releases."];
 
 /// A folder with `tofu` and `providers`, and what in it is a substitute.
 pub async fn open_tofu(cluster: &Cluster) -> Result<(PathBuf, &'static [&'static str])> {
@@ -23,11 +22,11 @@ pub async fn open_tofu(cluster: &Cluster) -> Result<(PathBuf, &'static [&'static
         (machine.open_tofu.version.as_str(), provider.source.as_str(), provider.version.as_str());
     let package = format!("{source}/{version}/linux_{}", tools::ARCH);
 
-    if !cluster.offline && offline::unreachable_host().await?.is_none() {
+    if !cluster.offline {
         let build = async |dir: &Path| {
             let (namespace, name) = source.split_once('/').context("a provider's source has two parts")?;
             let archives = [
-                (open_tofu_path(tofu, Architecture::HOST), pinned_sha256("OpenTofu", tofu)),
+                (open_tofu_path(tofu, Architecture::HOST), pinned_sha256(OPEN_TOFU, tofu)),
                 (provider_path(namespace, name, version, Architecture::HOST), pinned_sha256(source, version)),
             ];
             let unpacked = tempfile::tempdir_in(dir)?;
@@ -40,14 +39,8 @@ pub async fn open_tofu(cluster: &Cluster) -> Result<(PathBuf, &'static [&'static
         return Ok((offline::cached(paths, "sandbox", &[tofu, &package], build).await?, &[]));
     }
     let build = async |dir: &Path| {
-        let prefix =
-            tools::conda(paths, &["opentofu=1.9.1", &format!("terraform-provider-local={version}")]).await?;
-        lay_out(
-            dir,
-            &prefix.join("bin/tofu"),
-            &prefix.join("plugins/registry.terraform.io").join(&package),
-            &package,
-        )
+        let [tofu, provider] = releases::programs(paths).await?;
+        lay_out(dir, &tofu, provider.parent().unwrap_or(&provider), &package)
     };
     Ok((offline::cached(paths, "sandbox", &SUBSTITUTES, build).await?, &SUBSTITUTES))
 }

@@ -160,7 +160,15 @@ mod tests {
             let mut command = Command::new(daemon.program);
             command.args(daemon.args).stdout(log.try_clone().unwrap()).stderr(log).kill_on_drop(true);
             let mut registry = command.spawn().unwrap();
-            while tools::http().unwrap().get(format!("http://{address}/v2/")).send().await.is_err() {
+            while tools::http()
+                .no_proxy()
+                .build()
+                .unwrap()
+                .get(format!("http://{address}/v2/"))
+                .send()
+                .await
+                .is_err()
+            {
                 assert_eq!(registry.try_wait().unwrap(), None);
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }

@@ -49,10 +49,6 @@ pub async fn make_seed(spec: &GuestSpec) -> Result<()> {
     Ok(())
 }
 
-pub fn has_persistent(spec: &GuestSpec) -> bool {
-    spec.disks.iter().any(|disk| !disk.dir.starts_with(&spec.dir))
-}
-
 /// Sparse files, which keep what they hold and never shrink.
 pub fn make_data(spec: &GuestSpec) -> Result<Vec<DataDisk>> {
     let mut disks = Vec::new();

@@ -10,6 +10,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use futures::future::join_all;
 use nix::sys::signal::Signal;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpStream, UnixStream};
@@ -20,17 +21,18 @@ use super::firewall::Firewall;
 use super::qemu::{self, Accelerator, Hardware};
 use super::{disks, wire};
 use crate::node::{Connection, Exit, Guest, GuestSpec};
-use crate::process::Process;
-use crate::{Cluster, files};
+use crate::process::{GUEST, Process};
+use crate::{Cluster, Paths, files};
 
 const FORWARDS: &str = "forwards.json";
+/// Present if a disk outlives the guest, which makes a clean shutdown worth the wait.
+const PERSISTENT: &str = "persistent";
 const LOG: &str = "qemu.log";
 
 pub struct Vm {
     process: Process,
     dir: PathBuf,
     forwards: BTreeMap<u16, SocketAddr>,
-    has_persistent_disk: bool,
     _wire: AbortOnDropHandle<()>,
 }
 
@@ -45,6 +47,9 @@ impl Vm {
         disks::make_overlay(&spec, base).await?;
         disks::make_seed(&spec).await?;
         let disks = &disks::make_data(&spec)?;
+        if disks.iter().any(|disk| disk.is_persistent) {
+            files::write(&spec.dir.join(PERSISTENT), "")?;
+        }
         let free = |port: &u16| Ok((*port, TcpListener::bind((cluster.host_ip(), 0))?.local_addr()?));
         let forwards = &spec.ports.iter().map(free).collect::<io::Result<_>>()?;
         files::write(&spec.dir.join(FORWARDS), serde_json::to_vec(forwards)?)?;
@@ -83,7 +88,6 @@ impl Vm {
         Ok(Self {
             process,
             forwards: serde_json::from_slice(&std::fs::read(spec.dir.join(FORWARDS))?)?,
-            has_persistent_disk: disks::has_persistent(&spec),
             dir: spec.dir,
             _wire: AbortOnDropHandle::new(tokio::spawn(wire::run(card, uplink, firewall, spec.egress))),
         })
@@ -92,13 +96,6 @@ impl Vm {
     /// Where on loopback one of the guest's ports is.
     pub fn address(&self, port: u16) -> io::Result<SocketAddr> {
         Ok(*self.forwards.get(&port).ok_or(io::ErrorKind::ConnectionRefused)?)
-    }
-
-    async fn power_off(&self) -> io::Result<()> {
-        let mut monitor = connect(&self.dir, qemu::MONITOR).await?;
-        monitor.write_all(b"system_powerdown\n").await?;
-        self.process.ended().await;
-        Ok(())
     }
 }
 
@@ -115,12 +112,34 @@ impl Guest for Vm {
     }
 
     async fn stop(&self, grace: Duration) {
-        // A clean shutdown is worth the wait only if some disk will be read again.
-        if self.has_persistent_disk {
-            let _ = timeout(grace, self.power_off()).await;
-        }
+        shut_down(&self.process, &self.dir, grace).await;
         self.process.signal(Signal::SIGKILL);
         self.process.ended().await;
+    }
+}
+
+/// Lets the guests that no node looks after any more write out their persistent disks.
+pub async fn shut_down_all(paths: &Paths, grace: Duration) {
+    join_all(Process::all(paths).iter().map(async |process| {
+        if let Some(uid) = process.name.strip_prefix(GUEST) {
+            shut_down(process, &paths.guests().join(uid), grace).await;
+        }
+    }))
+    .await;
+}
+
+async fn shut_down(qemu: &Process, dir: &Path, grace: Duration) {
+    let press_the_button = async {
+        let mut monitor = connect(dir, qemu::MONITOR).await?;
+        // Again and again, because a guest that is still booting does not listen to it.
+        while qemu.is_alive() {
+            monitor.write_all(b"system_powerdown\n").await?;
+            let _ = timeout(Duration::from_secs(5), qemu.ended()).await;
+        }
+        io::Result::Ok(())
+    };
+    if dir.join(PERSISTENT).exists() {
+        let _ = timeout(grace, press_the_button).await;
     }
 }
 

@@ -10,16 +10,17 @@ mod wire;
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Result, ensure};
-use labyard_api::{Config, Duration, Machine};
+use labyard_api::{Config, Duration, ImageRef, Machine};
 use serde::{Deserialize, Serialize};
 
 use crate::node::{Backend, GuestSpec, Prepared};
-use crate::offline::{self, Offline};
+use crate::offline::Offline;
 use crate::{Cluster, progress, tools};
 pub(crate) use container_disk::{Store, is_on_loopback};
 pub(crate) use disks::OVERLAY;
 pub(crate) use firewall::as_seen;
 use guest::Vm;
+pub(crate) use guest::shut_down_all;
 use qemu::Accelerator;
 
 pub struct Qemu {
@@ -44,19 +45,16 @@ impl Backend for Qemu {
         tools::require("mformat", "mtools")?;
         let accelerator = Accelerator::detect()?;
         if accelerator == Accelerator::Tcg {
-            crate::progress::note(
-                "There is no KVM, so guests are emulated: each has one processor and takes minutes to start.",
+            progress::note(
+                "Guests are emulated, so each has one processor and takes minutes to start. \
+                 KVM needs the CPU flag vmx or svm, and you in the group kvm.",
             );
             config.time_scale = 10;
             config.start_deadline = Duration::from_seconds(30 * 60);
         }
         config.advertise_address = Some(firewall::as_seen(cluster.operator_ip()).into());
 
-        if !is_offline(cluster).await? {
-            let (store, image) = (Store::new(&cluster.paths), Machine::standard().image);
-            if store.find(image.as_str()).is_err() {
-                progress::step(&format!("Pulling {}", image.as_str()), store.pull(image.as_str())).await?;
-            }
+        if !cluster.offline {
             let settings = Settings { accelerator, offline: None };
             return Ok(Prepared { settings, daemons: Vec::new(), substitutes: Vec::new() });
         }
@@ -66,6 +64,14 @@ impl Backend for Qemu {
         };
         let Prepared { settings, daemons, substitutes } = Offline::prepare(cluster, config, as_seen).await?;
         Ok(Prepared { settings: Settings { accelerator, offline: Some(settings) }, daemons, substitutes })
+    }
+
+    async fn fetch(cluster: &Cluster, image: &ImageRef) -> Result<()> {
+        let (store, image) = (Store::new(&cluster.paths), image.as_str());
+        if store.find(image).is_ok() || cluster.offline && !is_on_loopback(image) {
+            return Ok(());
+        }
+        progress::step(&format!("Pulling {image}"), store.pull(image)).await
     }
 
     async fn open(cluster: &Cluster, settings: Settings) -> Result<Self> {
@@ -79,7 +85,7 @@ impl Backend for Qemu {
         if self.stand_in(image).is_some() {
             return Ok(());
         }
-        if self.settings.offline.is_some() && !container_disk::is_on_loopback(image) {
+        if self.settings.offline.is_some() && !is_on_loopback(image) {
             ensure!(
                 self.store.find(image).is_ok(),
                 "{image} is not in the cache, and this cluster is offline: use {}, or a registry on loopback",
@@ -107,15 +113,4 @@ impl Qemu {
     fn stand_in(&self, image: &str) -> Option<&Offline> {
         self.settings.offline.as_ref().filter(|_| image == Machine::standard().image.as_str())
     }
-}
-
-async fn is_offline(cluster: &Cluster) -> Result<bool> {
-    if cluster.offline {
-        return Ok(true);
-    }
-    let unreachable = offline::unreachable_host().await?;
-    if let Some(url) = &unreachable {
-        crate::progress::note(&format!("{url} cannot be reached, so this cluster is offline."));
-    }
-    Ok(unreachable.is_some())
 }

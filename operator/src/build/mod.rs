@@ -14,7 +14,7 @@ use labyard_api::{Machine, OwnedKind, Size, names};
 use serde_json::{Value, json};
 
 pub use network::{egress_policy, namespace_policy};
-pub use user_data::{check, user_data};
+pub use user_data::{check, provisioning, user_data};
 pub use vm::{Holder, Tenancy, virtual_machine};
 
 use crate::runtime::Key;

@@ -95,9 +95,7 @@ fn internet(config: &Config) -> Value {
 
 fn mirrors(config: &Config) -> Vec<Value> {
     let block = |range: IpNet| json!({"ipBlock": {"cidr": range.trunc().to_string()}});
-    let urls =
-        [&config.mirrors.apt, &config.mirrors.open_tofu, &config.mirrors.providers, &config.mirrors.registry];
-    let by_address = urls.into_iter().flatten().filter_map(|url| address_and_port(url));
+    let by_address = config.download_urls().filter_map(address_and_port);
     let mut rules: Vec<Value> = by_address
         .map(|(address, port)| json!({"to": [block(address.into())], "ports": [tcp(port)]}))
         .collect();
@@ -161,13 +159,14 @@ mod tests {
     }
 
     #[test]
-    fn provisioning_opens_the_mirrors_to_one_instance() {
-        let config = "{mirrors: {apt: 'http://10.1.2.3:81/debian'}, network: {provisionFromInternet: false}}";
+    fn provisioning_opens_the_mirrors_and_the_proxy_to_one_instance() {
+        let config = "{mirrors: {apt: 'http://10.1.2.3:81/debian'}, proxy: {url: 'http://10.1.2.5:3128'}, \
+            network: {provisionFromInternet: false}}";
         let spec = policy(config, "{}", Some("instance")).unwrap();
         assert_eq!(spec["podSelector"]["matchLabels"][names::VMI_UID_LABEL], "instance");
         assert_eq!(
-            ["10.1.2.3", "10.1.2.4", "198.51.100.7"].map(|address| reaches(&spec, address)),
-            [true, false, false]
+            ["10.1.2.3", "10.1.2.4", "10.1.2.5", "198.51.100.7"].map(|address| reaches(&spec, address)),
+            [true, false, true, false]
         );
     }
 }

@@ -1,22 +1,21 @@
 //! Maps a machine and the site's settings onto cloud-init's user-data.
 
-use labyard_api::{Checksum, EgressMode, Finding, Machine, names};
+use labyard_api::{Checksum, Config, EgressMode, Finding, Machine, Mirrors, names};
 use labyard_cloud_init::{Architecture, Checksums, Error, OpenTofu, Provider, Sources, UserData};
 
 use crate::machine::diagnose;
 use crate::site::Site;
 
-pub fn user_data(site: &Site, machine: &Machine, token: &str) -> Result<String, Error> {
-    let config = &site.config;
+/// What the stages install and where from, which is the same for a session's guest and for a bake.
+pub fn provisioning(config: &Config, machine: &Machine) -> UserData {
     let providers = machine.providers.iter().map(|provider| Provider {
         source: provider.source.to_string(),
         version: provider.version.to_string(),
         sha256: checksums(provider.sha256.as_ref()),
     });
-    let user_data = UserData {
-        token: token.to_owned(),
-        agents: site.agent_downloads(),
-        data_disk: Some(names::DATA_DISK_SERIAL.to_owned()),
+    let Mirrors { apt, open_tofu, providers: provider_mirror, registry } = config.mirrors.clone();
+    let (proxy, unproxied) = config.proxy.clone().map(|proxy| (proxy.url, proxy.except)).unzip();
+    UserData {
         open_tofu: OpenTofu {
             version: machine.open_tofu.version.to_string(),
             sha256: checksums(machine.open_tofu.sha256.as_ref()),
@@ -25,16 +24,28 @@ pub fn user_data(site: &Site, machine: &Machine, token: &str) -> Result<String, 
         images: machine.images.iter().map(ToString::to_string).collect(),
         packages: machine.packages.iter().map(ToString::to_string).collect(),
         sources: Sources {
-            apt: config.mirrors.apt.clone(),
-            open_tofu: config.mirrors.open_tofu.clone(),
-            providers: config.mirrors.providers.clone(),
-            registry: config.mirrors.registry.clone(),
-        },
-        nameservers: match machine.egress.mode {
-            EgressMode::Internet => config.network.nameservers.clone(),
-            EgressMode::None => Vec::new(),
+            apt,
+            open_tofu,
+            providers: provider_mirror,
+            registry,
+            proxy,
+            unproxied: unproxied.unwrap_or_default(),
         },
         time_scale: config.time_scale,
+        ..UserData::default()
+    }
+}
+
+pub fn user_data(site: &Site, machine: &Machine, token: &str) -> Result<String, Error> {
+    let user_data = UserData {
+        token: token.to_owned(),
+        agents: site.agent_downloads(),
+        data_disk: Some(names::DATA_DISK_SERIAL.to_owned()),
+        nameservers: match machine.egress.mode {
+            EgressMode::Internet => site.config.network.nameservers.clone(),
+            EgressMode::None => Vec::new(),
+        },
+        ..provisioning(&site.config, machine)
     };
     user_data.render()
 }

@@ -75,10 +75,10 @@ async fn a_bad_configuration_is_refused_before_anything_starts() {
 }
 
 #[tokio::test]
-async fn env_is_all_that_kubectl_needs() {
+async fn env_is_all_that_kubectl_and_labyard_need() {
     let cluster = Cluster::shared().await;
     let script = r#"exports=$(labyard local env); PATH=/nowhere; unset KUBECONFIG; eval "$exports"
-        kubectl get labs -o name; echo "$LABYARD_GATEWAY""#;
+        kubectl get labs -o name; labyard --version; echo "$LABYARD_GATEWAY""#;
     let output = cluster.command("sh").args(["-ec", script]).await.success();
     assert!(output.contains("iac-plan") && output.contains(&cluster.gateway().await), "{output}");
 }

@@ -1,6 +1,7 @@
 //! One image is baked, and every guest that starts from it is new, complete and in no need of a network.
 
 use std::fs;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Stdio;
 
@@ -8,8 +9,9 @@ use labyard_tests::{Cluster, Namespace, Node, eventually};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
+use tokio::process::{Child, Command};
 
-use crate::{machine, step};
+use crate::{has_qemu, machine, step};
 
 /// The guest's own loopback, where nothing listens. The policies then open the way to no other mirror.
 const NO_MIRRORS: &str = "mirrors: {apt: 'http://127.0.0.1:9', openTofu: 'http://127.0.0.1:9', \
@@ -29,24 +31,28 @@ async fn a_baked_image_gives_new_and_complete_machines_without_a_network() {
     let folder = tempfile::tempdir().unwrap();
     let layout = folder.path().join("image");
     let layout = layout.to_str().unwrap();
+    let (_registry, address) = registry(folder.path()).await;
     let bake = cluster.labyard(["image", "build", "--offline", "-o", "json", "--layout", layout]);
+    let bake = bake.args(["--push", &format!("{address}/labs/standard:1")]);
     let built = step("bake", bake.into_future()).await.json();
     machine::the_inventory_is_honest(&built["inventory"]);
 
-    cluster.up_command().args(["--image", layout]).await.success();
+    let image = built["image"].as_str().unwrap();
+    let up = cluster.up_command().args(["--image", image]).await;
+    up.success();
+    assert!(up.stderr.contains(&format!("Pulling {address}/labs/standard")), "{up:?}");
     // Which must remember the image.
     cluster.up().await.success();
     let ns = cluster.namespace().await;
     ns.apply(LAB).await;
     ns.session("a", json!({"lab": "note", "machine": {"disk": {"type": "Persistent"}}})).await;
     let session = step("baked boot", ns.ready("a")).await;
-    assert!(
-        session["status"]["machine"]["image"].as_str().unwrap().ends_with(built["digest"].as_str().unwrap())
-    );
+    assert_eq!(session["status"]["machine"]["image"], image);
     assert_eq!(session["status"]["inventory"], built["inventory"]);
     let first = identity(&ns).await;
     step("baked tools", the_tools_work(&ns)).await;
     step("stop and resume", work_survives_a_stop(&ns)).await;
+    step("down and up", work_survives_the_cluster(&ns)).await;
     step("reset", a_reset_keeps_only_the_grades(&ns)).await;
     for (first, second) in first.iter().zip(identity(&ns).await) {
         assert!(first.len() >= 32 && *first != second, "two guests share {first:?}");
@@ -54,6 +60,20 @@ async fn a_baked_image_gives_new_and_complete_machines_without_a_network() {
     ns.delete("LabSession", "a").await;
 
     step("bakes that end early", a_bake_that_ends_early_leaves_nothing(layout)).await;
+}
+
+/// A real registry on loopback, which ends when it is dropped.
+async fn registry(folder: &Path) -> (Child, SocketAddr) {
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let storage = json!({"filesystem": {"rootdirectory": folder.join("registry")}});
+    let config = folder.join("registry.json");
+    fs::write(&config, json!({"version": "0.1", "storage": storage, "http": {"addr": address}}).to_string())
+        .unwrap();
+    let mut command = Command::new("docker-registry");
+    command.arg("serve").arg(config).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+    let child = command.spawn().expect("install docker-registry");
+    eventually("the registry to listen", async || TcpStream::connect(address).ok()).await;
+    (child, address)
 }
 
 async fn bash(ns: &Namespace, script: &str) -> String {
@@ -71,6 +91,7 @@ async fn identity(ns: &Namespace) -> [String; 3] {
 async fn the_tools_work(ns: &Namespace) {
     let script = r#"
         find /var/lib/cloud /etc/ssh/ssh_host_* /var/log/cloud-init* /var/lib/systemd/random-seed -type f || true
+        systemctl --failed --no-legend
         hostname
         docker run --rm python:3.12-alpine python -c 'print(open("/sys/class/net/eth0/mtu").read(), end="")'
         cd "$(mktemp -d)"
@@ -92,6 +113,19 @@ async fn work_survives_a_stop(ns: &Namespace) {
     assert_eq!(bash(ns, "cat note; docker start --attach kept").await, "mine\nonce\nonce\n");
 }
 
+async fn work_survives_the_cluster(ns: &Namespace) {
+    let boot = "cat /proc/sys/kernel/random/boot_id";
+    let before = bash(ns, &format!("echo unsynced >last; {boot}")).await;
+    ns.cluster.labyard(["local", "down"]).await.success();
+    ns.cluster.up().await.success();
+    let read = async || {
+        let output = ns.labyard(["exec", "a", "--", "sh", "-c", &format!("{boot}; cat last; true")]).await;
+        (output.code == 0).then_some(output.stdout)
+    };
+    let after = eventually("the guest to start again", read).await;
+    assert!(!after.starts_with(&before) && after.ends_with("\nunsynced\n"), "{after}");
+}
+
 async fn a_reset_keeps_only_the_grades(ns: &Namespace) {
     let before = ns.ready("a").await["status"].clone();
     assert_eq!(before["steps"][0]["passed"], true);
@@ -100,10 +134,6 @@ async fn a_reset_keeps_only_the_grades(ns: &Namespace) {
     ns.wait("LabSession", "a", is_another).await;
     assert_eq!(ns.ready("a").await["status"]["steps"], before["steps"]);
     assert_eq!(bash(ns, "ls; docker ps --all --quiet").await, "");
-}
-
-fn has_qemu(cluster: &Cluster) -> bool {
-    cluster.processes().iter().any(|line| line.contains("qemu-system"))
 }
 
 async fn a_bake_that_ends_early_leaves_nothing(base: &str) {

@@ -5,6 +5,7 @@ mod baked;
 mod labs;
 mod machine;
 mod network;
+mod proxy;
 
 use std::time::Instant;
 
@@ -17,6 +18,7 @@ const SESSION: &str = "learner";
 #[tokio::test]
 async fn a_session_becomes_a_working_machine_and_leaves_nothing_behind() {
     let cluster = step("local up", up_without_internet()).await;
+    let proxy = proxy::Proxy::start(&cluster).await;
     let ns = cluster.default_namespace().await;
     ns.session(SESSION, json!({"lab": "iac-plan"})).await;
     let session = step("boot", ns.ready(SESSION)).await;
@@ -25,6 +27,7 @@ async fn a_session_becomes_a_working_machine_and_leaves_nothing_behind() {
     }
 
     machine::the_inventory_is_honest(&session["status"]["inventory"]);
+    step("proxy", proxy.carried_every_download_and_is_forgotten(&ns)).await;
     step("token", network::the_token_is_required_and_never_logged(&ns)).await;
     step("ports", network::only_the_agent_listens(&ns)).await;
     step("egress", network::egress_follows_the_policies(&ns)).await;
@@ -42,6 +45,10 @@ async fn step<T>(name: &str, work: impl Future<Output = T>) -> T {
     let outcome = work.await;
     eprintln!("{name}: ok, {} s", started.elapsed().as_secs());
     outcome
+}
+
+fn has_qemu(cluster: &Cluster) -> bool {
+    cluster.processes().iter().any(|line| line.contains("qemu-system"))
 }
 
 /// Runs a script in the guest, and stops at its first failure.
@@ -71,12 +78,11 @@ async fn the_guest_outlives_its_node(ns: &Namespace) {
 }
 
 async fn deletion_leaves_nothing(ns: &Namespace) {
-    let has_qemu = || ns.cluster.processes().iter().any(|line| line.contains("qemu-system"));
-    assert!(has_qemu());
+    assert!(has_qemu(&ns.cluster));
     let session = ns.get("LabSession", SESSION).await.unwrap();
     ns.delete("LabSession", SESSION).await;
     for kind in ["VirtualMachine", "VirtualMachineInstance", "Secret", "Service", "NetworkPolicy"] {
         ns.gone(kind, session["status"]["vmName"].as_str().unwrap()).await;
     }
-    assert!(!has_qemu());
+    assert!(!has_qemu(&ns.cluster));
 }

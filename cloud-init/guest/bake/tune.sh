@@ -1,0 +1,77 @@
+#!/bin/bash
+# Cuts from a baked image's boot what a lab does not need.
+set -euo pipefail
+
+units=/etc/systemd/system
+
+mask() {
+    local unit
+    for unit; do ln -sf /dev/null "$units/$unit"; done
+}
+
+# drop_in UNIT TEXT
+drop_in() {
+    mkdir -p "$units/$1.d"
+    printf '%b\n' "$2" >"$units/$1.d/baked.conf"
+}
+
+speed_up_docker() {
+    local go='GOGC=1000 GOMEMLIMIT=256MiB'
+    # The stages start Docker. containerd has nothing on the data disk and starts no container, so it need not wait.
+    rm -f $units/*.wants/docker.* $units/containerd.service.d/labyard.conf
+    mkdir -p /etc/containerd
+    printf 'version = 2\ndisabled_plugins = [%s]\n[debug]\nlevel = "warn"\n' "$(printf '"io.containerd.%s", ' grpc.v1.cri \
+        snapshotter.v1.{aufs,blockfile,btrfs,devmapper,zfs} nri.v1.nri tracing.processor.v1.otlp internal.v1.{tracing,restart})" \
+        >/etc/containerd/config.toml
+    # Go collects garbage many times over while these start, and again in the programs that they run for each container.
+    drop_in containerd.service "[Service]\nExecStartPre=\nEnvironment=$go"
+    drop_in docker.service "[Service]\nEnvironment=$go"
+    # One process loads them all, where the kernel would start one for each.
+    printf '%s\n' overlay br_netfilter veth nft_{compat,chain_nat} xt_{addrtype,conntrack,MASQUERADE} xfrm_user \
+        nf_conntrack_netlink virtio_net button evdev >/etc/modules-load.d/labyard.conf
+}
+
+trim_udev() {
+    local rules
+    # Only disks, the network card and the power button need it.
+    drop_in systemd-udev-trigger.service \
+        "[Service]\nExecStart=\nExecStart=-udevadm trigger --action=add $(printf -- '--subsystem-match=%s ' block input net virtio)"
+    for rules in 60-{autosuspend,evdev,fido-id,persistent-input,sensor} 70-{joystick,mouse,touchpad,uaccess} 71-seat \
+        73-{seat-late,special-net-names} 75-net-description 80-net-setup-link 90-iocost; do
+        ln -sf /dev/null "/etc/udev/rules.d/$rules.rules"
+    done
+}
+
+trim_systemd() {
+    local generator unit
+    # Compiling these filters costs more than starting the services, and shields nothing from a learner who is root.
+    for unit in systemd-{journald,udevd,networkd,logind}.service; do
+        drop_in "$unit" "[Service]$(printf '\\n%s=' SystemCall{Filter,Architectures} RestrictAddressFamilies IPAddressDeny DeviceAllow
+            printf '\\n%s=no' MemoryDenyWriteExecute LockPersonality Restrict{Namespaces,Realtime,SUIDSGID} Private{Mounts,Tmp} \
+                Protect{Clock,ControlGroups,Home,Hostname,KernelLogs,KernelModules,System})"
+    done
+    # Its one job here is the power button, which matters once there is work to lose.
+    mkdir -p /etc/systemd/{system,journald}.conf.d
+    ln -sf /dev/null $units/multi-user.target.wants/systemd-logind.service
+    printf '[Path]\nPathExists=/run/labyard/inventory.json\n' >$units/systemd-logind.path
+    ln -sf ../systemd-logind.path $units/multi-user.target.wants/
+    printf '[Manager]\nLogLevel=notice\n' >/etc/systemd/system.conf.d/labyard.conf
+    printf '[Journal]\nReadKMsg=no\n' >/etc/systemd/journald.conf.d/labyard.conf
+    # Upkeep of a machine that lives for long, and of hardware that a VM lacks.
+    mask {apt-daily,apt-daily-upgrade,dpkg-db-backup,e2scrub_all,fstrim,man-db,motd-news,fwupd-refresh}.timer \
+        {unattended-upgrades,e2scrub_reap,ModemManager,multipathd,udisks2,apport,pollinate,ldconfig}.service \
+        snapd.{service,socket,seeded.service} systemd-{pstore,random-seed,journal-flush,update-done}.service \
+        systemd-{sysusers,hwdb-update,journal-catalog-update,binfmt,network-generator}.service \
+        modprobe@{drm,efi_pstore,configfs}.service sys-kernel-{config,debug,tracing}.mount dev-hugepages.mount \
+        modprobe@fuse.service sys-fs-fuse-connections.mount {getty,serial-getty}@.service getty-static.service \
+        systemd-{networkd-persistent-storage,udev-load-credentials,tmpfiles-setup-dev-early}.service \
+        systemd-{creds,initctl,sysext}.socket systemd-ask-password-{console,wall}.path
+    [[ -L /etc/resolv.conf ]] || mask systemd-resolved.service
+    mkdir -p /etc/systemd/system-generators
+    for generator in cloud-init-generator netplan; do ln -sf /dev/null "/etc/systemd/system-generators/$generator"; done
+    if [[ -f /boot/grub/grub.cfg ]]; then sed -i -E 's/^(\s*set timeout)=.*/\1=0/' /boot/grub/grub.cfg; fi
+}
+
+speed_up_docker
+trim_udev
+trim_systemd
