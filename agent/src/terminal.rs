@@ -64,7 +64,7 @@ impl Terminals {
     /// Joins the shell of that name, which is started if there is none.
     pub fn attach(&self, root: &Root, query: &TerminalQuery) -> Result<Viewer, Error> {
         let mut shells = self.0.lock();
-        if let Some(shell) = shells.get(&query.name) {
+        if let Some(shell) = shells.get(&query.id) {
             return Ok(shell.attach(query));
         }
         if shells.len() >= limits::TERMINALS {
@@ -74,7 +74,7 @@ impl Terminals {
         }
         let shell = self.start(root, query)?;
         let viewer = shell.attach(query);
-        shells.insert(query.name.clone(), shell);
+        shells.insert(query.id.clone(), shell);
         Ok(viewer)
     }
 
@@ -102,7 +102,7 @@ impl Terminals {
         let (notices, pending) = mpsc::channel(8);
         let id = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
         let shell = Arc::new(Shell { id, input, notices, screen: Mutex::default() });
-        let (terminals, name, running) = (self.clone(), query.name.clone(), shell.clone());
+        let (terminals, name, running) = (self.clone(), query.id.clone(), shell.clone());
         tokio::spawn(async move {
             let last = tokio::select! {
                 last = running.show_output(child, reader, pending) => last,

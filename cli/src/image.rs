@@ -79,7 +79,7 @@ async fn build(paths: &Paths, args: Build, options: &Options) -> Result<ExitCode
     let interrupted = interrupt::on_interrupt()?;
     let bake = image::build(paths, BuildOptions { lab, base, config, offline, layout, push });
     let Some(built) = interrupted.run_until_cancelled(bake).await.transpose()? else {
-        return Ok(ExitCode::from(130));
+        return Ok(ExitCode::from(interrupt::EXIT_CODE));
     };
     match options.output {
         Some(format) => format.print(&built)?,

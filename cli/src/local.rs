@@ -132,7 +132,8 @@ fn describe(status: &Status) -> String {
 
 /// A line for a POSIX shell, in which `value` stays text.
 fn export(name: &str, value: &[u8], suffix: &str) -> Vec<u8> {
-    [format!("export {name}=").as_bytes(), &crate::text::shell_quote(value), suffix.as_bytes(), b"\n"].concat()
+    [format!("export {name}=").as_bytes(), &crate::text::shell_quote(value), suffix.as_bytes(), b"\n"]
+        .concat()
 }
 
 #[cfg(test)]

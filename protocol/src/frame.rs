@@ -50,9 +50,8 @@ pub enum Control {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TerminalQuery {
-    /// The parameter `id`. Connections that give the same one share one shell.
-    #[serde(rename = "id")]
-    pub name: String,
+    /// Connections that give the same one share one shell.
+    pub id: String,
     pub cols: u16,
     pub rows: u16,
     /// To resume without repeats: `shell` from the last `Attached`.
@@ -65,7 +64,7 @@ pub struct TerminalQuery {
 
 impl Default for TerminalQuery {
     fn default() -> Self {
-        Self { name: "main".into(), cols: 80, rows: 24, shell: None, offset: None }
+        Self { id: "main".into(), cols: 80, rows: 24, shell: None, offset: None }
     }
 }
 
@@ -73,7 +72,7 @@ impl TerminalQuery {
     /// Says what is wrong with the query, if anything is.
     pub fn validate(&self) -> Result<(), &'static str> {
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-        if !(1..=32).contains(&self.name.len()) || !self.name.bytes().all(plain) {
+        if !(1..=32).contains(&self.id.len()) || !self.id.bytes().all(plain) {
             return Err("a terminal's id is 1 to 32 letters, digits, `-` or `_`");
         }
         Ok(())

@@ -107,6 +107,12 @@ impl Cluster {
         SHARED.get_or_init(start).await.clone().unwrap_or_else(|up| panic!("no shared cluster: {up}"))
     }
 
+    /// Likewise, with the sandbox node.
+    pub async fn sandbox() -> Self {
+        static SANDBOX: OnceCell<Cluster> = OnceCell::const_new();
+        SANDBOX.get_or_init(|| Self::builder(Node::Sandbox).start()).await.clone()
+    }
+
     /// A private cluster.
     pub fn builder(node: Node) -> Builder {
         Builder { node, args: Vec::new(), env: Vec::new(), config: None }

@@ -12,6 +12,11 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// A text file of the checkout.
+pub fn read(path: &str) -> String {
+    std::fs::read_to_string(repository().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+}
+
 /// One of our binaries, from the profile that the test was built in.
 pub fn binary(name: &str) -> PathBuf {
     let test = std::env::current_exe().unwrap();

@@ -17,9 +17,9 @@ mod terminal;
 mod wait;
 
 pub use cluster::{Builder, Cluster, Node};
-pub use command::{Command, Output, binary, repository};
+pub use command::{Command, Output, binary, read, repository};
 pub use namespace::Namespace;
 pub use relay::{Faults, RelayedOperator};
-pub use status::{condition, text};
+pub use status::{condition, faulty, text};
 pub use terminal::Terminal;
 pub use wait::{eventually, eventually_within};

@@ -69,11 +69,7 @@ impl Namespace {
 
     /// Creates a LabSession with this spec.
     pub async fn session(&self, name: &str, spec: Value) -> Value {
-        let metadata = json!({"name": name});
-        self.apply(
-            json!({"apiVersion": "labyard.dev/v1", "kind": "LabSession", "metadata": metadata, "spec": spec}),
-        )
-        .await
+        self.resource("LabSession", name, spec).await
     }
 
     pub async fn get(&self, kind: &str, name: &str) -> Option<Value> {
@@ -111,7 +107,7 @@ impl Namespace {
     }
 
     /// Like [`Self::wait`], for a typed object.
-    pub async fn wait_for<K>(&self, name: &str, wanted: impl Fn(&K) -> bool) -> K
+    async fn wait_for<K>(&self, name: &str, wanted: impl Fn(&K) -> bool) -> K
     where
         K: Resource<DynamicType = ()> + DeserializeOwned + Debug,
     {

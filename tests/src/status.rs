@@ -17,6 +17,11 @@ pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_else(|| panic!("no {pointer} in {object:#}"))
 }
 
+/// The spec of a session whose simulated guest has this fault.
+pub fn faulty(fault: &str) -> Value {
+    json!({"machine": {"image": format!("simulated/{fault}")}})
+}
+
 impl Namespace {
     /// Applies one of Labyard's resources.
     pub async fn resource(&self, kind: &str, name: &str, spec: Value) -> Value {

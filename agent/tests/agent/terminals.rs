@@ -12,7 +12,7 @@ struct Terminal {
 }
 
 fn named(name: &str) -> TerminalQuery {
-    TerminalQuery { name: name.into(), ..TerminalQuery::default() }
+    TerminalQuery { id: name.into(), ..TerminalQuery::default() }
 }
 
 impl Terminal {

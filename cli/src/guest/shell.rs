@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(value_parser = cluster::name)]
     name: String,
     /// Which shell to join. All who give the same name share one
-    #[arg(long, value_name = "NAME", default_value_t = TerminalQuery::default().name)]
+    #[arg(long, value_name = "NAME", default_value_t = TerminalQuery::default().id)]
     terminal: String,
 }
 
@@ -43,7 +43,7 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
         );
     }
     let (cols, rows) = output::terminal_size();
-    let query = TerminalQuery { name: args.terminal, cols, rows, ..TerminalQuery::default() };
+    let query = TerminalQuery { id: args.terminal, cols, rows, ..TerminalQuery::default() };
     query.validate().map_err(|why| anyhow!(why))?;
     let gateway = Gateway::from_options(options).await?;
     let socket = gateway.terminal(&args.name, &query).await?;

@@ -46,7 +46,7 @@ pub async fn run() {
 
 /// Opens a terminal and waits for its shell's prompt.
 async fn open(ns: &Namespace, session: &str, index: usize, gateway: Option<(&str, &str)>) -> Socket {
-    let query = TerminalQuery { name: format!("t{index}"), cols: 500, ..TerminalQuery::default() };
+    let query = TerminalQuery { id: format!("t{index}"), cols: 500, ..TerminalQuery::default() };
     let mut socket = match gateway {
         None => ns.agent(session).await.terminal(&query).await.unwrap(),
         Some((gateway, token)) => {

@@ -12,13 +12,6 @@ use std::path::PathBuf;
 
 use axum::response::Html;
 use labyard_tests::{Cluster, Command, Namespace, Node, repository};
-use tokio::sync::OnceCell;
-
-/// The cluster of the tests that need a real agent.
-async fn sandbox() -> Cluster {
-    static SANDBOX: OnceCell<Cluster> = OnceCell::const_new();
-    SANDBOX.get_or_init(|| Cluster::builder(Node::Sandbox).start()).await.clone()
-}
 
 fn tool(path: &str) -> PathBuf {
     let path = repository().join("target/web-tools").join(path);
@@ -37,7 +30,7 @@ fn in_browser(ns: &Namespace, script: &str) -> Command {
 
 #[tokio::test]
 async fn a_learner_works_through_a_real_lab_while_the_instructor_watches() {
-    let cluster = sandbox().await;
+    let cluster = Cluster::sandbox().await;
     let ns = cluster.default_namespace().await;
     in_browser(&ns, "journey.mjs").await.success();
     assert!(!cluster.log("operator").contains("labyard1."), "a link reached the log");

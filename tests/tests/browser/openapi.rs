@@ -1,12 +1,12 @@
 //! `/openapi.json` as a generator and a fuzzer read it.
 
-use labyard_tests::Namespace;
+use labyard_tests::{Cluster, Namespace};
 use serde_json::json;
 
-use crate::{beside, sandbox, tool};
+use crate::{beside, tool};
 
 async fn namespace_with_a_lab() -> Namespace {
-    let ns = sandbox().await.namespace().await;
+    let ns = Cluster::sandbox().await.namespace().await;
     let step = |id, check| json!({"id": id, "title": id, "task": "Do it.", "check": check});
     let steps = [step("easy", "true"), step("hard", "fail 'more work' none")];
     let spec = json!({"title": "Hello", "lifetime": {"ttl": "1h"}, "steps": steps});

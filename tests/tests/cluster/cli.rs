@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use labyard_tests::{Namespace, eventually};
+use labyard_tests::{Namespace, eventually, faulty};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader, Lines};
 
@@ -11,10 +11,6 @@ fn lab(name: &str, checks: &[(&str, &str)]) -> Value {
         |(id, check): &(&str, &str)| json!({"id": id, "title": "A step", "task": "Do it.", "check": check});
     let spec = json!({"lifetime": {"ttl": "1h", "maxTtl": "2h"}, "steps": checks.iter().map(step).collect::<Vec<_>>()});
     json!({"apiVersion": "labyard.dev/v1", "kind": "Lab", "metadata": {"name": name}, "spec": spec})
-}
-
-fn faulty(fault: &str) -> Value {
-    json!({"machine": {"image": format!("simulated/{fault}")}})
 }
 
 #[track_caller]

@@ -1,12 +1,8 @@
 //! Each way of not being ready has its own reason, a message that says what to do, and an Event.
 
 use futures::future::join_all;
-use labyard_tests::{Cluster, Namespace, Node, condition, eventually, text};
+use labyard_tests::{Cluster, Namespace, Node, condition, eventually, faulty, text};
 use serde_json::{Value, json};
-
-fn faulty(fault: &str) -> Value {
-    json!({"machine": {"image": format!("simulated/{fault}")}})
-}
 
 async fn assert_named(ns: &Namespace, name: &str, reason: &str, advice: &str) -> Value {
     let session = ns.reason("LabSession", name, reason).await;

@@ -10,10 +10,9 @@ mod sessions;
 
 use std::sync::Arc;
 
-use labyard_tests::{Cluster, Namespace, Node};
+use labyard_tests::Namespace;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 
 /// Somebody who calls one replica about one namespace.
 #[derive(Clone)]
@@ -131,10 +130,4 @@ async fn lab(ns: &Namespace, name: &str, steps: &[(&str, &str)], mut spec: Value
         json!({"apiVersion": "labyard.dev/v1", "kind": "Lab", "metadata": {"name": name}, "spec": spec}),
     )
     .await;
-}
-
-/// The cluster of the tests that need a real agent.
-async fn sandbox() -> Cluster {
-    static SANDBOX: OnceCell<Cluster> = OnceCell::const_new();
-    SANDBOX.get_or_init(|| Cluster::builder(Node::Sandbox).start()).await.clone()
 }

@@ -2,11 +2,7 @@
 
 use labyard_api::Reason;
 use labyard_api::names::HEALTH_PORT;
-use labyard_tests::{Cluster, repository};
-
-fn read(file: &str) -> String {
-    std::fs::read_to_string(repository().join(file)).unwrap()
-}
+use labyard_tests::{Cluster, read};
 
 pub async fn metrics(cluster: &Cluster) -> String {
     let mut url: reqwest::Url = cluster.gateway().await.parse().unwrap();

@@ -13,14 +13,12 @@ mod terminal;
 
 use std::path::{Path, PathBuf};
 
-use labyard_tests::{Cluster, Namespace, Node};
+use labyard_tests::{Cluster, Namespace};
 use tempfile::TempDir;
-use tokio::sync::OnceCell;
 
 /// A fresh namespace on the sandbox cluster.
 async fn sandbox() -> Namespace {
-    static CLUSTER: OnceCell<Cluster> = OnceCell::const_new();
-    CLUSTER.get_or_init(|| Cluster::builder(Node::Sandbox).start()).await.namespace().await
+    Cluster::sandbox().await.namespace().await
 }
 
 /// The lab that `labyard lab new` makes, named `demo`.

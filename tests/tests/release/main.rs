@@ -13,12 +13,8 @@ mod pod;
 mod report;
 mod schema;
 
-use labyard_tests::repository;
+use labyard_tests::read;
 use serde_json::Value;
-
-fn read(path: &str) -> String {
-    std::fs::read_to_string(repository().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
-}
 
 /// `make manifests` sets this.
 fn is_regenerating() -> bool {

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
-use super::{Caller, lab, sandbox};
+use super::{Caller, lab};
 
 struct Socket(WebSocketStream<MaybeTlsStream<TcpStream>>);
 
@@ -62,7 +62,7 @@ async fn run(ns: &Namespace, session: &str, script: &str) {
 
 #[tokio::test]
 async fn real_graders_judge_the_machine_and_not_what_is_echoed() {
-    let ns = sandbox().await.namespace().await;
+    let ns = Cluster::sandbox().await.namespace().await;
     let setup: String = (0..1000).map(|n| format!("echo line-{n:04} >>seed\n")).collect();
     assert!(setup.len() > 20_000);
     let steps = [
@@ -96,7 +96,7 @@ async fn real_graders_judge_the_machine_and_not_what_is_echoed() {
 
 #[tokio::test]
 async fn a_pass_is_stored_even_if_the_caller_hangs_up() {
-    let ns = sandbox().await.namespace().await;
+    let ns = Cluster::sandbox().await.namespace().await;
     lab(&ns, "slow", &[("wait", "touch started; until [[ -e go ]]; do sleep 0.1; done")], json!({})).await;
     let caller = Caller::backend(&ns).await;
     let name = caller.start("slow", "alice").await;
@@ -110,7 +110,7 @@ async fn a_pass_is_stored_even_if_the_caller_hangs_up() {
 
 #[tokio::test]
 async fn terminals_and_commands_work_through_any_replica() {
-    let ns = sandbox().await.namespace().await;
+    let ns = Cluster::sandbox().await.namespace().await;
     ns.session("alice", json!({})).await;
     ns.ready("alice").await;
     let first = Caller::backend(&ns).await;

@@ -19,7 +19,8 @@ async fn the_examples_print_what_the_guide_says() {
 
     let script: String = examples.iter().map(|(script, _)| format!("{script}printf %s '{MARK}'\n")).collect();
     let dir = tempfile::tempdir().unwrap();
-    let bash = super::sandbox().await.command("bash").args(["-euo", "pipefail", "-c", &script]);
+    let bash =
+        labyard_tests::Cluster::sandbox().await.command("bash").args(["-euo", "pipefail", "-c", &script]);
     let printed = bash.env("no_proxy", "*").current_dir(&dir).await.success();
     assert_eq!(printed.matches(MARK).count(), examples.len());
     for ((script, expected), printed) in examples.iter().zip(printed.split(MARK)) {
