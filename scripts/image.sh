@@ -34,7 +34,7 @@ tar --create --sort=name --owner=0 --group=0 --numeric-owner --mtime=@0 --file "
 target=$work/layout:$version
 umoci init --layout "$work/layout"
 umoci new --image "$target"
-umoci raw add-layer --no-history --image "$target" "$work/layer.tar"
+umoci raw add-layer --image "$target" "$work/layer.tar"
 umoci config --no-history --image "$target" --config.user 65532:65532 --config.entrypoint /usr/bin/labyard-operator \
   --config.label "org.opencontainers.image.version=$version"
 mkdir -p "$layout"
