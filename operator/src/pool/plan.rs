@@ -11,7 +11,7 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(10);
 const LAST_BACKOFF: Duration = Duration::from_secs(600);
 /// Refilling waits for this long a gap in claims, so that it does not slow down a rush of starts.
 const LULL: Duration = Duration::from_millis(500);
-/// But it waits no longer than this.
+/// In a rush that lasts longer than this, it makes one spare in each `LULL`.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,7 +79,8 @@ impl Probe {
 pub struct Pace {
     /// Failures in a row, the latest one, and when to try again.
     backoff: Option<(u32, Finding, Timestamp)>,
-    paused_since: Option<Timestamp>,
+    /// When a spare may be made although claims keep coming.
+    next_turn: Option<Timestamp>,
     ready: usize,
 }
 
@@ -135,13 +136,17 @@ pub fn decide(
 
     // A spare that is going still takes up its node, so it is replaced only once it has gone.
     let room = wanted.saturating_sub(spares.len()).min(burst.saturating_sub(usable.len() - ready));
-    let paused_since = pace.paused_since.take().unwrap_or(now);
-    let lull = last_claim.map(|claim| (claim + LULL).min(paused_since + LONGEST_PAUSE));
-    if room > 0 && last_claim.is_some_and(|claim| now < claim + LULL) {
-        pace.paused_since = Some(paused_since);
-    }
-    let resume_at = lull.max(pace.retry_at()).filter(|&time| room > 0 && time > now);
-    Plan { remove, create: if resume_at.is_some() { 0 } else { room }, resume_at }
+    let lull = last_claim.map(|claim| claim + LULL).filter(|&lull| room > 0 && now < lull);
+    let turn = lull.map(|_| pace.next_turn.unwrap_or(now + LONGEST_PAUSE));
+    let has_turn = turn.is_some_and(|turn| turn <= now);
+    pace.next_turn = if has_turn { Some(now + LULL) } else { turn };
+    let retry_at = pace.retry_at().filter(|&time| room > 0 && time > now);
+    let create = match (retry_at, lull) {
+        (Some(_), _) => 0,
+        (None, Some(_)) => usize::from(has_turn),
+        (None, None) => room,
+    };
+    Plan { remove, create, resume_at: retry_at.or(lull.min(pace.next_turn)) }
 }
 
 pub fn count(spares: &[Spare], wanted: usize) -> LabPoolStatus {
@@ -215,11 +220,22 @@ mod tests {
     }
 
     #[test]
-    fn refilling_yields_to_a_rush_of_claims_but_not_for_ever() {
+    fn refilling_yields_to_a_rush_of_claims_then_trickles_and_bursts_only_in_a_lull() {
         let mut pace = Pace::default();
-        let created =
-            [0, 4, 5, 6].map(|second| decide(&[], 1, 10, &mut pace, Some(at(second)), at(second)).create);
-        assert_eq!(created, [0, 0, 1, 1]);
+        let time = |millis| Timestamp::from_millisecond(millis).unwrap();
+        // The last claim, the time, how many are made, and when to look again.
+        for (claim, now, create, resume) in [
+            (0, 0, 0, Some(500)),
+            (4900, 4900, 0, Some(5000)),
+            (4900, 5000, 1, Some(5400)),
+            (5300, 5300, 0, Some(5500)),
+            (5300, 5500, 1, Some(5800)),
+            (5300, 5800, 10, None),
+            (6000, 6000, 0, Some(6500)),
+        ] {
+            let plan = decide(&[], 30, 10, &mut pace, Some(time(claim)), time(now));
+            assert_eq!((plan.create, plan.resume_at), (create, resume.map(time)), "at {now}");
+        }
     }
 
     #[test]

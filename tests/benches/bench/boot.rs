@@ -1,13 +1,12 @@
-//! Real guests, one at a time: installing at boot, a baked image, and a warm spare of that image.
+//! Real guests: installing at boot, a baked image, and a warm spare of that image.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use labyard_tests::{Cluster, Namespace, Node, text};
 use serde_json::{Value, json};
 
 use crate::{percentile, row, show};
-
-const BAKED_ROUNDS: usize = 3;
 
 /// The times from creating a session to Ready, and to its first command's output.
 async fn start(ns: &Namespace, name: &str, machine: &Value, kind: &str) -> [Duration; 2] {
@@ -46,11 +45,21 @@ pub async fn run() {
     let baked =
         json!({"image": ns.cluster.labyard(["image", "load"]).args([&layout]).await.success().trim()});
 
-    let [stock_ready, stock_answered] = start(&ns, "stock", &json!({}), "Cold").await;
+    // Side by side on a core each, because a shared host's speed changes from one minute to the next.
+    let is_over = Cell::new(false);
+    let stock = async {
+        let times = start(&ns, "stock", &json!({}), "Cold").await;
+        is_over.set(true);
+        times
+    };
     let mut boots = Vec::new();
-    for round in 0..BAKED_ROUNDS {
-        boots.push(start(&ns, &format!("baked-{round}"), &baked, "Cold").await[0]);
-    }
+    let baked_boots = async {
+        while !is_over.get() {
+            boots.push(start(&ns, &format!("baked-{}", boots.len()), &baked, "Cold").await[0]);
+        }
+    };
+    let ([stock_ready, stock_answered], ()) = tokio::join!(stock, baked_boots);
+    eprintln!("Baked boots: {boots:.1?}");
     faster("Baked boot to Ready, against installing at boot", percentile(&boots, 50), stock_ready, 5.0);
 
     ns.resource("LabPool", "pool", json!({"size": 1, "machine": baked})).await;
