@@ -17,7 +17,7 @@ files() {
 }
 
 mkdir -p "$seed"
-# KubeVirt's is an ISO image and has the first label; FAT has no lower case.
+# KubeVirt's is an ISO image with a label in lower case, which FAT does not have.
 until device=$(compgen -G '/dev/disk/by-label/[cC][iI][dD][aA][tT][aA]'); do
     echo "Waiting for a NoCloud disk" >&2
     sleep 1

@@ -12,6 +12,7 @@ use crate::access::{Allowed, End, Extend, Patch, Reset};
 use crate::change::Change;
 use crate::link::Holder;
 use crate::problem::{Error, Result};
+use crate::store::Store;
 use crate::wire::{ExtendRequest, Session, WaitQuery};
 use crate::{Gateway, view};
 
@@ -85,7 +86,7 @@ pub async fn reset_session(allowed: Allowed<Reset>, Query(wait): Query<WaitQuery
         }
         _ => Vec::new(),
     };
-    edit(allowed, patience, |session, _| {
+    edit_read(&allowed.store, session, patience, |session, _| {
         starting::check_reset(unended(session)?, &others).map_err(|why| Error::Refused(why.to_string()))?;
         Ok(Change::Resets(session.spec.resets.unwrap_or(0).saturating_add(1)))
     })
@@ -101,7 +102,16 @@ async fn edit<P>(
     patience: Duration,
     decide: impl Fn(&LabSession, Option<&Lab>) -> Result<Change>,
 ) -> Result<Json<Session>> {
-    let (store, session) = (&allowed.store, allowed.session().await?);
+    edit_read(&allowed.store, allowed.session().await?, patience, decide).await
+}
+
+/// [`edit`], for a route that has read the session already.
+async fn edit_read(
+    store: &Store,
+    session: LabSession,
+    patience: Duration,
+    decide: impl Fn(&LabSession, Option<&Lab>) -> Result<Change>,
+) -> Result<Json<Session>> {
     let lab = store.lab_of(&session).await?;
     let session = store.update(session, |current| decide(current, lab.as_ref())).await?;
     let session = store.wait(session, CATCH_UP, LabSession::is_observed).await?;
