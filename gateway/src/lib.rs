@@ -30,7 +30,7 @@ use prometheus_client::registry::Registry;
 pub use crate::link::LinkKey;
 
 struct Gateway {
-    client: kube::Client,
+    clients: store::Clients,
     config: Arc<Config>,
     link_key: LinkKey,
     access: access::Access,
@@ -41,15 +41,16 @@ struct Gateway {
 
 /// Every route. Serve it with `TCP_NODELAY`, or keystrokes wait for acknowledgements.
 pub fn router(
-    client: kube::Client,
+    api_server: kube::Config,
     config: Arc<Config>,
     link_key: LinkKey,
     metrics: &mut Registry,
-) -> Router {
+) -> kube::Result<Router> {
+    let clients = store::Clients::new(api_server)?;
     let pages = pages::router(&config.links);
     let gateway = Gateway {
-        access: access::Access::new(client.clone()),
-        client,
+        access: access::Access::new(clients.retrying.clone()),
+        clients,
         config,
         link_key,
         checks: Family::default(),
@@ -59,10 +60,10 @@ pub fn router(
     metrics.register("checks", "Checks by result, dry runs aside", gateway.checks.clone());
     let (routes, document) = routes::all();
     let document = Json(document);
-    routes
+    Ok(routes
         .route("/openapi.json", get(move || std::future::ready(document.clone())))
         .merge(pages)
         .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
         .layer(middleware::map_response(problem::normalise))
-        .with_state(Arc::new(gateway))
+        .with_state(Arc::new(gateway)))
 }

@@ -12,7 +12,7 @@ use kube::api::{ListParams, ObjectList, Patch, PatchParams, PostParams};
 use kube::core::DeserializeGuard;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
-use labyard_api::{Lab, LabClass, LabSession, ObjectName, gradebook, names, starting};
+use labyard_api::{Lab, LabClass, LabSession, ObjectName, State, gradebook, names, starting};
 use labyard_protocol::Agent;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -57,18 +57,33 @@ impl Kind for LabSession {
 }
 
 #[derive(Clone)]
+pub struct Clients {
+    pub retrying: Client,
+    /// For writes that must count once. Sent again after a 503 or 504, one that had landed would seem to have lost a race.
+    once: Client,
+}
+
+impl Clients {
+    pub fn new(mut config: kube::Config) -> kube::Result<Self> {
+        let retrying = config.clone().try_into()?;
+        config.default_retry = false;
+        Ok(Self { retrying, once: config.try_into()? })
+    }
+}
+
+#[derive(Clone)]
 pub struct Store {
-    client: Client,
+    clients: Clients,
     namespace: String,
 }
 
 impl Store {
-    pub fn new(client: Client, namespace: &str) -> Self {
-        Self { client, namespace: namespace.into() }
+    pub fn new(clients: Clients, namespace: &str) -> Self {
+        Self { clients, namespace: namespace.into() }
     }
 
     fn api<K: kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
-        Api::namespaced(self.client.clone(), &self.namespace)
+        Api::namespaced(self.clients.retrying.clone(), &self.namespace)
     }
 
     /// Leaves out a Lab that cannot be read, which must not hide the others.
@@ -173,7 +188,7 @@ impl Store {
                     return Ok(Some(current));
                 }
                 let change = decide(&current)?;
-                let written = self.patch(&current, &change).await;
+                let written = self.patch_once(&current, &change).await;
                 if written.is_err() {
                     unanswered = Some((current.resource_version(), change));
                 }
@@ -181,9 +196,9 @@ impl Store {
             };
             let failure = match attempt.await {
                 Ok(Some(stored)) => return Ok(stored),
-                Ok(None) => {
-                    Error::Unavailable("the session kept changing, so nothing was stored; try again".into())
-                }
+                Ok(None) => Error::Unavailable(
+                    "the session kept changing or the Kubernetes API is busy, so nothing was stored; try again".into(),
+                ),
                 Err(error @ Error::Unavailable(_)) => error,
                 Err(error) => return Err(error),
             };
@@ -195,15 +210,20 @@ impl Store {
         }
     }
 
-    /// `None` if the session has changed since it was read.
-    pub async fn patch(&self, read: &LabSession, change: &Change) -> Result<Option<LabSession>> {
-        let (api, name, params) = (self.api(), read.name_any(), PatchParams::default());
-        let patch = Patch::Merge(change.patch(read.resource_version()));
+    /// Does nothing if the session has changed since it was read.
+    pub async fn end(&self, read: &LabSession) -> Result<()> {
+        let ended = Change::State(State::Ended);
+        call(async { unless_raced(patch(&self.api(), read, &ended).await) }).await.map(drop)
+    }
+
+    /// `None` if it surely did not land: the session has changed since it was read, or the API server is too busy.
+    async fn patch_once(&self, read: &LabSession, change: &Change) -> Result<Option<LabSession>> {
+        let api = Api::namespaced(self.clients.once.clone(), &self.namespace);
         call(async {
-            unless_raced(match change {
-                Change::Grade { .. } => api.patch_status(&name, &params, &patch).await,
-                _ => api.patch(&name, &params, &patch).await,
-            })
+            match patch(&api, read, change).await {
+                Err(kube::Error::Api(status)) if status.code == 429 => Ok(None),
+                written => unless_raced(written),
+            }
         })
         .await
     }
@@ -265,6 +285,15 @@ impl Store {
             )),
             None => Err(view::not_ready(session)),
         }
+    }
+}
+
+async fn patch(api: &Api<LabSession>, read: &LabSession, change: &Change) -> kube::Result<LabSession> {
+    let (name, params) = (read.name_any(), PatchParams::default());
+    let patch = Patch::Merge(change.patch(read.resource_version()));
+    match change {
+        Change::Grade { .. } => api.patch_status(&name, &params, &patch).await,
+        _ => api.patch(&name, &params, &patch).await,
     }
 }
 

@@ -62,8 +62,9 @@ fn start_logging(format: LogFormat) {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     start_logging(options.log_format);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let client =
-        Client::try_default().await.context("cannot find a cluster; run in a pod, or set KUBECONFIG")?;
+    let api_server =
+        kube::Config::infer().await.context("cannot find a cluster; run in a pod, or set KUBECONFIG")?;
+    let client = Client::try_from(api_server.clone()).context("cannot use the cluster's credentials")?;
     let binary = std::env::current_exe().context("cannot find the operator's own folder")?;
     let agents = Agents::load(binary.parent().unwrap_or(&binary))?;
     let site = Arc::new(Site::load(&client, &options.namespace, agents.checksums()).await?);
@@ -71,12 +72,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (leadership, shutdown) = (Leadership::default(), CancellationToken::new());
     let mut registry = Registry::with_prefix("labyard");
     let metrics = Metrics::register(&mut registry);
-    let gateway = labyard_gateway::router(
-        client.clone(),
-        Arc::new(site.config.clone()),
-        site.link_key()?,
-        &mut registry,
-    );
+    let gateway =
+        labyard_gateway::router(api_server, Arc::new(site.config.clone()), site.link_key()?, &mut registry)?;
     let monitor = serve::Monitor { leadership: leadership.clone(), metrics: metrics.clone(), registry };
     let servers = serve::start(options.listen, gateway, agents, monitor, &shutdown).await?;
     info!(address = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");

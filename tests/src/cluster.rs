@@ -206,12 +206,16 @@ impl Cluster {
 
     /// An administrator's client. It belongs to the runtime that made it, so do not share it between tests.
     pub async fn client(&self) -> kube::Client {
+        self.client_config().await.try_into().unwrap()
+    }
+
+    pub async fn client_config(&self) -> kube::Config {
         labyard_operator::choose_tls();
         let kubeconfig = Kubeconfig::read_from(self.kubeconfig()).unwrap();
         let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
         let mut config = config.unwrap();
         config.proxy_url = None;
-        config.try_into().unwrap()
+        config
     }
 
     pub fn labyard(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {

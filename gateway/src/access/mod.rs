@@ -156,7 +156,7 @@ impl<P: Permission> FromRequestParts<Arc<Gateway>> for Allowed<P> {
         if !target.name.is_empty() {
             object_name(&target.name)?;
         }
-        let store = Store::new(gateway.client.clone(), &target.ns);
+        let store = Store::new(gateway.clients.clone(), &target.ns);
         match &mut pass {
             Pass::Kubernetes(caller) => gateway.access.authorize::<P>(caller, &target).await?,
             Pass::Link(claims, session) => {

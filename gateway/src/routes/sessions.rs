@@ -8,11 +8,10 @@ use axum::extract::Query;
 use axum::http::StatusCode;
 use kube::ResourceExt;
 use labyard_api::starting::{self, RACES};
-use labyard_api::{Lab, LabSession, LabSessionSpec, ObjectName, State, names};
+use labyard_api::{Lab, LabSession, LabSessionSpec, ObjectName, names};
 
 use super::{NamespacePath, SessionPath};
 use crate::access::{self, Allowed, object_name};
-use crate::change::Change;
 use crate::problem::{Error, Result};
 use crate::store::Store;
 use crate::wire::{LabList, ListQuery, Session, SessionList, StartRequest, WaitQuery};
@@ -117,7 +116,7 @@ async fn end_surplus(store: &Store, created: LabSession, user: &str) -> Result<(
             let other = starting::current(&sessions).filter(|kept| kept.uid() != created.uid());
             return Ok(other.map_or((StatusCode::CREATED, created), |kept| (StatusCode::OK, kept.clone())));
         };
-        store.patch(surplus, &Change::State(State::Ended)).await?;
+        store.end(surplus).await?;
     }
     Err(Error::Unavailable("other requests kept changing the user's sessions; try again".into()))
 }

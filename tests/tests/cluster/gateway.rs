@@ -44,18 +44,19 @@ impl Caller {
 
     /// The same caller at a second replica, which runs inside the test.
     async fn at_another_replica(&self, ns: &Namespace) -> Self {
-        self.at_a_replica_with(ns.client.clone()).await
+        self.at_a_replica_with(ns.cluster.client_config().await).await
     }
 
-    async fn at_a_replica_with(&self, client: kube::Client) -> Self {
+    async fn at_a_replica_with(&self, api_server: kube::Config) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let gateway = format!("http://{}", listener.local_addr().unwrap());
         let router = labyard_gateway::router(
-            client,
+            api_server,
             Arc::default(),
             labyard_gateway::LinkKey::new([7; 32]),
             &mut Default::default(),
-        );
+        )
+        .unwrap();
         tokio::spawn(axum::serve(listener, router).into_future());
         Self { gateway, ..self.clone() }
     }

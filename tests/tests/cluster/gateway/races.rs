@@ -1,11 +1,10 @@
 //! Writes whose replies are lost, and starts that cross, through a replica whose API requests the test handles.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use axum::body::Body;
 use axum::extract::Request;
-use axum::http::{Method, StatusCode};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use labyard_tests::{Namespace, text};
 use serde_json::json;
@@ -14,37 +13,68 @@ use tokio::sync::Barrier;
 use super::{Caller, lab};
 
 async fn forward(client: &kube::Client, request: Request) -> Response {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
+    head.headers.remove(header::HOST);
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
     client.send(Request::from_parts(head, body.into())).await.unwrap().map(Body::new)
+}
+
+/// Serves `relay` on loopback, so that the replica's real clients call it, retries and all.
+async fn serve(relay: axum::Router) -> kube::Config {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, relay).into_future());
+    kube::Config::new(url.parse().unwrap())
 }
 
 #[tokio::test]
 async fn a_write_whose_reply_is_lost_counts_once() {
     let ns = Namespace::shared().await;
     lab(&ns, "intro", &[("one", "true")], json!({"lifetime": {"ttl": "1h"}})).await;
-    let (client, lose) = (ns.client.clone(), Arc::new(AtomicBool::new(false)));
-    let armed = lose.clone();
+    let (client, fault) = (ns.client.clone(), Arc::new(Mutex::new(None::<StatusCode>)));
+    let armed = fault.clone();
     let relay = axum::Router::new().fallback(async move |request: Request| {
         let is_patch = request.method() == Method::PATCH;
         let reply = forward(&client, request).await;
-        let is_lost = is_patch && reply.status().is_success() && armed.swap(false, Ordering::SeqCst);
-        if is_lost { StatusCode::BAD_GATEWAY.into_response() } else { reply }
+        let lost = armed.lock().unwrap().take_if(|_| is_patch && reply.status().is_success());
+        lost.map_or(reply, IntoResponse::into_response)
     });
-    let caller = Caller::backend(&ns).await.at_a_replica_with(kube::Client::new(relay, "default")).await;
-    let name = caller.start("intro", "alice").await;
+    let caller = Caller::backend(&ns).await.at_a_replica_with(serve(relay).await).await;
 
-    for action in ["steps/one/check", "extend", "reset"] {
-        lose.store(true, Ordering::SeqCst);
-        caller.post(&format!("sessions/{name}/{action}"), json!({"duration": "10m"})).await.ok();
-        assert!(!lose.load(Ordering::SeqCst), "{action} wrote nothing");
+    for code in [StatusCode::BAD_GATEWAY, StatusCode::SERVICE_UNAVAILABLE, StatusCode::GATEWAY_TIMEOUT] {
+        let name = caller.start("intro", code.as_str()).await;
+        for action in ["steps/one/check", "extend", "reset"] {
+            *fault.lock().unwrap() = Some(code);
+            caller.post(&format!("sessions/{name}/{action}"), json!({"duration": "10m"})).await.ok();
+            assert_eq!(*fault.lock().unwrap(), None, "{action} wrote nothing");
+        }
+        let session = ns.get("LabSession", &name).await.unwrap();
+        let (spec, step) = (&session["spec"], &session["status"]["steps"][0]);
+        assert_eq!(
+            json!([step["passed"], step["attempts"], spec["ttl"], spec["resets"]]),
+            json!([true, 1, "1h10m", 1]),
+            "{code}"
+        );
     }
-    let session = ns.get("LabSession", &name).await.unwrap();
-    let (spec, step) = (&session["spec"], &session["status"]["steps"][0]);
-    assert_eq!(
-        json!([step["passed"], step["attempts"], spec["ttl"], spec["resets"]]),
-        json!([true, 1, "1h10m", 1])
-    );
+}
+
+#[tokio::test]
+async fn a_throttled_write_is_not_taken_for_another_that_landed_meanwhile() {
+    let ns = Namespace::shared().await;
+    lab(&ns, "intro", &[], json!({"lifetime": {"ttl": "1h"}})).await;
+    let (client, is_first) = (ns.client.clone(), Arc::new(Mutex::new(true)));
+    let relay = axum::Router::new().fallback(async move |request: Request| {
+        let is_patch = request.method() == Method::PATCH;
+        let reply = forward(&client, request).await;
+        // What lands here plays the other caller's extension.
+        let is_throttled =
+            is_patch && reply.status().is_success() && std::mem::take(&mut *is_first.lock().unwrap());
+        if is_throttled { StatusCode::TOO_MANY_REQUESTS.into_response() } else { reply }
+    });
+    let caller = Caller::backend(&ns).await.at_a_replica_with(serve(relay).await).await;
+    let name = caller.start("intro", "alice").await;
+    caller.post(&format!("sessions/{name}/extend"), json!({"duration": "10m"})).await.ok();
+    assert_eq!(ns.get("LabSession", &name).await.unwrap()["spec"]["ttl"], "1h20m");
 }
 
 #[tokio::test]
@@ -64,7 +94,7 @@ async fn two_starts_around_the_deletion_of_an_ended_session_leave_one_live() {
         }
         forward(&client, request).await
     });
-    let slow = direct.at_a_replica_with(kube::Client::new(relay, "default")).await;
+    let slow = direct.at_a_replica_with(serve(relay).await).await;
     let overtake = async {
         gate.wait().await;
         ns.delete("LabSession", text(&old, "/name")).await;
