@@ -16,9 +16,21 @@ files() {
         | [.path, .encoding // "text", .content] | @tsv'
 }
 
+# Sets $device, without udev, which starts later.
+find_seed() {
+    local label
+    for device in /dev/vd?; do
+        # A learner can give the data disk any label.
+        if [[ $(<"/sys/block/${device##*/}/serial") == labyard-* ]]; then continue; fi
+        label=$(blkid --probe --output value --match-tag LABEL "$device")
+        # KubeVirt's is an ISO image with a label in lower case, which FAT does not have.
+        if [[ ${label,,} == cidata ]]; then return; fi
+    done
+    return 1
+}
+
 mkdir -p "$seed"
-# KubeVirt's is an ISO image with a label in lower case, which FAT does not have.
-until device=$(compgen -G '/dev/disk/by-label/[cC][iI][dD][aA][tT][aA]'); do
+until find_seed; do
     echo "Waiting for a NoCloud disk" >&2
     sleep 1
 done

@@ -9,10 +9,10 @@ mask() {
     for unit; do ln -sf /dev/null "$units/$unit"; done
 }
 
-# drop_in UNIT TEXT
+# drop_in UNIT TEXT [NAME]
 drop_in() {
     mkdir -p "$units/$1.d"
-    printf '%b\n' "$2" >"$units/$1.d/baked.conf"
+    printf '%b\n' "$2" >"$units/$1.d/${3:-baked}.conf"
 }
 
 speed_up_docker() {
@@ -28,7 +28,7 @@ speed_up_docker() {
     drop_in docker.service "[Service]\nEnvironment=$go"
     # One process loads them all, where the kernel would start one for each.
     printf '%s\n' overlay br_netfilter veth nft_{compat,chain_nat} xt_{addrtype,conntrack,MASQUERADE} xfrm_user \
-        nf_conntrack_netlink virtio_net button evdev >/etc/modules-load.d/labyard.conf
+        nf_conntrack_netlink virtio_net >/etc/modules-load.d/labyard.conf
 }
 
 trim_udev() {
@@ -50,11 +50,9 @@ trim_systemd() {
             printf '\\n%s=no' MemoryDenyWriteExecute LockPersonality Restrict{Namespaces,Realtime,SUIDSGID} Private{Mounts,Tmp} \
                 Protect{Clock,ControlGroups,Home,Hostname,KernelLogs,KernelModules,System})"
     done
-    # Its one job here is the power button, which matters once there is work to lose.
-    mkdir -p /etc/systemd/{system,journald}.conf.d
-    ln -sf /dev/null $units/multi-user.target.wants/systemd-logind.service
-    printf '[Path]\nPathExists=/run/labyard/inventory.json\n' >$units/systemd-logind.path
-    ln -sf ../systemd-logind.path $units/multi-user.target.wants/
+    # The image has its agent.
+    drop_in labyard-agent.service '[Service]\nExecStartPre='
+    mkdir -p /etc/systemd/{system,journald}.conf.d /etc/tmpfiles.d
     printf '[Manager]\nLogLevel=notice\n' >/etc/systemd/system.conf.d/labyard.conf
     printf '[Journal]\nReadKMsg=no\n' >/etc/systemd/journald.conf.d/labyard.conf
     # Upkeep of a machine that lives for long, and of hardware that a VM lacks.
@@ -66,12 +64,46 @@ trim_systemd() {
         modprobe@fuse.service sys-fs-fuse-connections.mount {getty,serial-getty}@.service getty-static.service \
         systemd-{networkd-persistent-storage,udev-load-credentials,tmpfiles-setup-dev-early}.service \
         systemd-{creds,initctl,sysext}.socket systemd-ask-password-{console,wall}.path
+    # One forbids logins during the boot, and the other allows them again.
+    ln -sf /dev/null /etc/tmpfiles.d/systemd-nologin.conf
+    mask systemd-user-sessions.service
     [[ -L /etc/resolv.conf ]] || mask systemd-resolved.service
     mkdir -p /etc/systemd/system-generators
     for generator in cloud-init-generator netplan; do ln -sf /dev/null "/etc/systemd/system-generators/$generator"; done
     if [[ -f /boot/grub/grub.cfg ]]; then sed -i -E 's/^(\s*set timeout)=.*/\1=0/' /boot/grub/grub.cfg; fi
 }
 
+# The stages need no udev, D-Bus or logind. Those serve the learner and the power button, which matters once there is work to lose.
+put_off_services() {
+    local sockets=({dbus,systemd-udevd-{control,kernel}}.socket)
+    local devices=(systemd-{udevd,udev-trigger}.service) logins=({dbus,systemd-logind}.service)
+    mkdir -p $units/{sockets,sysinit}.target.wants
+    mask "${sockets[@]/#/sockets.target.wants/}" "${devices[@]/#/sysinit.target.wants/}" "${logins[@]/#/multi-user.target.wants/}"
+    # The self-test ends by starting this, so that an early caller waits for its service instead of failing.
+    printf '[Unit]\nWants=%s\n' "${sockets[*]}" >$units/labyard-sockets.target
+    # Which makes systemd order the next unit after the stages' end, whether they succeed or fail.
+    drop_in labyard-provision.service '[Service]\nType=oneshot' late
+    cat >$units/labyard-late.service <<UNIT
+[Unit]
+Description=Services that wait for Labyard's stages
+After=labyard-provision.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=-systemctl start --no-block ${sockets[*]} ${devices[*]} ${logins[*]} modprobe@button.service modprobe@evdev.service
+UNIT
+    ln -sf ../labyard-late.service $units/multi-user.target.wants/
+
+    # A read-only /sys tells it not to wait for udev. ProtectProc would mount a writable one.
+    drop_in systemd-networkd.service '[Service]\nReadOnlyPaths=/sys\nProtectProc=default' late
+    # Nor may the boot wait for udev to find /boot or the EFI partition.
+    awk '$1 ~ /^(\/dev\/|[A-Z]+=)/ && $2 != "/" && $4 !~ /nofail/ { $4 = $4 ",nofail,x-systemd.device-timeout=0" } 1' \
+        /etc/fstab >/etc/fstab.new
+    mv /etc/fstab.new /etc/fstab
+}
+
 speed_up_docker
 trim_udev
 trim_systemd
+put_off_services

@@ -17,13 +17,20 @@ check_room() {
         fail "the root disk needs $needed MB free and has $free MB: use a baked image, or one with a larger disk"
 }
 
+# Sets $device, without udev, which a baked image starts later.
+find_data_disk() {
+    for device in /dev/vd?; do
+        if [[ -e $device && $(<"/sys/block/${device##*/}/serial") == "${data_disk:0:20}" ]]; then return; fi
+    done
+    return 1
+}
+
 mount_data_disk() {
-    local device=/dev/disk/by-id/virtio-${data_disk:0:20} waited status=0
-    for ((waited = 0; waited < 30 * time_scale; waited++)); do
-        [[ -e $device ]] && break
+    local device waited=0 status=0
+    until find_data_disk; do
+        ((waited++ < 30 * time_scale)) || fail "no disk with the serial $data_disk is attached"
         sleep 1
     done
-    [[ -e $device ]] || fail "no disk with the serial $data_disk is attached"
 
     # Only status 2, no signature of any kind, allows formatting.
     blkid --probe "$device" || status=$?

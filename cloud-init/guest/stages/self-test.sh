@@ -27,13 +27,13 @@ test_tofu() {
 }
 
 test_docker() {
-    local image network=bridge
-    # Docker has made its bridge by now, and these very files joined a container to one when they were baked.
-    if is_as_baked; then network=host; fi
+    local image options=()
+    # Docker has made its bridge by now, and these very files joined a container to one and filtered its calls when they were baked.
+    if is_as_baked; then options=(--network host --security-opt seccomp=unconfined); fi
     for image in "${images[@]}"; do
         if is_as_baked || docker image inspect -- "$image" >/dev/null; then
             # The agent is static, so it runs in any image, even one without a shell.
-            timeout "$limit" docker run --rm --network "$network" --volume /usr/local/bin/labyard-agent:/self-test:ro \
+            timeout "$limit" docker run --rm "${options[@]}" --volume /usr/local/bin/labyard-agent:/self-test:ro \
                 --entrypoint /self-test -- "$image" --help >/dev/null
             return
         fi
@@ -73,3 +73,5 @@ fi >"$scratch/inventory"
 mv "$scratch/inventory" /run/labyard/inventory.json
 : >"$used"
 sync -f /data
+# A baked image has done without D-Bus and udev so far.
+if [[ -e /etc/systemd/system/labyard-sockets.target ]]; then systemctl start labyard-sockets.target; fi

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::sandbox::{PROXIED, Sandbox};
 use crate::{TOKEN, run};
 
-const DEVICE: &str = "dev/disk/by-id/virtio-labyard-data";
+const DEVICE: &str = "dev/vdb";
 
 #[track_caller]
 fn assert_fails(guest: &Sandbox, stage: &str, cause: &str) {
@@ -22,10 +22,18 @@ fn json(guest: &Sandbox, path: &str) -> Value {
     serde_json::from_str(&guest.read(path)).unwrap()
 }
 
+/// The three disks of a VM, in the operator's order.
+fn attach_disks(guest: &Sandbox) {
+    for (name, serial) in [("vda", ""), ("vdb", "labyard-data"), ("vdc", "")] {
+        guest.write(&format!("dev/{name}"), vec![0; 4 << 20]);
+        guest.write(&format!("sys/block/{name}/serial"), serial);
+    }
+}
+
 fn with_data_disk() -> Sandbox {
     let mut guest = Sandbox::new();
     guest.data.data_disk = Some("labyard-data".into());
-    guest.write(DEVICE, vec![0; 4 << 20]);
+    attach_disks(&guest);
     guest
 }
 
@@ -90,16 +98,21 @@ fn a_baked_image_reads_from_the_seed_what_cloud_init_would() {
     guest.data.packages.push("it's\ta \\n %s é".into());
     guest.write("run/labyard/seed/meta-data", r#"{"instance-id":"1","local-hostname":"lab"}"#);
     guest.write("run/labyard/seed/user-data", guest.data.render().unwrap());
-    guest.write("dev/disk/by-label/cidata", "");
+    attach_disks(&guest);
     guest.write("seed.sh", include_str!("../../guest/bake/seed.sh"));
     let script = r#"
         set -e; cd /; mkdir -p expected var/lib/labyard; cp -r --parents etc/{labyard,systemd} usr/local/lib expected
         rm -r etc/labyard/* etc/systemd usr/local/lib/labyard
         for program in umount hostname; do cp fake/mount fake/$program; done
+        for disk in vdb vdc; do mkfs.ext4 -q -L cidata /dev/$disk >&2; done
         bash seed.sh
         for folder in etc/{labyard,systemd} usr/local/lib; do diff -r expected/$folder $folder >&2; done
         stat -c %a etc/labyard/token; cat etc/hostname"#;
     assert_eq!(run(&mut guest.command(script), ""), b"600\nlab\n");
+    assert!(
+        guest.read("run/calls").starts_with("mount -o ro /dev/vdc "),
+        "the data disk passed for the seed"
+    );
 }
 
 #[test]
@@ -196,6 +209,7 @@ fn internet_egress_switches_resolvers_at_the_seal() {
 fn a_data_disk_is_formatted_only_while_blank() {
     let guest = with_data_disk();
     assert!(disk_stage(&guest).contains("Formatting"));
+    assert!(guest.read("run/calls").contains("mount -o noatime /dev/vdb /data"));
     let formatted = fs::read(guest.path(DEVICE)).unwrap();
     disk_stage(&guest);
     assert!(fs::read(guest.path(DEVICE)).unwrap() == formatted);

@@ -10,7 +10,11 @@ python3 - "/usr/lib/modules/$kernel" <<'PYTHON'
 import lzma, pathlib, sys
 for module in list(pathlib.Path(sys.argv[1]).rglob("*.ko.xz")):
     if module.parts[6] in ("net", "lib") or module.name.startswith(("virtio", "veth", "overlay")):
-        module.with_suffix("").write_bytes(lzma.decompress(module.read_bytes()))
+        code = lzma.decompress(module.read_bytes())
+        # Emulated, checking a signature takes longer than loading the module. A trailer of 40 bytes gives its length.
+        if code.endswith(b"~Module signature appended~\n"):
+            code = code[: -40 - int.from_bytes(code[-32:-28], "big")]
+        module.with_suffix("").write_bytes(code)
         module.unlink()
 PYTHON
 depmod "$kernel"
@@ -25,7 +29,8 @@ LABEL linux
   APPEND root=/dev/vda2 rootfstype=ext4 rw console=ttyS0 quiet panic=5 mitigations=off nokaslr norandmaps init_on_alloc=0 randomize_kstack_offset=off audit=0 lsm=capability cryptomgr.notests nowatchdog no_timer_check tsc=reliable highres=off nohz=off preempt=none
 CONFIG
 
-echo '/dev/vda2 / ext4 noatime 0 0' >/etc/fstab
+# Stock images too mount a boot partition, which only udev can announce.
+printf '%s\n' '/dev/vda2 / ext4 noatime 0 0' '/dev/vda1 /boot/loader vfat ro 0 0' >/etc/fstab
 printf '127.0.0.1 localhost\n::1 localhost\n' >/etc/hosts
 rm -f /etc/ssh/ssh_host_*
 systemctl --quiet enable systemd-networkd.service

@@ -49,6 +49,7 @@ async fn a_baked_image_gives_new_and_complete_machines_without_a_network() {
     let session = step("baked boot", ns.ready("a")).await;
     assert_eq!(session["status"]["machine"]["image"], image);
     assert_eq!(session["status"]["inventory"], built["inventory"]);
+    step("late services", the_services_that_were_put_off_work(&ns)).await;
     let first = identity(&ns).await;
     step("baked tools", the_tools_work(&ns)).await;
     step("stop and resume", work_survives_a_stop(&ns)).await;
@@ -86,6 +87,18 @@ async fn identity(ns: &Namespace) -> [String; 3] {
     let ids: Vec<_> = bash(ns, script).await.lines().map(String::from).collect();
     assert_eq!(ids[0], ns.guest("a").await.1);
     ids.try_into().unwrap()
+}
+
+/// The first two calls may come before D-Bus and udev have started, and must wait for them.
+async fn the_services_that_were_put_off_work(ns: &Namespace) {
+    let script = "
+        hostnamectl hostname
+        udevadm control --ping
+        systemctl is-system-running --wait
+        udevadm wait /dev/disk/by-id/virtio-labyard-data
+        systemctl start boot-loader.mount
+        systemctl is-active systemd-logind.service";
+    assert_eq!(bash(ns, script).await, "lab\nrunning\nactive\n");
 }
 
 async fn the_tools_work(ns: &Namespace) {
