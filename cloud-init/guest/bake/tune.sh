@@ -73,10 +73,24 @@ trim_systemd() {
     if [[ -f /boot/grub/grub.cfg ]]; then sed -i -E 's/^(\s*set timeout)=.*/\1=0/' /boot/grub/grub.cfg; fi
 }
 
+# Each unit costs several processes, whatever it does.
+merge_early_units() {
+    # The kernel stays the same, so its static devices can be listed now, and made along with the other temporary files.
+    kmod static-nodes --format=tmpfiles --output=/etc/tmpfiles.d/static-nodes.conf
+    drop_in systemd-tmpfiles-setup.service '[Service]\nExecStart=\nExecStart=systemd-tmpfiles --create --remove --boot'
+    # /run/lock is then a folder in /run.
+    mask kmod-static-nodes.service systemd-tmpfiles-setup-dev.service run-lock.mount
+}
+
+# Docker and OpenTofu are a few large programs, which would otherwise be paged in from the compressed disk 128 kB at a time.
+read_further_ahead() {
+    echo 'w /sys/block/vda/queue/read_ahead_kb - - - - 1024' >/etc/tmpfiles.d/labyard.conf
+}
+
 # The stages need no udev, D-Bus or logind. Those serve the learner and the power button, which matters once there is work to lose.
 put_off_services() {
     local sockets=({dbus,systemd-udevd-{control,kernel}}.socket)
-    local devices=(systemd-{udevd,udev-trigger}.service) logins=({dbus,systemd-logind}.service)
+    local devices=(systemd-{udevd,udev-trigger}.service dev-mqueue.mount) logins=({dbus,systemd-logind}.service)
     mkdir -p $units/{sockets,sysinit}.target.wants
     mask "${sockets[@]/#/sockets.target.wants/}" "${devices[@]/#/sysinit.target.wants/}" "${logins[@]/#/multi-user.target.wants/}"
     # The self-test ends by starting this, so that an early caller waits for its service instead of failing.
@@ -106,4 +120,6 @@ UNIT
 speed_up_docker
 trim_udev
 trim_systemd
+merge_early_units
+read_further_ahead
 put_off_services

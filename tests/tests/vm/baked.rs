@@ -50,6 +50,7 @@ async fn a_baked_image_gives_new_and_complete_machines_without_a_network() {
     assert_eq!(session["status"]["machine"]["image"], image);
     assert_eq!(session["status"]["inventory"], built["inventory"]);
     step("late services", the_services_that_were_put_off_work(&ns)).await;
+    step("early units", the_merged_units_have_done_their_work(&ns)).await;
     let first = identity(&ns).await;
     step("baked tools", the_tools_work(&ns)).await;
     step("stop and resume", work_survives_a_stop(&ns)).await;
@@ -97,8 +98,18 @@ async fn the_services_that_were_put_off_work(ns: &Namespace) {
         systemctl is-system-running --wait
         udevadm wait /dev/disk/by-id/virtio-labyard-data
         systemctl start boot-loader.mount
-        systemctl is-active systemd-logind.service";
-    assert_eq!(bash(ns, script).await, "lab\nrunning\nactive\n");
+        systemctl is-active systemd-logind.service
+        systemctl is-active dev-mqueue.mount";
+    assert_eq!(bash(ns, script).await, "lab\nrunning\nactive\nactive\n");
+}
+
+/// Neither device has its module loaded, so only the list of static ones can have made it.
+async fn the_merged_units_have_done_their_work(ns: &Namespace) {
+    let script = "
+        stat -c '%A %n' /dev/net/tun /run/lock
+        test -c /dev/loop-control
+        cat /sys/block/vda/queue/read_ahead_kb";
+    assert_eq!(bash(ns, script).await, "crw-rw-rw- /dev/net/tun\ndrwxrwxrwt /run/lock\n1024\n");
 }
 
 async fn the_tools_work(ns: &Namespace) {
