@@ -48,7 +48,8 @@ impl Clock<'_> {
             from.max(self.class_start.unwrap_or(from)).checked_add(Duration::from_secs(seconds)).ok()
         };
 
-        let by_ttl = self.session.ttl_seconds(self.lab).and_then(|ttl| after(ready_at, ttl));
+        let ttl_from = self.latest_class_start().map_or(ready_at, |start| start.max(ready_at));
+        let by_ttl = self.session.ttl_seconds(self.lab).and_then(|ttl| after(ttl_from, ttl));
         // Nobody is idle while they cannot type.
         let can_type = status.phase == Some(Phase::Ready);
         let by_idle = self.session.idle_seconds(self.lab).filter(|_| can_type).and_then(|idle| {
@@ -65,7 +66,7 @@ impl Clock<'_> {
         // past the warning. So a Lab that was shortened takes no time back when the session is stopped or reset.
         let spec = &self.session.spec;
         let by_own_ttl =
-            spec.ttl.as_ref().filter(|_| is_edited).and_then(|ttl| after(ready_at, ttl.seconds()));
+            spec.ttl.as_ref().filter(|_| is_edited).and_then(|ttl| after(ttl_from, ttl.seconds()));
         let restarts_idle = is_edited && spec.idle_timeout.is_some() || self.session.phase() != Phase::Ready;
         let asked = by_own_ttl.into_iter().chain(by_idle.filter(|_| restarts_idle)).min();
         let warned = stored_time(self.now + self.warning).0;
@@ -83,6 +84,12 @@ impl Clock<'_> {
             Limit::Ttl
         };
         Some(Expiry { at, limit })
+    }
+
+    /// The start that `ttl` waits for. It never moves back, or the session's next edit would pass for a shorter `ttl`.
+    pub fn latest_class_start(&self) -> Option<Timestamp> {
+        let recorded = self.session.status.as_ref().and_then(|status| status.ttl_from.as_ref());
+        self.class_start.max(recorded.map(|time| time.0))
     }
 
     /// When to warn of an expiry. With a short idle timeout, a warning would otherwise follow every keystroke.
@@ -208,6 +215,27 @@ mod tests {
             (session.metadata.generation, session.status) = (Some(2), Some(status(before)));
             let clock = Clock { lab: Some(&lab), ..clock(&session) };
             assert_eq!(clock.expiry(&status(after)).unwrap().at, at(expected), "{spec}");
+        }
+    }
+
+    #[test]
+    fn a_class_that_is_moved_earlier_takes_no_time_back_at_the_next_edit() {
+        for (class_start, spec, expected) in [
+            (Some(600), "ttl: 1h", 4800),
+            (None, "ttl: 1h", 4800),
+            (Some(600), "ttl: 30m", 3000),
+            (Some(1800), "ttl: 1h", 5400),
+        ] {
+            let status = LabSessionStatus {
+                ready_at: Some(stored_time(at(0))),
+                ttl_from: Some(stored_time(at(1200))),
+                expires_at: Some(stored_time(at(4800))),
+                ..LabSessionStatus::default()
+            };
+            let mut session = LabSession::new("alice", serde_yaml::from_str(spec).unwrap());
+            (session.metadata.generation, session.status) = (Some(2), Some(status.clone()));
+            let clock = Clock { class_start: class_start.map(at), ..clock(&session) };
+            assert_eq!(clock.expiry(&status).unwrap().at, at(expected), "{class_start:?}, {spec}");
         }
     }
 

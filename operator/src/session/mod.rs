@@ -120,8 +120,9 @@ impl Pass<'_> {
                     report::forget_machine(&mut self.status);
                 }
                 let mut times = self.run_machine().await?;
-                let expiry = self.clock(activity).expiry(&self.status);
-                let Clock { class_start, class_end, .. } = self.clock(None);
+                let clock = self.clock(activity);
+                let expiry = clock.expiry(&self.status);
+                let (class_start, class_end) = (clock.latest_class_start(), clock.class_end);
                 report::expiry(&mut self.status, expiry, class_start, class_end);
                 match self.progress_waits_until() {
                     None => self.write().await?,

@@ -111,6 +111,27 @@ async fn an_extension_stops_at_the_end_of_the_class() {
 }
 
 #[tokio::test]
+async fn an_earlier_start_takes_no_time_back_when_a_session_is_reset() {
+    let ns = with_lab().await;
+    let after = |minutes: i64| {
+        Timestamp::from_second(Timestamp::now().as_second() + minutes * 60).unwrap().to_string()
+    };
+    let class = json!({"lab": "intro", "members": [{"user": "ada"}], "startsAt": after(15)});
+    ns.resource("LabClass", "monday", class).await;
+    let ready = sessions_in(&ns, "Ready", &["ada"]).await;
+    let name = text(&ready["ada"], "/metadata/name");
+    ns.patch("LabSession", name, json!({"spec": {"ttl": "1h"}})).await;
+    let shown = ns.wait("LabSession", name, |session| session["status"]["expiresAt"].is_string()).await;
+
+    let end = after(600);
+    ns.patch("LabClass", "monday", json!({"spec": {"startsAt": after(1), "endsAt": end}})).await;
+    ns.wait("LabSession", name, |session| session["status"]["classEndsAt"] == end).await;
+    ns.patch("LabSession", name, json!({"spec": {"resets": 1}})).await;
+    let reset = ns.wait("LabSession", name, |session| session["status"]["observedResets"] == 1).await;
+    assert_eq!(reset["status"]["expiresAt"], shown["status"]["expiresAt"]);
+}
+
+#[tokio::test]
 async fn machines_are_ready_before_the_start_and_a_class_can_end_before_it() {
     let ns = with_lab().await;
     let after = |minutes: u64| (Timestamp::now() + Duration::from_secs(minutes * 60)).to_string();
