@@ -127,10 +127,9 @@ async fn an_earlier_start_takes_no_time_back_when_a_session_is_reset() {
     ns.patch("LabClass", "monday", json!({"spec": {"startsAt": after(1), "endsAt": end}})).await;
     ns.wait("LabSession", name, |session| session["status"]["classEndsAt"] == end).await;
     ns.patch("LabSession", name, json!({"spec": {"resets": 1}})).await;
+    ns.wait("LabSession", name, |session| session["status"]["observedResets"] == 1).await;
     // A reset's first write only names the new VM, and still carries the old expiry.
-    let is_reset =
-        |session: &Value| session["status"]["observedResets"] == 1 && session["status"]["phase"] == "Ready";
-    let reset = ns.wait("LabSession", name, is_reset).await;
+    let reset = ns.ready(name).await;
     assert_eq!(reset["status"]["expiresAt"], shown["status"]["expiresAt"]);
 }
 
