@@ -5,7 +5,7 @@ _job=''
 _original=''
 
 # scratch: prints the path of a new, empty directory that goes away with the check.
-scratch() { mktemp -d "$_work/XXX" || broken 'no room for a temporary directory'; }
+scratch() { mktemp -d "$_work/_XXX" || broken 'no room for a temporary directory'; }
 
 # use_copy DIR: copies DIR to $COPY. From then on `run` starts in DIR but sees the copy there, so
 # even absolute paths cannot reach the learner's files. Change $COPY to give unseen input.

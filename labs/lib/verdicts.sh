@@ -11,6 +11,7 @@ export LC_ALL=C TF_DISABLE_PLUGIN_TLS=1
 export -n LABYARD_VERDICT
 : "${LABYARD_TIME_SCALE:=1}"
 
+# Random names in here start with an underscore, so that none can be a fixed one such as `log`.
 _work=$(mktemp -d "${TMPDIR:-/tmp}/XXX")
 _lock=/tmp/labyard-check.lock
 _undo=()
@@ -37,7 +38,7 @@ broken() {
 # the check's functions and variables, and waits for any other such command.
 uninterrupted() {
   local script variables
-  script=$(mktemp "$_work/XXX")
+  script=$(mktemp "$_work/_XXX")
   mapfile -t variables < <(compgen -v -X '@(BASH*|EUID|PPID|UID|SHELLOPTS|FUNCNAME|GROUPS|_)')
   { declare -p "${variables[@]}" && declare -f && echo "${*@Q}"; } >"$script"
   # The agent ends a check's session and whatever has LABYARD_VERDICT in its environment.

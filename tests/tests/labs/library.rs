@@ -92,6 +92,17 @@ async fn neither_a_script_nor_a_link_leads_from_the_copy_to_the_original() {
 }
 
 #[tokio::test]
+async fn a_scratch_directory_never_takes_the_name_of_a_file_that_a_run_needs() {
+    let checks = ["log", "out", "err"].map(|name| {
+        format!(
+            r#"mktemp() {{ mkdir "${{2%XXX}}{name}" && echo "${{2%XXX}}{name}"; }}
+            directory=$(scratch); run echo hello; [[ -d $directory && $OUT == hello ]]"#
+        )
+    });
+    assert_verdicts("true", &checks.each_ref().map(|check| (check.as_str(), PASSED))).await;
+}
+
+#[tokio::test]
 async fn a_check_that_times_out_still_cleans_up() {
     // The slow mktemp stands for an emulated guest, on which cleaning up takes a while.
     let check = "undo() { rm /root/$marker; }
