@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Fetches xterm.js into gateway/web/vendor, where the gateway's build embeds it. Does nothing if it is there.
-# A new version also needs new URLs in gateway/src/pages/mod.rs and new hashes in gateway/web/learn.html.
+# Fetches xterm.js into crates/gateway/web/vendor, where the gateway's build embeds it. Does nothing if it is there.
+# A new version also needs new URLs in crates/gateway/src/pages/mod.rs and new hashes in crates/gateway/web/learn.html.
 set -euo pipefail
 
 xterm=6.0.0
@@ -8,7 +8,7 @@ fit=0.11.0
 sums="908e66e04af6c8dc6b00dd3b54de088e2e81e5ed866284fd6c2fb3c2d1c7a3f6  xterm-xterm-$xterm.tgz
 26003b4517a132b64e4ff228fd88a5fda3fff5e606c76093f6dcff772e9ecec0  xterm-addon-fit-$fit.tgz"
 
-vendor=$(cd "$(dirname "$0")/.." && pwd)/gateway/web/vendor
+vendor=$(cd "$(dirname "$0")/.." && pwd)/crates/gateway/web/vendor
 if [[ -f $vendor/SHA256SUMS && $(<"$vendor/SHA256SUMS") == "$sums" ]]; then
   exit 0
 fi

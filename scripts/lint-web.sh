@@ -6,4 +6,4 @@ cd "$(dirname "$0")/.."
 scripts/web-tools.sh lint
 bin=target/web-tools/lint/node_modules/.bin
 "$bin/biome" check --error-on-warnings "$@"
-"$bin/tsc" --project gateway/web
+"$bin/tsc" --project crates/gateway/web

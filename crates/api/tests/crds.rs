@@ -6,11 +6,11 @@ use serde_json::Value;
 
 #[test]
 fn the_committed_crds_are_current() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../manifests/crds");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../manifests/crds");
     for crd in labyard_api::crds() {
         let path = folder.join(format!("{}.yaml", crd.spec.names.plural));
         let yaml = labyard_api::yaml::to_string(&crd).unwrap();
-        let generated = format!("# Generated from the types in api/ by `make manifests`.\n{yaml}");
+        let generated = format!("# Generated from the types in crates/api by `make manifests`.\n{yaml}");
         if std::env::var_os("LABYARD_REGENERATE").is_some() {
             std::fs::write(&path, &generated).unwrap();
         }

@@ -7,9 +7,9 @@ use labyard_protocol::{Check, CheckOutcome, Verdict, printable};
 use crate::wire::{CheckReply, CheckResult};
 
 const LIBRARY: &str = concat!(
-    include_str!("../../labs/lib/verdicts.sh"),
-    include_str!("../../labs/lib/run.sh"),
-    include_str!("../../labs/lib/tofu.sh"),
+    include_str!("../../../labs/lib/verdicts.sh"),
+    include_str!("../../../labs/lib/run.sh"),
+    include_str!("../../../labs/lib/tofu.sh"),
 );
 
 pub fn request(lab: &Lab, step: &Step, time_scale: u32) -> Check {

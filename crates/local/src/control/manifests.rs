@@ -18,8 +18,8 @@ use crate::node::policy::Pod;
 use crate::process::{self, Daemon};
 use crate::{Cluster, files, tools};
 
-static CRDS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../manifests/crds");
-static INSTALL: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../manifests/install");
+static CRDS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../manifests/crds");
+static INSTALL: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../manifests/install");
 
 /// A hash of the configuration that `local up` last wrote, which tells it from a user's edit.
 const WRITTEN: &str = "labyard.dev/local-config";
