@@ -43,6 +43,8 @@ pub const GATEWAY_PORT: u16 = 7470;
 pub const DOWNLOAD_PORT: u16 = 7471;
 pub const CANARY_PORT: u16 = 7472;
 pub const HEALTH_PORT: u16 = 7473;
+/// Greets as the canary does, and no policy ever opens it: a guest that hears it shows that policies are not enforced.
+pub const CONTROL_PORT: u16 = 7474;
 
 const DNS_LABEL_LENGTH: usize = 63;
 const HASH_LENGTH: usize = 10;

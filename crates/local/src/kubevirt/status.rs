@@ -21,6 +21,8 @@ pub enum PodState {
     Running {
         ready: bool,
     },
+    /// The pod has been told to end, and its guest has not gone yet.
+    Terminating,
     Succeeded,
     Failed {
         ran: bool,
@@ -36,7 +38,7 @@ impl PodState {
         match self {
             Self::Refused(_) | Self::ClaimMissing(_) => "Pending",
             Self::Starting | Self::Unschedulable(_) | Self::PullFailed { .. } => "Scheduling",
-            Self::Running { .. } => "Running",
+            Self::Running { .. } | Self::Terminating => "Running",
             Self::Succeeded => "Succeeded",
             Self::Failed { .. } => "Failed",
         }
@@ -46,7 +48,9 @@ impl PodState {
         let unready = |reason, message| Condition::new("Ready", false, reason, message);
         let ready = match self {
             Self::Refused(_) | Self::ClaimMissing(_) => unready("PodNotExists", "there is no launcher pod"),
-            _ if terminating || self.is_final() => unready("PodTerminating", "the launcher pod is ending"),
+            _ if terminating || *self == Self::Terminating || self.is_final() => {
+                unready("PodTerminating", "the launcher pod is ending")
+            }
             Self::Running { ready: true } => Condition::new("Ready", true, "", ""),
             Self::Running { ready: false } => unready("ContainersNotReady", "unready containers: [compute]"),
             _ => unready("GuestNotRunning", "the guest is not running"),
@@ -72,13 +76,13 @@ impl PodState {
             Self::Unschedulable(_) => "ErrorUnschedulable",
             Self::PullFailed { backing_off: false, .. } => "ErrImagePull",
             Self::PullFailed { backing_off: true, .. } => "ImagePullBackOff",
-            Self::Running { .. } => "Running",
+            Self::Running { .. } | Self::Terminating => "Running",
             Self::Succeeded | Self::Failed { .. } => "Stopped",
         }
     }
 
     pub fn instance_status(&self) -> Value {
-        let node = matches!(self, Self::Running { .. }).then_some(NODE_NAME);
+        let node = matches!(self, Self::Running { .. } | Self::Terminating).then_some(NODE_NAME);
         json!({"phase": self.phase(), "conditions": self.conditions(false), "nodeName": node})
     }
 }
@@ -251,6 +255,7 @@ mod tests {
                 "ErrorUnschedulable: Ready=False/GuestNotRunning PodScheduled=False/Unschedulable",
             ),
             (with(PodState::Running { ready: false }), "Running: Ready=False/ContainersNotReady"),
+            (with(PodState::Terminating), "Running: Ready=False/PodTerminating"),
             (
                 Facts { refusal: Some("m".into()), ..Facts::default() },
                 "Stopped: Ready=False/VMINotExists Failure=True/FailedCreate",

@@ -194,6 +194,7 @@ impl<B: Backend> Pod<B> {
                 Exit::Crashed => PodState::Failed { ran: true },
             },
             () = self.stop.cancelled() => {
+                self.set(PodState::Terminating);
                 guest.stop(Duration::from_secs(self.spec.termination_grace_period_seconds.unwrap_or(30))).await;
                 PodState::Succeeded
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kube::api::{DynamicObject, Patch};
+use kube::api::{DynamicObject, PartialObjectMeta, Patch};
 use kube::{Api, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,6 +21,8 @@ use crate::kubevirt::{self, VM_FINALIZER, VMI_FINALIZER, admission};
 /// States that last less than this are not written, which spares the API server under load.
 const SETTLE: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(1);
+/// On a VMI, stands in for the eviction of its launcher pod, which does not exist here.
+const EVICT: &str = "local.labyard.dev/evict";
 
 struct Machine<B: Backend> {
     node: Arc<Node<B>>,
@@ -100,6 +102,7 @@ impl<B: Backend> Machine<B> {
         }
 
         self.adopt_instance().await?;
+        self.evict_if_asked().await;
         if self.instance_must_end(strategy) {
             self.end_instance().await?;
         }
@@ -203,10 +206,25 @@ impl<B: Backend> Machine<B> {
         Ok(())
     }
 
-    fn instance_must_end(&mut self, strategy: RunStrategy) -> bool {
-        let Some(instance) = &mut self.instance else { return false };
+    /// The instance's VMI, as the watch last showed it.
+    fn watched_vmi(&self) -> Option<Arc<PartialObjectMeta<DynamicObject>>> {
+        let instance = self.instance.as_ref()?;
         let vmi = self.node.world.instances.get(&namespace(&*self.vm), &self.vm.name_any());
-        let vmi = vmi.filter(|vmi| vmi.metadata.uid.as_ref() == Some(&instance.uid));
+        vmi.filter(|vmi| vmi.metadata.uid.as_ref() == Some(&instance.uid))
+    }
+
+    /// An eviction ends the pod alone: the VMI is not deleted until its guest has gone.
+    async fn evict_if_asked(&mut self) {
+        if self.watched_vmi().is_some_and(|vmi| vmi.annotations().contains_key(EVICT))
+            && let Some(instance) = &mut self.instance
+        {
+            instance.launcher.stop(SETTLE).await;
+        }
+    }
+
+    fn instance_must_end(&mut self, strategy: RunStrategy) -> bool {
+        let vmi = self.watched_vmi();
+        let Some(instance) = &mut self.instance else { return false };
         instance.seen |= vmi.is_some();
         let deleted = vmi.map_or(instance.seen, |vmi| vmi.metadata.deletion_timestamp.is_some());
         if instance.terminating || strategy == RunStrategy::Halted {
@@ -261,7 +279,7 @@ impl<B: Backend> Machine<B> {
         if let Some((instance, InstanceFacts { state, .. })) =
             self.instance.as_mut().zip(facts.instance.as_ref())
             && instance.reported != *state
-            && !instance.terminating
+            && (!instance.terminating || *state == PodState::Terminating)
         {
             let patch = json!({"metadata": {"uid": instance.uid}, "status": state.instance_status()});
             api::settled(self.vmis.patch_metadata(&name, &api::patch_params(), &Patch::Merge(patch)).await)?;

@@ -1,8 +1,9 @@
 //! One simulated guest's way through the stages.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use labyard_api::names;
@@ -12,21 +13,29 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Fault, SUBSTITUTE};
+use super::SUBSTITUTE;
+use super::download::{AgentSource, Downloader};
+use super::fault::Fault;
+use super::network::{self, Answer};
 use crate::files;
 use crate::node::{Destination, Egress, GuestSpec};
 
 const MEMORY: &str = "simulation.json";
 const SEALED: &str = "sealed";
+const DOWNLOADED: &str = "downloaded";
+/// The `RestartSec` of the agent's systemd unit.
+const DOWNLOAD_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Simulation {
     pub fault: Option<Fault>,
     pub state: watch::Sender<GuestState>,
-    pub egress: watch::Receiver<Egress>,
+    egress: watch::Receiver<Egress>,
     pub last_used: Mutex<Option<SystemTime>>,
     pub notices: broadcast::Sender<String>,
     pub powered_off: CancellationToken,
     pub memory: Memory,
+    has_agent: AtomicBool,
+    egress_closed: OnceLock<Instant>,
     dir: PathBuf,
     setup_marker: PathBuf,
 }
@@ -37,12 +46,16 @@ pub struct Memory {
     pub token: String,
     booted: SystemTime,
     boot_time: Duration,
+    /// The agent that it must download, if its image has none.
+    agent: Option<AgentSource>,
 }
 
 impl Simulation {
     pub fn boot(spec: GuestSpec, boot_time: Duration) -> Result<Self> {
         let token = spec.token.clone().context("the Secret has no token")?;
-        let memory = Memory { token, booted: SystemTime::now(), boot_time };
+        let downloads = Fault::of(&spec.image)? == Some(Fault::DownloadsAgent);
+        let agent = downloads.then(|| AgentSource::from_user_data(&spec.user_data)).transpose()?;
+        let memory = Memory { token, booted: SystemTime::now(), boot_time, agent };
         files::write(&spec.dir.join(MEMORY), serde_json::to_vec(&memory)?)?;
         Ok(Self::new(spec, memory))
     }
@@ -70,16 +83,56 @@ impl Simulation {
             last_used: Mutex::default(),
             notices: broadcast::Sender::new(4),
             powered_off: CancellationToken::new(),
+            has_agent: (memory.agent.is_none() || spec.dir.join(DOWNLOADED).exists()).into(),
+            egress_closed: OnceLock::new(),
             memory,
             dir: spec.dir,
             setup_marker,
         }
     }
 
-    pub async fn provision(self: Arc<Self>) {
+    /// All that the guest does by itself.
+    pub async fn run(self: Arc<Self>, downloader: Downloader) {
         if self.fault == Some(Fault::NeverBoots) {
             return;
         }
+        if let Some(agent) = self.memory.agent.as_ref().filter(|_| !self.has_agent.load(Ordering::Relaxed)) {
+            // Boxed, so that the many guests that download nothing reserve no room for it.
+            Box::pin(self.download(agent, &downloader)).await;
+        }
+        tokio::join!(self.provision(), self.note_when_egress_closes());
+    }
+
+    pub fn agent_answers(&self) -> bool {
+        let is_up = self.fault != Some(Fault::NeverBoots) && !self.powered_off.is_cancelled();
+        is_up && self.has_agent.load(Ordering::Relaxed)
+    }
+
+    /// Like `get-agent.sh` under systemd, it asks for the same agent for ever, even after a 404.
+    async fn download(&self, agent: &AgentSource, downloader: &Downloader) {
+        loop {
+            self.wait_until_downloads_are_open().await;
+            let outcome = downloader.fetch(agent).await;
+            match outcome.and_then(|()| files::write(&self.dir.join(DOWNLOADED), "")) {
+                Ok(()) => return self.has_agent.store(true, Ordering::Relaxed),
+                Err(error) => tracing::info!("a guest cannot download its agent: {error:#}"),
+            }
+            tokio::time::sleep(DOWNLOAD_RETRY).await;
+        }
+    }
+
+    /// A guest with no isolation waits too, so that its egress always opens before it closes.
+    async fn wait_until_downloads_are_open(&self) {
+        let _ = self.egress.clone().wait_for(allows_downloads).await;
+    }
+
+    async fn note_when_egress_closes(&self) {
+        self.wait_until_downloads_are_open().await;
+        let _ = self.egress.clone().wait_for(|egress| !allows_downloads(egress)).await;
+        self.egress_closed.get_or_init(Instant::now);
+    }
+
+    async fn provision(&self) {
         let downloads = STAGES.len() - 1;
         let share = self.memory.boot_time / downloads as u32;
         for (index, name) in STAGES.into_iter().enumerate() {
@@ -91,8 +144,7 @@ impl Simulation {
             self.change(|state| state.stages[index].state = StageState::Running);
             if index < downloads && !sealed {
                 // Like a real guest, it gets nowhere until the operator has opened its egress.
-                let open = |egress: &Egress| self.reaches(egress, names::DOWNLOAD_PORT);
-                let _ = self.egress.clone().wait_for(open).await;
+                self.wait_until_downloads_are_open().await;
                 let due = self.memory.booted + share * (index as u32 + 1);
                 if let Ok(left) = due.duration_since(SystemTime::now()) {
                     tokio::time::sleep(left).await;
@@ -112,9 +164,9 @@ impl Simulation {
         }
     }
 
-    /// Whether a connection to this port of the operator gets through.
-    pub fn reaches(&self, egress: &Egress, port: u16) -> bool {
-        self.fault == Some(Fault::NoIsolation) || egress.allows(Destination::Operator(port))
+    /// What a connection to this port of the operator meets now.
+    pub fn dial(&self, port: u16) -> Answer {
+        network::dial(self.fault, &self.egress.borrow(), self.egress_closed.get().map(Instant::elapsed), port)
     }
 
     pub fn seal(&self) -> Result<()> {
@@ -154,6 +206,10 @@ impl Simulation {
             state.revision += 1;
         });
     }
+}
+
+fn allows_downloads(egress: &Egress) -> bool {
+    egress.allows(Destination::Operator(names::DOWNLOAD_PORT))
 }
 
 fn stage(name: &str, state: StageState) -> Stage {

@@ -1,60 +1,34 @@
 //! The `simulated` node: each guest is a few hundred bytes of state that speak the agent's protocol.
 
+mod download;
+mod fault;
 mod guest;
+mod network;
 mod routes;
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use labyard_api::Config;
-use labyard_protocol::STAGES;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::download::Downloader;
+use self::fault::Fault;
 use self::guest::Simulation;
 use crate::Cluster;
 use crate::node::{Backend, Capacity, Connection, Exit, Guest, GuestSpec, Prepared};
 
 const SUBSTITUTE: &str = "The guest is simulated: nothing is installed, no command runs and checks pass.";
-
-/// What a guest whose image is `simulated/<fault>` does wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Fault {
-    Missing,
-    CrashLoop,
-    Refused,
-    NeverBoots,
-    NoIsolation,
-    /// In this stage, or in `setup`.
-    Fail(&'static str),
-    Hang(&'static str),
-}
-
-impl Fault {
-    fn of(image: &str) -> Result<Option<Self>> {
-        let Some(name) = image.strip_prefix("simulated/") else { return Ok(None) };
-        let stage = |name| STAGES.into_iter().chain(["setup"]).find(|stage| *stage == name);
-        let fault = match name {
-            "missing" => Some(Self::Missing),
-            "crash-loop" => Some(Self::CrashLoop),
-            "refused" => Some(Self::Refused),
-            "never-boots" => Some(Self::NeverBoots),
-            "no-isolation" => Some(Self::NoIsolation),
-            _ => match name.split_once('-') {
-                Some(("fail", name)) => stage(name).map(Self::Fail),
-                Some(("hang", name)) => stage(name).map(Self::Hang),
-                _ => None,
-            },
-        };
-        fault.map(Some).with_context(|| format!("the simulated node knows no fault {name:?}"))
-    }
-}
+/// How long the instance of a [`Fault::SlowStop`] takes to go. On KubeVirt this can outlast the guest's grace period.
+const SLOW_STOP: Duration = Duration::from_secs(10);
 
 pub struct Simulator {
     boot_time: Duration,
+    downloader: Downloader,
     /// Built once for all guests: a request carries its own.
     routes: axum::Router,
 }
@@ -74,8 +48,8 @@ impl Backend for Simulator {
         })
     }
 
-    async fn open(_: &Cluster, boot_time: Duration) -> Result<Self> {
-        Ok(Self { boot_time, routes: routes::router() })
+    async fn open(cluster: &Cluster, boot_time: Duration) -> Result<Self> {
+        Ok(Self { boot_time, downloader: Downloader::new(cluster.operator_ip())?, routes: routes::router() })
     }
 
     fn capacity(&self) -> Capacity {
@@ -107,20 +81,20 @@ impl Backend for Simulator {
 impl Simulator {
     fn run(&self, simulation: Simulation) -> SimulatedGuest {
         let simulation = Arc::new(simulation);
-        let provisioning = AbortOnDropHandle::new(tokio::spawn(simulation.clone().provision()));
-        SimulatedGuest { simulation, routes: self.routes.clone(), _provisioning: provisioning }
+        let running = AbortOnDropHandle::new(tokio::spawn(simulation.clone().run(self.downloader.clone())));
+        SimulatedGuest { simulation, routes: self.routes.clone(), _running: running }
     }
 }
 
 pub struct SimulatedGuest {
     simulation: Arc<Simulation>,
     routes: axum::Router,
-    _provisioning: AbortOnDropHandle<()>,
+    _running: AbortOnDropHandle<()>,
 }
 
 impl Guest for SimulatedGuest {
     async fn connect(&self, port: u16) -> io::Result<Box<dyn Connection>> {
-        if port != labyard_protocol::PORT || self.simulation.fault == Some(Fault::NeverBoots) {
+        if port != labyard_protocol::PORT || !self.simulation.agent_answers() {
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
         let (ours, theirs) = tokio::io::duplex(64 * 1024);
@@ -139,7 +113,12 @@ impl Guest for SimulatedGuest {
         Exit::PoweredOff
     }
 
-    async fn stop(&self, _: Duration) {}
+    async fn stop(&self, _: Duration) {
+        self.simulation.powered_off.cancel();
+        if self.simulation.fault == Some(Fault::SlowStop) {
+            tokio::time::sleep(SLOW_STOP).await;
+        }
+    }
 
     async fn probe(&self, port: u16, path: &str) -> io::Result<bool> {
         let asks_readiness = (port, path) == (labyard_protocol::PORT, labyard_protocol::READY_PATH);
@@ -152,17 +131,5 @@ impl Guest for SimulatedGuest {
             return tokio::time::sleep(Duration::from_millis(500)).await;
         }
         let _ = state.wait_for(|state| state.is_provisioned()).await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_misspelt_fault_is_an_error_and_not_a_healthy_guest() {
-        assert_eq!(Fault::of("simulated/fail-self-test").unwrap(), Some(Fault::Fail("self-test")));
-        assert_eq!(Fault::of("quay.io/containerdisks/debian:13").unwrap(), None);
-        Fault::of("simulated/fail-dokcer").unwrap_err();
     }
 }

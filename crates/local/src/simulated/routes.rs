@@ -17,6 +17,7 @@ use labyard_protocol::{
 use serde::Deserialize;
 
 use super::guest::Simulation;
+use super::network::Answer;
 
 type Guest = Extension<Arc<Simulation>>;
 type Refusal = (StatusCode, String);
@@ -82,11 +83,12 @@ async fn log(guest: Guest, Path(name): Path<String>) -> Result<String, Refusal> 
     }
 }
 
-/// The operator's canary is the only thing that greets.
 async fn dial(guest: Guest, Json(dial): Json<Dial>) -> Json<DialOutcome> {
-    let port = dial.address.port();
-    let reached = port == labyard_api::names::CANARY_PORT && guest.reaches(&guest.egress.borrow(), port);
-    Json(DialOutcome { reached })
+    let answer = guest.dial(dial.address.port());
+    if answer == Answer::Dropped {
+        tokio::time::sleep(Duration::from_millis(dial.timeout_millis)).await;
+    }
+    Json(DialOutcome { reached: answer == Answer::Greeted })
 }
 
 async fn setup(guest: Guest, Json(setup): Json<Setup>) -> Result<(), Refusal> {

@@ -149,7 +149,10 @@ fn add(a: u16, b: u16) -> u16 {
 mod tests {
     use std::net::SocketAddrV4;
 
+    use labyard_api::names::{CANARY_PORT, CONTROL_PORT};
+
     use super::*;
+    use crate::node::policy;
 
     fn firewall() -> Firewall {
         Firewall {
@@ -190,6 +193,17 @@ mod tests {
             assert!(passes(protocol, to, |asked| asked == destination), "{to}");
             assert!(!passes(protocol, to, |asked| asked != destination && !to.ends_with("7471")), "{to}");
         }
+    }
+
+    #[test]
+    fn a_guest_that_provisions_reaches_the_canary_and_not_the_control_port() {
+        let policy = serde_json::from_value(serde_json::json!({"policyTypes": ["Egress"], "egress": [
+            {"to": [{"ipBlock": {"cidr": "0.0.0.0/0", "except": ["10.0.0.0/8"]}}]},
+            {"to": [{"podSelector": {}}], "ports": [{"port": CANARY_PORT}]},
+        ]}));
+        let egress = policy::egress(&[&policy.unwrap()], &Default::default(), &Default::default());
+        let reaches = |port| passes(TCP, &format!("10.20.0.10:{port}"), |to| egress.allows(to));
+        assert!(reaches(CANARY_PORT) && !reaches(CONTROL_PORT));
     }
 
     #[test]

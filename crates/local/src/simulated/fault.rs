@@ -1,0 +1,72 @@
+//! The faults that an image's name can ask for.
+
+use anyhow::{Context, Result};
+use labyard_protocol::STAGES;
+
+/// What a guest whose image is `simulated/<fault>` does wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Missing,
+    CrashLoop,
+    Refused,
+    NeverBoots,
+    /// Its agent is silent until the operator has served the one that its user-data names.
+    DownloadsAgent,
+    /// Its instance takes time to go.
+    SlowStop,
+    /// A dial that the policies forbid times out, where by default it is refused at once.
+    DropsPackets,
+    NoIsolation(Option<Loss>),
+    /// In this stage, or in `setup`.
+    Fail(&'static str),
+    Hang(&'static str),
+}
+
+/// When a guest's dials are lost on their way to the operator, which looks like isolation and is none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    /// For a few seconds from the moment that its provisioning egress closes.
+    Brief,
+    /// For ever from that moment.
+    Lasting,
+    /// From its boot.
+    Total,
+}
+
+impl Fault {
+    pub fn of(image: &str) -> Result<Option<Self>> {
+        let Some(name) = image.strip_prefix("simulated/") else { return Ok(None) };
+        let stage = |name| STAGES.into_iter().chain(["setup"]).find(|stage| *stage == name);
+        let fault = match name {
+            "missing" => Some(Self::Missing),
+            "crash-loop" => Some(Self::CrashLoop),
+            "refused" => Some(Self::Refused),
+            "never-boots" => Some(Self::NeverBoots),
+            "downloads-agent" => Some(Self::DownloadsAgent),
+            "slow-stop" => Some(Self::SlowStop),
+            "drops-packets" => Some(Self::DropsPackets),
+            "no-isolation" => Some(Self::NoIsolation(None)),
+            "no-isolation-brief-loss" => Some(Self::NoIsolation(Some(Loss::Brief))),
+            "no-isolation-lasting-loss" => Some(Self::NoIsolation(Some(Loss::Lasting))),
+            "no-isolation-total-loss" => Some(Self::NoIsolation(Some(Loss::Total))),
+            _ => match name.split_once('-') {
+                Some(("fail", name)) => stage(name).map(Self::Fail),
+                Some(("hang", name)) => stage(name).map(Self::Hang),
+                _ => None,
+            },
+        };
+        fault.map(Some).with_context(|| format!("the simulated node knows no fault {name:?}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_misspelt_fault_is_an_error_and_not_a_healthy_guest() {
+        assert_eq!(Fault::of("simulated/fail-self-test").unwrap(), Some(Fault::Fail("self-test")));
+        assert_eq!(Fault::of("quay.io/containerdisks/debian:13").unwrap(), None);
+        Fault::of("simulated/fail-dokcer").unwrap_err();
+    }
+}
