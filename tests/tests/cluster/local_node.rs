@@ -2,8 +2,9 @@
 
 use std::net::SocketAddr;
 
+use labyard_api::names::{CANARY_PORT, CONTROL_PORT};
 use labyard_protocol::{Agent, Dial};
-use labyard_tests::{Namespace, eventually};
+use labyard_tests::{Cluster, Namespace, condition, eventually, text};
 use serde_json::{Value, json};
 
 const VM: &str = "VirtualMachine";
@@ -165,7 +166,7 @@ async fn a_guest_follows_its_service_and_its_policies() {
     let agent = Agent::new(address, "t");
     assert!(Agent::new(address, "wrong").state().await.unwrap_err().to_string().contains("token"));
 
-    let canary = Dial { address: SocketAddr::new(address.ip(), 7472), timeout_millis: 100 };
+    let canary = Dial { address: SocketAddr::new(address.ip(), CANARY_PORT), timeout_millis: 100 };
     assert!(agent.dial(&canary).await.unwrap().reached);
     let isolate = async |direction: &str| {
         let spec = json!({"podSelector": {"matchLabels": {"app": "a"}}, "policyTypes": [direction]});
@@ -176,4 +177,68 @@ async fn a_guest_follows_its_service_and_its_policies() {
     eventually("egress to close", async || (!agent.dial(&canary).await.unwrap().reached).then_some(())).await;
     isolate("Ingress").await;
     eventually("ingress to close", async || agent.state().await.err()).await;
+}
+
+#[tokio::test]
+async fn a_guest_hears_only_the_greetings_that_its_policy_allows() {
+    for cluster in [Cluster::shared().await, Cluster::sandbox().await] {
+        let ns = cluster.namespace().await;
+        ns.session("a", json!({})).await;
+        ns.ready("a").await;
+        let (agent, gateway) = (ns.agent("a").await, cluster.gateway().await);
+        let operator: SocketAddr = gateway.trim_start_matches("http://").parse().unwrap();
+        let hears = async |port| {
+            let dial = Dial { address: SocketAddr::new(operator.ip(), port), timeout_millis: 30_000 };
+            agent.dial(&dial).await.unwrap().reached
+        };
+        assert!(!hears(CANARY_PORT).await && !hears(CONTROL_PORT).await);
+
+        let spec = json!({"podSelector": {}, "policyTypes": ["Egress"], "egress": [{"ports": [{"port": CANARY_PORT}]}]});
+        ns.apply(json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "p"}, "spec": spec}))
+            .await;
+        eventually("the canary's greeting", async || hears(CANARY_PORT).await.then_some(())).await;
+        assert!(!hears(CONTROL_PORT).await);
+        ns.delete("LabSession", "a").await;
+    }
+}
+
+#[tokio::test]
+async fn a_slow_instance_shows_that_it_is_going_after_a_stop_an_eviction_or_a_deletion() {
+    let ns = Namespace::shared().await;
+    secret(&ns).await;
+    let cases = [("stopped", "Stopping"), ("evicted", "Running"), ("deleted", "Terminating")];
+    let ended = cases.map(async |(name, printable)| {
+        ns.apply(vm(name, |spec| {
+            spec["volumes"][0]["containerDisk"]["image"] = json!("simulated/slow-stop")
+        }))
+        .await;
+        shows(&ns, name, "Running", "").await;
+        let first = text(&ns.get(VMI, name).await.unwrap(), "/metadata/uid").to_owned();
+        let evict = json!({"metadata": {"annotations": {"local.labyard.dev/evict": ""}}});
+        match name {
+            "stopped" => drop(ns.patch(VM, name, json!({"spec": {"runStrategy": "Halted"}})).await),
+            "evicted" => drop(ns.patch(VMI, name, evict).await),
+            _ => ns.delete(VM, name).await,
+        }
+        assert_eq!(shows(&ns, name, printable, "PodTerminating").await["status"]["created"], true);
+        let going = ns.wait(VMI, name, |vmi| condition(vmi, "Ready")["reason"] == "PodTerminating").await;
+        assert_eq!((text(&going, "/metadata/uid"), text(&going, "/status/phase")), (&*first, "Running"));
+        assert_eq!(going["metadata"]["deletionTimestamp"].is_null(), name == "evicted");
+        match name {
+            "evicted" => drop(ns.wait(VMI, name, |vmi| vmi["metadata"]["uid"] != first).await),
+            _ => ns.gone(VMI, name).await,
+        }
+    });
+    futures::future::join_all(ended).await;
+}
+
+#[tokio::test]
+async fn guests_that_download_their_agent_or_drop_packets_become_ready() {
+    let ns = Namespace::shared().await;
+    for fault in ["downloads-agent", "drops-packets"] {
+        ns.session(fault, labyard_tests::faulty(fault)).await;
+    }
+    for fault in ["downloads-agent", "drops-packets"] {
+        assert_eq!(condition(&ns.ready(fault).await, "Isolated")["status"], "True");
+    }
 }

@@ -1,6 +1,7 @@
 //! The `sandbox` node: the real agent and OpenTofu under bubblewrap, on this machine's kernel and `/usr`.
 
 mod assets;
+mod canary;
 mod root;
 
 use std::net::{SocketAddr, TcpListener};
@@ -13,6 +14,7 @@ use anyhow::{Context, Result};
 use labyard_api::Config;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
+use tokio::task::JoinSet;
 
 use crate::node::{Backend, Connection, Exit, Guest, GuestSpec, Prepared};
 use crate::process::{self, Process};
@@ -77,11 +79,12 @@ impl Backend for Sandbox {
         let process = Process::spawn_with(paths, &spec.process_name(), &mut command, stdin, &log)?;
         drop(command);
 
-        let guest = SandboxGuest { paths: paths.clone(), process, address, dir: spec.dir };
+        let guest =
+            SandboxGuest { paths: paths.clone(), process, address, dir: spec.dir.clone(), _relays: None };
         (guest.probe(labyard_protocol::PORT, labyard_protocol::READY_PATH).await.ok())
             .filter(|_| guest.process.is_alive())
             .with_context(|| format!("the sandbox ended at once: {}", files::tail(&log, 3)))?;
-        Ok(guest)
+        Ok(SandboxGuest { _relays: Some(canary::relay(&self.cluster, &spec)?), ..guest })
     }
 
     async fn adopt(&self, spec: GuestSpec) -> Option<SandboxGuest> {
@@ -89,6 +92,10 @@ impl Backend for Sandbox {
             paths: self.cluster.paths.clone(),
             process: Process::find(&self.cluster.paths, &spec.process_name())?,
             address: fs::read_to_string(spec.dir.join("address")).ok()?.parse().ok()?,
+            // A learner may have taken the ports meanwhile, and must not lose their machine for that.
+            _relays: canary::relay(&self.cluster, &spec)
+                .inspect_err(|error| tracing::warn!("{error:#}"))
+                .ok(),
             dir: spec.dir,
         })
     }
@@ -99,6 +106,7 @@ pub struct SandboxGuest {
     process: Process,
     address: SocketAddr,
     dir: PathBuf,
+    _relays: Option<JoinSet<()>>,
 }
 
 impl Guest for SandboxGuest {
