@@ -10,6 +10,8 @@ mod build;
 mod class;
 mod cluster;
 mod controllers;
+#[cfg(test)]
+mod golden;
 mod guest;
 mod machine;
 mod metrics;

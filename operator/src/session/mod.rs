@@ -11,6 +11,8 @@ mod placement;
 mod progress;
 mod report;
 mod slots;
+#[cfg(test)]
+mod states;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
