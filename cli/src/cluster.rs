@@ -1,18 +1,22 @@
 //! Finds the cluster, and turns its errors into a cause and a fix.
 
+use std::fmt::Debug;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::{NamespaceResourceScope, Status};
+use kube::core::{DeserializeGuard, NamespaceResourceScope, Status};
 use kube::{Api, Client, Config, Resource};
 use labyard_api::{Malformed, ObjectName};
+use labyard_client::Sessions;
+use labyard_client::decode::{self, Listing};
+use serde::de::DeserializeOwned;
 
 use crate::options::Options;
-use crate::text;
+use crate::{output, text};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -43,6 +47,30 @@ impl Cluster {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
+    /// For starting and editing sessions. [`Self::explain_session`] words its errors.
+    pub fn sessions(&self) -> Sessions {
+        Sessions::new(self.client.clone(), self.client.clone(), &self.namespace, CALL_TIMEOUT)
+    }
+
+    /// One object of the namespace. If it cannot be decoded, the error names it.
+    pub async fn find<K>(&self, name: &str) -> Result<Option<K>>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        let stored = self.call(self.api::<DeserializeGuard<K>>().get_opt(name)).await?;
+        Ok(stored.map(decode::object).transpose()?)
+    }
+
+    /// Lists objects, and names on stderr each one that cannot be decoded.
+    pub async fn list<K>(&self, api: &Api<DeserializeGuard<K>>, params: &ListParams) -> Result<Listing<K>>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        let listing: Listing<K> = self.call(api.list(params)).await?.into_iter().collect();
+        listing.undecodable.iter().for_each(output::warn);
+        Ok(listing)
+    }
+
     /// Objects of any kind, in one namespace or else in the whole cluster.
     pub fn dynamic(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
         match namespace {
@@ -55,7 +83,7 @@ impl Cluster {
     pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
         match tokio::time::timeout(CALL_TIMEOUT, request).await {
             Ok(outcome) => outcome.map_err(|error| self.explain(error)),
-            Err(_) => Err(self.unreachable(&format!("no answer in {}s", CALL_TIMEOUT.as_secs()))),
+            Err(_) => Err(self.timed_out()),
         }
     }
 
@@ -86,6 +114,18 @@ impl Cluster {
             }
             other => anyhow!("{other}"),
         }
+    }
+
+    pub fn explain_session(&self, error: labyard_client::Error) -> anyhow::Error {
+        match error {
+            labyard_client::Error::Api(error) => self.explain(error),
+            labyard_client::Error::Timeout(_) => self.timed_out(),
+            other => other.into(),
+        }
+    }
+
+    fn timed_out(&self) -> anyhow::Error {
+        self.unreachable(&format!("no answer in {}s", CALL_TIMEOUT.as_secs()))
     }
 
     fn unreachable(&self, cause: &str) -> anyhow::Error {

@@ -7,14 +7,15 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
-use labyard_api::Duration;
-use labyard_gateway::wire::{Learner, Link, LinkQuery};
+use kube::api::ListParams;
+use labyard_api::{Duration, LabSession, gradebook};
+use labyard_client::wire::{Learner, Link, LinkQuery};
 use serde_json::json;
 
 use crate::cluster::{self, Cluster};
 use crate::gateway::{Gateway, Subject};
 use crate::options::Options;
-use crate::{class, output};
+use crate::output;
 
 /// Requests in flight for a class.
 const AT_ONCE: usize = 8;
@@ -101,7 +102,9 @@ pub async fn class(args: ClassArgs, options: &Options) -> Result<()> {
         // Removed members have links too, and so do a member's earlier sessions.
         let current: HashSet<_> =
             members.iter().filter_map(|member| Some(&member.session.as_ref()?.name)).collect();
-        former.extend(class::sessions(&cluster, &args.name).await?.iter().map(ResourceExt::name_any));
+        let params = ListParams::default().labels(&gradebook::selector(&args.name));
+        let sessions = cluster.call(cluster.api::<LabSession>().list_metadata(&params)).await?;
+        former.extend(sessions.iter().map(ResourceExt::name_any));
         former.retain(|name| !current.contains(name));
         let count = members.len();
         options.confirm(&format!(

@@ -28,9 +28,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
+use labyard_client::Edit;
 
 use crate::options::Options;
-use crate::session::lifecycle::{self, Change};
+use crate::session::lifecycle;
 
 /// Virtual machines for hands-on labs, with graders that say what is still wrong
 #[derive(clap::Parser)]
@@ -112,10 +113,10 @@ async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
         Command::Cp(args) => guest::cp::run(args, options).await,
         Command::Check(args) => guest::check::run(args, options).await,
         Command::Extend(args) => lifecycle::extend(args, options).await,
-        Command::Stop(args) => lifecycle::run(Change::Stop, args, options).await,
-        Command::Resume(args) => lifecycle::run(Change::Resume, args, options).await,
-        Command::Reset(args) => lifecycle::run(Change::Reset, args, options).await,
-        Command::End(args) => lifecycle::run(Change::End, args, options).await,
+        Command::Stop(args) => lifecycle::run(Edit::Stop, args, options).await,
+        Command::Resume(args) => lifecycle::run(Edit::Resume, args, options).await,
+        Command::Reset(args) => lifecycle::run(Edit::Reset, args, options).await,
+        Command::End(args) => lifecycle::run(Edit::End, args, options).await,
         Command::Class(command) => class::run(command, options).await,
         Command::Plan(args) => plan::plan(args, options).await,
         Command::Apply(args) => plan::apply(args, options).await,
@@ -145,7 +146,7 @@ fn main() -> ExitCode {
             return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
     };
-    labyard_operator::choose_tls();
+    labyard_client::choose_tls();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));
         // A read of stdin cannot be cancelled, and must not keep the command alive.

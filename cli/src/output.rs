@@ -65,6 +65,11 @@ pub fn note(text: impl AsRef<str>) {
     let _ = io::stderr().write_all((text::block(text.as_ref()) + "\n").as_bytes());
 }
 
+/// Prints on stderr a problem that does not stop the command.
+pub fn warn(problem: impl std::fmt::Display) {
+    note(format!("warning: {problem}"));
+}
+
 /// Writes bytes to stdout as they are.
 pub fn raw(bytes: &[u8]) -> Result<()> {
     let mut stdout = io::stdout().lock();

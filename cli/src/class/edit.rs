@@ -78,7 +78,7 @@ pub async fn import(args: ImportArgs, options: &Options) -> Result<()> {
     let (name, lab, scope) = (&args.name, class.spec.lab.as_str(), &cluster.scope);
     session::require_lab(&cluster, lab).await?;
     let api = cluster.api::<LabClass>();
-    let stored = match cluster.call(api.get_opt(name)).await? {
+    let stored = match cluster.find::<LabClass>(name).await? {
         Some(old) => update(&cluster, &old, &class, options).await?,
         None => cluster.call(api.create(&PostParams::default(), &class)).await?,
     };
@@ -100,7 +100,8 @@ async fn update(cluster: &Cluster, old: &LabClass, new: &LabClass, options: &Opt
         class.spec.members.iter().map(|member| member.user.clone()).collect::<HashSet<_>>()
     };
     let (before, after) = (users(old), users(new));
-    if let Some(losers) = super::losers(&super::sessions(cluster, &name).await?, |user| after.contains(user))
+    if let Some(losers) =
+        super::losers(&super::sessions(cluster, &name).await?.items, |user| after.contains(user))
     {
         options.confirm(&format!(
             "This roster ends the machine and erases the files of {losers}. Grades stay."
@@ -121,13 +122,13 @@ async fn update(cluster: &Cluster, old: &LabClass, new: &LabClass, options: &Opt
 
 pub async fn end(name: &str, options: &Options) -> Result<()> {
     let cluster = Cluster::connect(options).await?;
-    let Some(mut class) = cluster.call(cluster.api::<LabClass>().get_opt(name)).await? else {
+    let Some(mut class) = cluster.find::<LabClass>(name).await? else {
         return Err(super::report::no_such_class(&cluster, name));
     };
     if has_ended(&class) {
         output::note(format!("Class {name} had ended already."));
     } else {
-        let sessions = super::sessions(&cluster, name).await?;
+        let sessions = super::sessions(&cluster, name).await?.items;
         options.confirm(&match super::losers(&sessions, |_| false) {
             Some(losers) => {
                 format!("Ending class {name} erases the machine and files of {losers}. Grades stay.")

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use kube::api::ListParams;
 use labyard_api::{LabSession, gradebook};
+use labyard_client::decode::Listing;
 
 use crate::cluster::{self, Cluster};
 use crate::options::Options;
@@ -46,9 +47,9 @@ pub async fn run(command: Command, options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn sessions(cluster: &Cluster, class: &str) -> Result<Vec<LabSession>> {
+pub async fn sessions(cluster: &Cluster, class: &str) -> Result<Listing<LabSession>> {
     let params = ListParams::default().labels(&gradebook::selector(class));
-    Ok(cluster.call(cluster.api::<LabSession>().list(&params)).await?.items)
+    cluster.list(&cluster.api(), &params).await
 }
 
 /// The users whose machines a class ends when only those for whom `stays` holds are left, as "2 learners: a, b".

@@ -9,9 +9,11 @@ use crossterm::cursor::MoveTo;
 use crossterm::terminal::{Clear, ClearType};
 use futures::StreamExt;
 use jiff::Timestamp;
+use kube::core::DeserializeGuard;
 use kube::runtime::{reflector, watcher};
 use labyard_api::gradebook::{self, Gradebook};
 use labyard_api::{Lab, LabClass, LabSession, ObjectName};
+use labyard_client::decode::{Listing, Undecodable};
 
 use super::grid;
 use crate::cluster::{self, Cluster};
@@ -50,7 +52,7 @@ pub fn no_such_class(cluster: &Cluster, name: &str) -> anyhow::Error {
 
 pub async fn grades(args: GradesArgs, options: &Options) -> Result<()> {
     let cluster = Cluster::connect(options).await?;
-    let sessions = super::sessions(&cluster, &args.name).await?;
+    let sessions = super::sessions(&cluster, &args.name).await?.items;
     let (_, book) = read(&cluster, &args.name, args.lab.as_ref(), &sessions).await?;
     let labs: BTreeSet<_> = sessions.iter().filter_map(|session| session.spec.lab.as_ref()).collect();
     for other in labs.into_iter().filter(|lab| lab.as_str() != book.lab) {
@@ -64,7 +66,7 @@ pub async fn grades(args: GradesArgs, options: &Options) -> Result<()> {
 
 pub async fn status(args: StatusArgs, options: &Options) -> Result<()> {
     let cluster = Cluster::connect(options).await?;
-    let sessions = super::sessions(&cluster, &args.name).await?;
+    let sessions = super::sessions(&cluster, &args.name).await?.items;
     let (class, book) = read(&cluster, &args.name, None, &sessions).await?;
     match options.output {
         Some(format) => format.print(&book),
@@ -81,7 +83,7 @@ async fn read(
     lab: Option<&ObjectName>,
     sessions: &[LabSession],
 ) -> Result<(Option<LabClass>, Gradebook)> {
-    let class = cluster.call(cluster.api::<LabClass>().get_opt(name)).await?;
+    let class = cluster.find::<LabClass>(name).await?;
     let own = gradebook::lab_name(class.as_ref(), sessions).ok_or_else(|| no_such_class(cluster, name))?;
     let lab_name = lab.map_or(own, ObjectName::as_str).to_owned();
     let taken: BTreeSet<_> = sessions
@@ -96,16 +98,26 @@ async fn read(
         );
     }
     let class = class.filter(|class| class.spec.lab.as_str() == lab_name);
-    let lab = cluster.call(cluster.api::<Lab>().get_opt(&lab_name)).await?;
+    let lab = cluster.find::<Lab>(&lab_name).await?;
     let book = Gradebook::new(&lab_name, class.as_ref(), lab.as_ref(), sessions, Timestamp::now());
     Ok((class, book))
+}
+
+/// The live grid overwrites stderr, so it has to name these itself.
+fn undecodable_line(sessions: &[Undecodable]) -> String {
+    if sessions.is_empty() {
+        return String::new();
+    }
+    let names: Vec<_> = sessions.iter().map(|session| session.name.as_str()).collect();
+    format!("warning: left out sessions that cannot be decoded: {}\n", names.join(", "))
 }
 
 /// Redraws until interrupted. It changes no mode of the terminal, so there is nothing to restore.
 async fn follow(cluster: &Cluster, name: &str) -> Result<()> {
     let (store, writer) = reflector::store();
     let config = watcher::Config::default().labels(&gradebook::selector(name));
-    let mut events = std::pin::pin!(reflector(writer, watcher(cluster.api::<LabSession>(), config)));
+    let mut events =
+        std::pin::pin!(reflector(writer, watcher(cluster.api::<DeserializeGuard<LabSession>>(), config)));
     let (mut next_draw, mut is_listed, mut shown) = (tokio::time::Instant::now(), false, String::new());
     loop {
         let trouble = match tokio::time::timeout_at(next_draw, events.next()).await {
@@ -119,7 +131,9 @@ async fn follow(cluster: &Cluster, name: &str) -> Result<()> {
             },
             _ => None,
         };
-        let sessions: Vec<_> = store.state().iter().map(|session| LabSession::clone(session)).collect();
+        let Listing { items: sessions, mut undecodable } =
+            store.state().iter().map(|session| DeserializeGuard::clone(session)).collect();
+        undecodable.sort();
         let screen = match trouble {
             Some(error) => Err(error),
             None if is_listed => read(cluster, name, None, &sessions).await,
@@ -129,7 +143,13 @@ async fn follow(cluster: &Cluster, name: &str) -> Result<()> {
             }
         };
         let screen = match screen {
-            Ok((class, book)) => grid::draw(name, class.as_ref(), &book, Some(output::terminal_size())),
+            Ok((class, book)) => {
+                let (columns, rows) = output::terminal_size();
+                let warning = undecodable_line(&undecodable);
+                let rows = rows
+                    .saturating_sub(u16::try_from(warning.len().div_ceil(columns.into())).unwrap_or(rows));
+                warning + &grid::draw(name, class.as_ref(), &book, Some((columns, rows)))
+            }
             Err(error) => {
                 tokio::time::sleep(REDRAW).await;
                 format!("{error}\nTrying again.")

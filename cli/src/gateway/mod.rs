@@ -6,7 +6,7 @@ mod token;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use labyard_gateway::wire::{CheckQuery, CheckReply, ClassGrades, Link, LinkQuery, Problem};
+use labyard_client::wire::{CheckQuery, CheckReply, ClassGrades, Link, LinkQuery, Problem};
 use labyard_protocol::{FileQuery, TerminalQuery, limits};
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Upgraded, header};
 use tokio_tungstenite::WebSocketStream;
@@ -17,7 +17,7 @@ use self::route::Route;
 use self::token::Tokens;
 use crate::cluster::{self, Cluster};
 use crate::options::Options;
-use crate::text;
+use crate::{output, text};
 
 pub type Socket = WebSocketStream<Upgraded>;
 
@@ -106,7 +106,13 @@ impl Gateway {
     pub async fn grades(&self, class: &str) -> Result<ClassGrades> {
         let request =
             self.request_about(Method::GET, Subject::Class(class), &["grades"])?.timeout(REPLY_TIMEOUT);
-        self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
+        let response = self.send(request).await?;
+        for warning in
+            response.headers().get_all(header::WARNING).iter().filter_map(|value| value.to_str().ok())
+        {
+            output::warn(warning.trim_start_matches("299 - ").trim_matches('"'));
+        }
+        response.json().await.map_err(|error| self.route.explain(error))
     }
 
     /// Whether `url` leads through a port-forward that this command holds.

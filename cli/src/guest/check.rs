@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use kube::ResourceExt;
-use labyard_gateway::wire::{CheckQuery, CheckReply, CheckResult};
+use labyard_client::wire::{CheckQuery, CheckReply, CheckResult};
 use labyard_protocol::last_lines;
 
 use crate::cluster::{self, Cluster};

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::Api;
 use kube::api::{ApiResource, ListParams};
-use kube::core::Status;
+use kube::core::{DeserializeGuard, Status};
 use labyard_api::LabSession;
 use serde_json::Value;
 
@@ -265,8 +265,8 @@ async fn warn(cluster: &Cluster, changes: &mut [Change]) -> Result<()> {
         .collect();
     let mut sessions = BTreeMap::new();
     for namespace in namespaces {
-        let api = Api::<LabSession>::namespaced(cluster.client.clone(), &namespace);
-        sessions.insert(Some(namespace), cluster.call(api.list(&ListParams::default())).await?.items);
+        let api = Api::<DeserializeGuard<LabSession>>::namespaced(cluster.client.clone(), &namespace);
+        sessions.insert(Some(namespace), cluster.list(&api, &ListParams::default()).await?.items);
     }
     for change in changes {
         let sessions = sessions.get(&change.target.namespace).map_or(&[][..], Vec::as_slice);

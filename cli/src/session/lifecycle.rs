@@ -2,13 +2,12 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use kube::ResourceExt;
-use kube::api::{Patch, PatchParams};
-use labyard_api::{CannotExtend, Duration, Lab, LabSession, Phase, State, starting};
-use serde_json::{Value, json};
+use labyard_api::{CannotExtend, Duration, Lab, LabSession, Phase};
+use labyard_client::{Edit, Error, Refusal};
 
-use super::{start, wait};
+use super::wait;
 use crate::cluster::{self, Cluster};
 use crate::options::Options;
 use crate::output;
@@ -32,40 +31,44 @@ pub struct ExtendArgs {
     duration: Duration,
 }
 
-pub enum Change {
-    Extend(Duration),
-    Stop,
-    Resume,
-    Reset,
-    End,
-}
-
 pub async fn extend(ExtendArgs { name, duration }: ExtendArgs, options: &Options) -> Result<ExitCode> {
     if duration.seconds() == 0 {
         bail!("an extension must be at least 1s");
     }
-    run(Change::Extend(duration), Args { name, wait: false }, options).await
+    run(Edit::Extend(duration), Args { name, wait: false }, options).await
 }
 
-pub async fn run(change: Change, args: Args, options: &Options) -> Result<ExitCode> {
+pub async fn run(edit: Edit, args: Args, options: &Options) -> Result<ExitCode> {
     let cluster = Cluster::connect(options).await?;
+    let sessions = cluster.sessions();
+    let explain = |error| match error {
+        Error::Refused(Refusal::Ended) => {
+            anyhow!("session {} has ended\nStart another with `labyard start`.", args.name)
+        }
+        other => cluster.explain_session(other),
+    };
     let before = super::get(&cluster, &args.name).await?;
-    let lab = super::lab_of(&cluster, &before).await?;
+    let lab = match edit {
+        Edit::Extend(_) => super::lab_of(&cluster, &before).await?,
+        _ => None,
+    };
+    let others = sessions.others_for(&edit, &before).await.map_err(explain)?;
+    others.undecodable.iter().for_each(output::warn);
+    let decide = |session: &LabSession| edit.change(session, lab.as_ref(), &others.items);
+
     // Nobody should be asked to confirm what would then be refused.
-    change.spec(&before, lab.as_ref())?;
-    if let (Change::Reset, false, Some(user)) = (&change, before.is_live(), &before.spec.user) {
-        starting::check_reset(&before, &start::sessions_of(&cluster, before.spec.lab.as_ref(), user).await?)?;
-    }
-    if let Some(warning) = change.warning(&before) {
+    check_admission(&edit, &before)?;
+    decide(&before).map_err(|refusal| explain(refusal.into()))?;
+    if let Some(warning) = warning(&edit, &before) {
         options.confirm(&warning)?;
     }
 
-    let mut session = write(&cluster, &change, before.clone(), lab.as_ref()).await?;
-    output::note(change.outcome(&before, &session, lab.as_ref()));
+    let mut session = sessions.update(before.clone(), decide).await.map_err(explain)?;
+    output::note(outcome(&edit, &before, &session, lab.as_ref()));
     let mut code = ExitCode::SUCCESS;
     if args.wait {
         session = wait::settled(&cluster, &session, "").await?;
-        if !change.has_happened(&session) {
+        if !has_happened(&edit, &session) {
             code = ExitCode::FAILURE;
         }
     }
@@ -75,92 +78,65 @@ pub async fn run(change: Change, args: Args, options: &Options) -> Result<ExitCo
     Ok(code)
 }
 
-/// Writes against the version that was read, so that two extensions at once both count.
-async fn write(
-    cluster: &Cluster,
-    change: &Change,
-    mut session: LabSession,
-    lab: Option<&Lab>,
-) -> Result<LabSession> {
-    let (name, uid) = (session.name_any(), session.uid());
-    let (sessions, params) = (cluster.api::<LabSession>(), PatchParams::default());
-    for _ in 0..50 {
-        let patch = json!({"metadata": {"resourceVersion": session.resource_version()}, "spec": change.spec(&session, lab)?});
-        match cluster.attempt(sessions.patch(&name, &params, &Patch::Merge(patch))).await? {
-            Err(status) if status.is_conflict() => {}
-            reply => return cluster.accept(reply),
+/// Says early, and with the command that helps, what the API server would refuse.
+fn check_admission(edit: &Edit, session: &LabSession) -> Result<()> {
+    let name = session.name_any();
+    let machine = session.status.as_ref().and_then(|status| status.machine.as_ref());
+    match edit {
+        Edit::End | Edit::Reset if session.is_protected() => {
+            bail!("session {name} is protected\nSet its spec.protect to false first.")
         }
-        session = super::get(cluster, &name).await?;
-        if session.uid() != uid {
-            bail!("session {name} has been replaced by another of that name; nothing was changed");
+        Edit::Stop if !session.is_ended() && machine.is_some_and(|machine| !machine.is_persistent()) => {
+            bail!(
+                "stopping {name} would lose its files, since its disk is not persistent\nOnly sessions with a \
+             persistent disk (`labyard start --persistent`) can be stopped. `labyard end` removes the machine."
+            )
         }
+        _ => Ok(()),
     }
-    bail!("session {name} keeps being changed by others; try again")
 }
 
-impl Change {
-    fn spec(&self, session: &LabSession, lab: Option<&Lab>) -> Result<Value> {
-        let name = session.name_any();
-        let machine = session.status.as_ref().and_then(|status| status.machine.as_ref());
-        Ok(match self {
-            Self::End | Self::Reset if session.is_protected() => {
-                bail!("session {name} is protected\nSet its spec.protect to false first.")
-            }
-            Self::End => json!({"state": State::Ended}),
-            _ if session.is_ended() => bail!("session {name} has ended\nStart another with `labyard start`."),
-            Self::Stop if machine.is_some_and(|machine| !machine.is_persistent()) => bail!(
-                "stopping {name} would lose its files, since its disk is not persistent\nOnly sessions with a \
-                 persistent disk (`labyard start --persistent`) can be stopped. `labyard end` removes the machine."
-            ),
-            Self::Stop => json!({"state": State::Stopped}),
-            Self::Resume => json!({"state": State::Running}),
-            Self::Reset => json!({"resets": session.spec.resets.unwrap_or(0).saturating_add(1)}),
-            Self::Extend(extra) => json!({"ttl": session.extended_ttl(lab, extra)?}),
-        })
+/// Whether a session that has settled is as the edit meant it to be.
+fn has_happened(edit: &Edit, session: &LabSession) -> bool {
+    match edit {
+        Edit::Extend(_) => true,
+        Edit::Stop => session.phase() == Phase::Stopped,
+        Edit::Resume => session.phase() == Phase::Ready,
+        // A stopped session stays stopped, and gets its fresh machine when it is resumed.
+        Edit::Reset => matches!(session.phase(), Phase::Ready | Phase::Stopped),
+        Edit::End => session.phase() == Phase::Ended,
     }
+}
 
-    /// Whether a session that has settled is as this change meant it to be.
-    fn has_happened(&self, session: &LabSession) -> bool {
-        match self {
-            Self::Extend(_) => true,
-            Self::Stop => session.phase() == Phase::Stopped,
-            Self::Resume => session.phase() == Phase::Ready,
-            // A stopped session stays stopped, and gets its fresh machine when it is resumed.
-            Self::Reset => matches!(session.phase(), Phase::Ready | Phase::Stopped),
-            Self::End => session.phase() == Phase::Ended,
+fn warning(edit: &Edit, session: &LabSession) -> Option<String> {
+    let name = session.name_any();
+    match edit {
+        Edit::Reset => {
+            Some(format!("Resetting {name} replaces its machine and erases its files. Grades stay."))
         }
+        Edit::End if !session.is_ended() => {
+            Some(format!("Ending {name} erases its machine and files for good. Grades stay."))
+        }
+        _ => None,
     }
+}
 
-    fn warning(&self, session: &LabSession) -> Option<String> {
-        let name = session.name_any();
-        match self {
-            Self::Reset => {
-                Some(format!("Resetting {name} replaces its machine and erases its files. Grades stay."))
-            }
-            Self::End if !session.is_ended() => {
-                Some(format!("Ending {name} erases its machine and files for good. Grades stay."))
-            }
-            _ => None,
+fn outcome(edit: &Edit, before: &LabSession, after: &LabSession, lab: Option<&Lab>) -> String {
+    let name = after.name_any();
+    match edit {
+        Edit::Extend(extra) => {
+            let limit = match after.extended_ttl(lab, extra) {
+                Err(CannotExtend::ClassEnds) => ", until its class ends",
+                Err(CannotExtend::AtCap(_)) => ", the most that its lab allows",
+                _ => "",
+            };
+            let ttl = Duration::from_seconds(after.ttl_seconds(lab).unwrap_or(0));
+            format!("Session {name} now lives for {ttl} in all{limit}.")
         }
-    }
-
-    fn outcome(&self, before: &LabSession, after: &LabSession, lab: Option<&Lab>) -> String {
-        let name = after.name_any();
-        match self {
-            Self::Extend(extra) => {
-                let limit = match after.extended_ttl(lab, extra) {
-                    Err(CannotExtend::ClassEnds) => ", until its class ends",
-                    Err(CannotExtend::AtCap(_)) => ", the most that its lab allows",
-                    _ => "",
-                };
-                let ttl = Duration::from_seconds(after.ttl_seconds(lab).unwrap_or(0));
-                format!("Session {name} now lives for {ttl} in all{limit}.")
-            }
-            Self::Stop => format!("Stopping {name}. Its files are kept."),
-            Self::Resume => format!("Resuming {name}."),
-            Self::Reset => format!("Resetting {name}."),
-            Self::End if before.is_ended() => format!("Session {name} had ended already."),
-            Self::End => format!("Ended {name}. Its grades stay until the session is deleted."),
-        }
+        Edit::Stop => format!("Stopping {name}. Its files are kept."),
+        Edit::Resume => format!("Resuming {name}."),
+        Edit::Reset => format!("Resetting {name}."),
+        Edit::End if before.is_ended() => format!("Session {name} had ended already."),
+        Edit::End => format!("Ended {name}. Its grades stay until the session is deleted."),
     }
 }

@@ -1,6 +1,6 @@
 //! `labyard list`: the sessions, and with `-w` each change to them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -8,9 +8,11 @@ use anyhow::Result;
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::api::ListParams;
+use kube::core::DeserializeGuard;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
 use labyard_api::LabSession;
+use labyard_client::decode::{self, Listing, Undecodable};
 
 use super::{distance, wait};
 use crate::cluster::Cluster;
@@ -33,15 +35,16 @@ pub struct Args {
 
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let cluster = Cluster::connect(options).await?;
-    let api: Api<LabSession> =
+    let api: Api<DeserializeGuard<LabSession>> =
         if args.all_namespaces { Api::all(cluster.client.clone()) } else { cluster.api() };
-    let sessions = cluster.call(api.list(&ListParams::default())).await?.items;
+    let Listing { items: sessions, undecodable } = cluster.list(&api, &ListParams::default()).await?;
     let first = usize::from(!args.all_namespaces);
     match options.output {
         format if args.watch => {
-            watch(&cluster, api, &sessions, Lines::new(format, first, &sessions)?).await?
+            watch(&cluster, api, &sessions, Lines::new(format, first, &sessions, undecodable)?).await?
         }
         Some(format) => format.print(&output::list(&sessions))?,
+        None if sessions.is_empty() && !undecodable.is_empty() => {}
         None if sessions.is_empty() => {
             let place = if args.all_namespaces {
                 "any namespace".to_owned()
@@ -80,7 +83,7 @@ fn row(session: &LabSession) -> [String; 9] {
 
 async fn watch(
     cluster: &Cluster,
-    api: Api<LabSession>,
+    api: Api<DeserializeGuard<LabSession>>,
     listed: &[LabSession],
     mut lines: Lines,
 ) -> Result<()> {
@@ -97,15 +100,18 @@ async fn watch(
             }
             Ok(Event::InitApply(session)) => {
                 relisted.push(session.uid());
-                lines.changed(&session)?;
+                lines.stored(session)?;
             }
             Ok(Event::InitDone) => {
                 let gone =
                     lines.shown.extract_if(|uid, _| !relisted.contains(uid)).map(|(_, session)| session);
                 gone.collect::<Vec<_>>().iter().try_for_each(|session| lines.deleted(session))?;
             }
-            Ok(Event::Apply(session)) => lines.changed(&session)?,
-            Ok(Event::Delete(session)) => lines.deleted(&session)?,
+            Ok(Event::Apply(session)) => lines.stored(session)?,
+            Ok(Event::Delete(session)) => {
+                let last_shown = lines.shown.remove(&session.uid());
+                session.0.ok().or(last_shown).iter().try_for_each(|session| lines.deleted(session))?;
+            }
             Err(error) => match wait::explain(cluster, error) {
                 (error, true) => return Err(error),
                 (_, false) => {
@@ -127,16 +133,37 @@ struct Lines {
     /// The longest cell so far in each column.
     widest: [String; 9],
     shown: HashMap<Option<String>, LabSession>,
+    warned: BTreeSet<Undecodable>,
 }
 
 impl Lines {
-    fn new(format: Option<Format>, first_column: usize, sessions: &[LabSession]) -> Result<Self> {
-        let mut lines = Self { format, first_column, widest: ROOM.map(String::from), shown: HashMap::new() };
+    fn new(
+        format: Option<Format>,
+        first_column: usize,
+        sessions: &[LabSession],
+        warned: Vec<Undecodable>,
+    ) -> Result<Self> {
+        let mut lines = Self {
+            format,
+            first_column,
+            widest: ROOM.map(String::from),
+            shown: HashMap::new(),
+            warned: warned.into_iter().collect(),
+        };
         sessions.iter().for_each(|session| lines.widen(&row(session)));
         if format.is_none() {
             lines.print(HEADER.map(String::from))?;
         }
         Ok(lines)
+    }
+
+    fn stored(&mut self, session: DeserializeGuard<LabSession>) -> Result<()> {
+        match decode::object(session) {
+            Ok(session) => return self.changed(&session),
+            Err(undecodable) if self.warned.insert(undecodable.clone()) => output::warn(undecodable),
+            Err(_) => {}
+        }
+        Ok(())
     }
 
     fn changed(&mut self, session: &LabSession) -> Result<()> {
@@ -150,7 +177,6 @@ impl Lines {
     }
 
     fn deleted(&mut self, session: &LabSession) -> Result<()> {
-        self.shown.remove(&session.uid());
         let [namespace, name, lab, user, _, _, score, _, age] = row(session);
         match self.format {
             Some(format) => format.print_document(session),

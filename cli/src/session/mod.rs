@@ -22,13 +22,13 @@ use crate::cluster::Cluster;
 use crate::text;
 
 pub async fn get(cluster: &Cluster, name: &str) -> Result<LabSession> {
-    cluster.call(cluster.api::<LabSession>().get(name)).await
+    cluster.sessions().get(name).await.map_err(|error| cluster.explain_session(error))
 }
 
 /// The session's Lab, if it names one that exists.
 pub async fn lab_of(cluster: &Cluster, session: &LabSession) -> Result<Option<Lab>> {
     let Some(name) = &session.spec.lab else { return Ok(None) };
-    cluster.call(cluster.api::<Lab>().get_opt(name.as_str())).await
+    cluster.find(name.as_str()).await
 }
 
 /// Fails, naming the labs that there are, unless this one is installed.

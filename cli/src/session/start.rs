@@ -1,16 +1,13 @@
 //! `labyard start`: creates a session, or finds the one that the same command created before.
 
-use std::collections::HashSet;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use kube::ResourceExt;
-use kube::api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams};
-use labyard_api::starting::{self, RACES};
+use kube::api::ObjectMeta;
 use labyard_api::{
-    DiskSpec, DiskType, Duration, ImageRef, LabSession, LabSessionSpec, MachineSpec, ObjectName, State, names,
+    DiskSpec, DiskType, Duration, ImageRef, LabSession, LabSessionSpec, MachineSpec, ObjectName,
 };
-use serde_json::json;
 
 use super::{status, wait};
 use crate::cluster::{self, Cluster};
@@ -46,7 +43,14 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     if let Some(lab) = &args.lab {
         super::require_lab(&cluster, lab.as_str()).await?;
     }
-    let mut session = find_or_create(&cluster, &args).await?;
+    let wanted = args.session();
+    let started =
+        cluster.sessions().start(wanted.clone()).await.map_err(|error| cluster.explain_session(error))?;
+    started.undecodable.iter().for_each(output::warn);
+    let mut session = started.session;
+    if !started.is_new {
+        check_reusable(&cluster, &wanted.spec, &session)?;
+    }
     let name = session.name_any();
     if options.output.is_none() {
         output::print(&name)?;
@@ -64,21 +68,12 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
 }
 
 impl Args {
-    fn is_for(&self, session: &LabSession) -> bool {
-        session.spec.lab == self.lab && session.spec.user == self.user
-    }
-
-    fn session(&self, name: Option<String>) -> LabSession {
+    fn session(&self) -> LabSession {
         let disk = DiskSpec { kind: Some(DiskType::Persistent), ..DiskSpec::default() };
         let disk = self.persistent.then_some(disk);
         let machine = MachineSpec { image: self.image.clone(), disk, ..MachineSpec::default() };
-        let stem = self.lab.as_ref().map_or("session", ObjectName::as_str);
         LabSession {
-            metadata: ObjectMeta {
-                generate_name: name.is_none().then(|| format!("{:.50}-", stem.replace('.', "-"))),
-                name,
-                ..ObjectMeta::default()
-            },
+            metadata: ObjectMeta { name: self.name.clone(), ..ObjectMeta::default() },
             spec: LabSessionSpec {
                 lab: self.lab.clone(),
                 user: self.user.clone(),
@@ -91,69 +86,12 @@ impl Args {
     }
 }
 
-/// Two commands at once choose the same name, and the one that loses it finds the other's session.
-async fn find_or_create(cluster: &Cluster, args: &Args) -> Result<LabSession> {
-    let sessions = cluster.api::<LabSession>();
-    let lab = args.lab.as_ref().map_or("", ObjectName::as_str);
-    let mut taken = HashSet::new();
-    for _ in 0..RACES {
-        let (found, name) = match (&args.name, &args.user) {
-            (None, None) => (None, None),
-            (Some(name), _) => (cluster.call(sessions.get_opt(name)).await?, Some(name.clone())),
-            (None, Some(user)) => {
-                let earlier = sessions_of(cluster, args.lab.as_ref(), user).await?;
-                taken.extend(earlier.iter().map(ResourceExt::name_any));
-                (starting::current(&earlier).cloned(), Some(names::session(lab, user, &taken)))
-            }
-        };
-        if let Some(session) = found {
-            return reuse(cluster, args, session);
-        }
-        match cluster.attempt(sessions.create(&PostParams::default(), &args.session(name.clone()))).await? {
-            Err(status) if status.is_already_exists() => taken.extend(name),
-            reply => return end_surplus(cluster, args, cluster.accept(reply)?).await,
-        }
-    }
-    bail!("others kept taking the session's name; try again")
-}
-
-/// Gives the session that stays, which is `created` unless another start crossed this one.
-async fn end_surplus(cluster: &Cluster, args: &Args, created: LabSession) -> Result<LabSession> {
-    let (None, Some(user)) = (&args.name, &args.user) else { return Ok(created) };
-    let (api, params) = (cluster.api::<LabSession>(), PatchParams::default());
-    for _ in 0..RACES {
-        let sessions = sessions_of(cluster, args.lab.as_ref(), user).await?;
-        let Some(surplus) = starting::surplus(&created, &sessions) else {
-            return match starting::current(&sessions).filter(|kept| kept.uid() != created.uid()) {
-                Some(kept) => reuse(cluster, args, kept.clone()),
-                None => Ok(created),
-            };
-        };
-        let end = json!({"metadata": {"resourceVersion": surplus.resource_version()}, "spec": {"state": State::Ended}});
-        match cluster.attempt(api.patch(&surplus.name_any(), &params, &Patch::Merge(end))).await? {
-            Err(status) if status.is_conflict() => {}
-            reply => drop(cluster.accept(reply)?),
-        }
-    }
-    bail!("others kept changing the user's sessions; try again")
-}
-
-/// A user's sessions of a lab, ended ones included.
-pub(super) async fn sessions_of(
-    cluster: &Cluster,
-    lab: Option<&ObjectName>,
-    user: &str,
-) -> Result<Vec<LabSession>> {
-    let selector = starting::selector(Some(lab.map_or("", ObjectName::as_str)), Some(user));
-    Ok(cluster.call(cluster.api::<LabSession>().list(&ListParams::default().fields(&selector))).await?.items)
-}
-
-/// Refuses a session that is not what the command asks for.
-fn reuse(cluster: &Cluster, args: &Args, session: LabSession) -> Result<LabSession> {
-    let (name, wanted) = (session.name_any(), args.session(None).spec);
+/// Refuses an existing session that is not what the command asks for.
+fn check_reusable(cluster: &Cluster, wanted: &LabSessionSpec, session: &LabSession) -> Result<()> {
+    let name = session.name_any();
     let obstacle = if session.is_ended() {
         "has ended"
-    } else if !args.is_for(&session) {
+    } else if wanted.lab != session.spec.lab || wanted.user != session.spec.user {
         "is for another lab or user"
     } else if wanted.machine.is_some() && wanted.machine != session.spec.machine {
         "has another machine"
@@ -161,7 +99,7 @@ fn reuse(cluster: &Cluster, args: &Args, session: LabSession) -> Result<LabSessi
         "has another ttl"
     } else {
         output::note(format!("Session {name} exists already."));
-        return Ok(session);
+        return Ok(());
     };
     bail!(
         "session {name} exists and {obstacle}\nChoose another --name, or delete it and its grades with `kubectl delete \

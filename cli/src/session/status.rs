@@ -6,6 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 use labyard_api::{LabSession, Phase};
+use labyard_client::decode::Undecodable;
 
 use super::screen::Screen;
 use super::wait;
@@ -45,6 +46,9 @@ pub fn exit_code(session: &LabSession) -> ExitCode {
 /// What cannot be read, such as a VM that the user may not see, leaves a gap and no more.
 pub async fn describe(cluster: &Cluster, session: &LabSession) -> String {
     let (lab, vm) = tokio::join!(super::lab_of(cluster, session), vm_of(cluster, session));
+    if let Some(lab) = lab.as_ref().err().and_then(|error| error.downcast_ref::<Undecodable>()) {
+        output::warn(lab);
+    }
     Screen {
         session,
         lab: lab.ok().flatten().as_ref(),

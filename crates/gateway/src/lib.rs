@@ -1,11 +1,10 @@
 //! Labyard's HTTP API, terminal relay and web pages.
 //!
 //! A request is let in by `access`, reads and writes the API server through `store`, and is answered
-//! with a type from [`wire`] or a `problem`. The decisions are in `view`, `grading`, `change` and `link`,
+//! with a type from [`wire`] or a `problem`. The decisions are in `view`, `grading` and `link`,
 //! which do no I/O. A replica keeps nothing that another would need, so any number can serve side by side.
 
 mod access;
-mod change;
 mod grading;
 mod limits;
 mod link;
@@ -15,7 +14,7 @@ mod relay;
 mod routes;
 mod store;
 mod view;
-pub mod wire;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -23,6 +22,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use labyard_api::Config;
+pub use labyard_client::wire;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;

@@ -5,6 +5,8 @@ use std::time::Duration;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use labyard_client::Refusal;
+use labyard_client::decode::Undecodable;
 use labyard_protocol::printable_line;
 
 use crate::link::Lapse;
@@ -66,6 +68,10 @@ impl Error {
         }
     }
 
+    pub fn session_deleted() -> Self {
+        Self::NotFound("the session was deleted".into())
+    }
+
     /// For calls where an agent's refusal is about what the caller asked for. It must never be able to
     /// speak for the gateway, for instance with a 401.
     pub fn from_guest(error: labyard_protocol::Error) -> Self {
@@ -103,6 +109,32 @@ impl From<kube::Error> for Error {
                     "a call to the Kubernetes API failed; try again, or see the operator's log".into(),
                 )
             }
+        }
+    }
+}
+
+impl From<Undecodable> for Error {
+    fn from(object: Undecodable) -> Self {
+        Self::Unavailable(object.to_string())
+    }
+}
+
+impl From<labyard_client::Error> for Error {
+    fn from(error: labyard_client::Error) -> Self {
+        use labyard_client::Error as Client;
+        let try_again = |cause: &str| Self::Unavailable(format!("{cause}; try again"));
+        match error {
+            Client::Api(error) => error.into(),
+            Client::Undecodable(object) => object.into(),
+            Client::Refused(Refusal::Ended) => Self::Ended,
+            Client::Refused(why) => Self::Refused(why.to_string()),
+            Client::Replaced(_) => Self::session_deleted(),
+            Client::Timeout(_) => try_again("the Kubernetes API did not answer in time"),
+            Client::UpdateConflict(_) => {
+                try_again("the session kept changing or the Kubernetes API is busy, so nothing was stored")
+            }
+            Client::NameConflict => try_again("other requests kept taking the session's name"),
+            Client::DuplicateConflict => try_again("other requests kept changing the user's sessions"),
         }
     }
 }

@@ -8,29 +8,27 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::{Secret, Service};
-use kube::api::{ListParams, ObjectList, Patch, PatchParams, PostParams};
+use kube::api::{ListParams, ObjectList, Patch, PatchParams};
 use kube::core::DeserializeGuard;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
-use labyard_api::{Lab, LabClass, LabSession, ObjectName, State, gradebook, names, starting};
+use labyard_api::{Lab, LabClass, LabSession, gradebook, names, starting};
+use labyard_client::Sessions;
+use labyard_client::decode::{self, Listing};
 use labyard_protocol::Agent;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::change::Change;
 use crate::problem::{Error, Result};
 use crate::wire::ListQuery;
 use crate::{limits, link, view};
 
 const CALL_TIME: Duration = Duration::from_secs(15);
-/// How long a write keeps trying against other writers and a failing API server.
-const WRITE_TIME: Duration = Duration::from_secs(30);
 
 /// One call to the API server, whose client would otherwise retry for minutes.
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    let late = |_| Error::Unavailable("the Kubernetes API did not answer in time; try again".into());
-    Ok(timeout(CALL_TIME, request).await.map_err(late)??)
+    Ok(timeout(CALL_TIME, request).await.map_err(|_| labyard_client::Error::Timeout(CALL_TIME))??)
 }
 
 /// A kind of object that lives in a namespace.
@@ -59,15 +57,14 @@ impl Kind for LabSession {
 #[derive(Clone)]
 pub struct Clients {
     pub retrying: Client,
-    /// For writes that must count once. Sent again after a 503 or 504, one that had landed would seem to have lost a race.
-    once: Client,
+    without_retries: Client,
 }
 
 impl Clients {
     pub fn new(mut config: kube::Config) -> kube::Result<Self> {
         let retrying = config.clone().try_into()?;
         config.default_retry = false;
-        Ok(Self { retrying, once: config.try_into()? })
+        Ok(Self { retrying, without_retries: config.try_into()? })
     }
 }
 
@@ -86,19 +83,29 @@ impl Store {
         Api::namespaced(self.clients.retrying.clone(), &self.namespace)
     }
 
-    /// Leaves out a Lab that cannot be read, which must not hide the others.
-    pub async fn labs(&self) -> Result<Vec<Lab>> {
-        let labs = call(self.api::<DeserializeGuard<Lab>>().list(&ListParams::default())).await?;
-        Ok(labs.into_iter().filter_map(|lab| lab.0.ok()).collect())
+    /// For starting and editing sessions.
+    pub fn sessions(&self) -> Sessions {
+        let Clients { retrying, without_retries } = self.clients.clone();
+        Sessions::new(retrying, without_retries, &self.namespace, CALL_TIME)
+    }
+
+    pub async fn labs(&self) -> Result<Listing<Lab>> {
+        Ok(call(self.api::<DeserializeGuard<Lab>>().list(&ListParams::default()))
+            .await?
+            .into_iter()
+            .collect())
     }
 
     pub async fn find<K: Kind>(&self, name: &str) -> Result<Option<K>> {
-        call(self.api().get_opt(name)).await
+        Ok(call(self.api::<DeserializeGuard<K>>().get_opt(name)).await?.map(decode::object).transpose()?)
     }
 
     pub async fn get<K: Kind>(&self, name: &str) -> Result<K> {
-        let missing = || format!("there is no {} {name} in the namespace {}", K::NOUN, self.namespace);
-        self.find(name).await?.ok_or_else(|| Error::NotFound(missing()))
+        self.find(name).await?.ok_or_else(|| self.not_found::<K>(name))
+    }
+
+    fn not_found<K: Kind>(&self, name: &str) -> Error {
+        Error::NotFound(format!("there is no {} {name} in the namespace {}", K::NOUN, self.namespace))
     }
 
     /// The session's Lab, if it has one and that still exists.
@@ -108,21 +115,21 @@ impl Store {
     }
 
     /// Every session that the class has had, ended ones included.
-    pub async fn sessions_of(&self, class: &LabClass) -> Result<Vec<LabSession>> {
+    pub async fn sessions_of(&self, class: &LabClass) -> Result<Listing<LabSession>> {
         let params = ListParams::default().labels(&gradebook::selector(&class.name_any()));
-        let sessions = call(self.api::<DeserializeGuard<LabSession>>().list(&params)).await?;
-        Ok(sessions.into_iter().filter_map(|session| session.0.ok()).collect())
+        Ok(call(self.api::<DeserializeGuard<LabSession>>().list(&params)).await?.into_iter().collect())
     }
 
-    /// Raises the counter that an object's links sign.
+    /// Raises the counter that an object's links sign. It needs only metadata, so the object need not decode.
     pub async fn revoke_links<K: Kind>(&self, name: &str) -> Result<()> {
+        let api = self.api::<DeserializeGuard<K>>();
         loop {
-            let subject: K = self.get(name).await?;
+            let subject = call(api.get_opt(name)).await?.ok_or_else(|| self.not_found::<K>(name))?;
             let annotations =
                 json!({names::LINKS_REVOKED: link::revocations(&subject).wrapping_add(1).to_string()});
             let metadata = json!({"resourceVersion": subject.resource_version(), "annotations": annotations});
-            let (api, patch) = (self.api::<K>(), Patch::Merge(json!({"metadata": metadata})));
-            if call(async { unless_raced(api.patch(name, &PatchParams::default(), &patch).await) })
+            let patch = Patch::Merge(json!({"metadata": metadata}));
+            if call(async { unless_conflict(api.patch(name, &PatchParams::default(), &patch).await) })
                 .await?
                 .is_some()
             {
@@ -132,100 +139,13 @@ impl Store {
     }
 
     /// A page of sessions, and the token of the next.
-    pub async fn sessions(&self, query: &ListQuery) -> Result<(Vec<LabSession>, Option<String>)> {
+    pub async fn session_page(&self, query: &ListQuery) -> Result<(Listing<LabSession>, Option<String>)> {
         let selector = starting::selector(query.lab.as_deref(), query.user.as_deref());
         let mut params = ListParams::default().fields(&selector).limit(limits::PAGE);
         params.continue_token.clone_from(&query.page);
         let page: ObjectList<DeserializeGuard<LabSession>> = call(self.api().list(&params)).await?;
         let next = page.metadata.continue_.filter(|token| !token.is_empty());
-        Ok((page.items.into_iter().filter_map(|session| session.0.ok()).collect(), next))
-    }
-
-    /// A user's sessions of a lab, with those that were made with kubectl or by a class.
-    pub async fn sessions_for(&self, lab: Option<&ObjectName>, user: &str) -> Result<Vec<LabSession>> {
-        let lab = lab.map_or("", ObjectName::as_str);
-        let mut query = ListQuery { lab: Some(lab.into()), user: Some(user.into()), page: None };
-        let mut all = Vec::new();
-        loop {
-            let (sessions, next) = self.sessions(&query).await?;
-            all.extend(sessions);
-            if next.is_none() {
-                return Ok(all);
-            }
-            query.page = next;
-        }
-    }
-
-    /// `None` if the name is taken.
-    pub async fn create(&self, session: &LabSession) -> Result<Option<LabSession>> {
-        call(async { unless_raced(self.api().create(&PostParams::default(), session).await) }).await
-    }
-
-    /// Writes what `decide` makes of the session, on condition that nobody wrote since it was read. After
-    /// a lost race or a failed call it reads and decides again, unless the failed call turns out to have
-    /// landed. Returns the session as stored.
-    pub async fn update(
-        &self,
-        session: LabSession,
-        decide: impl Fn(&LabSession) -> Result<Change>,
-    ) -> Result<LabSession> {
-        let (name, uid) = (session.name_any(), session.uid());
-        let deadline = Instant::now() + WRITE_TIME;
-        let (mut known, mut longest_pause) = (Some(session), 10);
-        // A write that got no answer can land for as long as the session stays at the version that it names.
-        let mut unanswered: Option<(Option<String>, Change)> = None;
-        loop {
-            let attempt = async {
-                let current = match known.take() {
-                    Some(session) => session,
-                    None => self.get(&name).await?,
-                };
-                if current.uid() != uid {
-                    return Err(deleted());
-                }
-                let outdated = unanswered.take_if(|(version, _)| *version != current.resource_version());
-                if outdated.is_some_and(|(_, change)| change.is_in(&current)) {
-                    return Ok(Some(current));
-                }
-                let change = decide(&current)?;
-                let written = self.patch_once(&current, &change).await;
-                if written.is_err() {
-                    unanswered = Some((current.resource_version(), change));
-                }
-                written
-            };
-            let failure = match attempt.await {
-                Ok(Some(stored)) => return Ok(stored),
-                Ok(None) => Error::Unavailable(
-                    "the session kept changing or the Kubernetes API is busy, so nothing was stored; try again".into(),
-                ),
-                Err(error @ Error::Unavailable(_)) => error,
-                Err(error) => return Err(error),
-            };
-            if Instant::now() >= deadline {
-                return Err(failure);
-            }
-            sleep(Duration::from_millis(fastrand::u64(..=longest_pause))).await;
-            longest_pause = (longest_pause * 2).min(500);
-        }
-    }
-
-    /// Does nothing if the session has changed since it was read.
-    pub async fn end(&self, read: &LabSession) -> Result<()> {
-        let ended = Change::State(State::Ended);
-        call(async { unless_raced(patch(&self.api(), read, &ended).await) }).await.map(drop)
-    }
-
-    /// `None` if it surely did not land: the session has changed since it was read, or the API server is too busy.
-    async fn patch_once(&self, read: &LabSession, change: &Change) -> Result<Option<LabSession>> {
-        let api = Api::namespaced(self.clients.once.clone(), &self.namespace);
-        call(async {
-            match patch(&api, read, change).await {
-                Err(kube::Error::Api(status)) if status.code == 429 => Ok(None),
-                written => unless_raced(written),
-            }
-        })
-        .await
+        Ok((page.items.into_iter().collect(), next))
     }
 
     /// The session as it is and after each change, or `None` once it is deleted. A successor of the same
@@ -251,7 +171,7 @@ impl Store {
             && !wanted(&session)
             && let Ok(state) = timeout_at(deadline, states.next()).await
         {
-            session = state.flatten().ok_or_else(deleted)?;
+            session = state.flatten().ok_or_else(Error::session_deleted)?;
         }
         Ok(session)
     }
@@ -288,20 +208,7 @@ impl Store {
     }
 }
 
-async fn patch(api: &Api<LabSession>, read: &LabSession, change: &Change) -> kube::Result<LabSession> {
-    let (name, params) = (read.name_any(), PatchParams::default());
-    let patch = Patch::Merge(change.patch(read.resource_version()));
-    match change {
-        Change::Grade { .. } => api.patch_status(&name, &params, &patch).await,
-        _ => api.patch(&name, &params, &patch).await,
-    }
-}
-
-fn deleted() -> Error {
-    Error::NotFound("the session was deleted".into())
-}
-
-fn unless_raced<K>(written: kube::Result<K>) -> kube::Result<Option<K>> {
+fn unless_conflict<K>(written: kube::Result<K>) -> kube::Result<Option<K>> {
     match written {
         Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
         written => written.map(Some),

@@ -7,7 +7,7 @@ use oci_client::client::{Client, ClientConfig, ClientProtocol};
 
 /// A client that gives up on a silent registry. A plain one speaks HTTP, for registries on loopback.
 pub fn client(is_plain: bool) -> Result<Client> {
-    labyard_operator::choose_tls();
+    labyard_client::choose_tls();
     Ok(Client::try_from(ClientConfig {
         protocol: if is_plain { ClientProtocol::Http } else { ClientProtocol::Https },
         connect_timeout: Some(Duration::from_secs(10)),

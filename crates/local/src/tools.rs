@@ -80,7 +80,7 @@ pub async fn conda(paths: &Paths, packages: &[&str]) -> Result<PathBuf> {
 
 /// An HTTP client that gives up on a silent server.
 pub fn http() -> reqwest::ClientBuilder {
-    labyard_operator::choose_tls();
+    labyard_client::choose_tls();
     reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(60))
 }
 

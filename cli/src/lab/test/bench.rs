@@ -59,7 +59,8 @@ impl<'a> Bench<'a> {
 
         let spec = LabSessionSpec { lab: Some(self.lab_name.parse()?), ..LabSessionSpec::default() };
         let session = LabSession { metadata: lab.metadata, spec, status: None };
-        let session = cluster.call(cluster.api().create(&PostParams::default(), &session)).await?;
+        let session =
+            cluster.sessions().start(session).await.map_err(|error| cluster.explain_session(error))?.session;
         // Whoever deletes a session that was kept, or left by a killed command, is then rid of both.
         let owned = Patch::Merge(json!({"metadata": {"ownerReferences": [session.owner_ref(&())]}}));
         cluster.call(cluster.api::<Lab>().patch(&self.lab_name, &PatchParams::default(), &owned)).await?;

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use labyard_gateway::wire::{CheckQuery, CheckReply, CheckResult};
+use labyard_client::wire::{CheckQuery, CheckReply, CheckResult};
 use labyard_protocol::{Frame, Verdict, limits};
 
 use super::judge::{self, Wanted};

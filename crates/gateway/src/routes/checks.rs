@@ -8,11 +8,11 @@ use axum::extract::{Path, Query, State};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use labyard_api::{Lab, LabSession, Step};
+use labyard_client::Change;
 use serde::Deserialize;
 
 use super::SessionPath;
 use crate::access::{self, Allowed, object_name};
-use crate::change::Change;
 use crate::grading::{self, Finding};
 use crate::problem::{Error, Result};
 use crate::store::Store;
@@ -94,12 +94,14 @@ async fn record(
 ) -> Result<LabSession> {
     let Some(grade) = finding.grade() else { return Ok(session) };
     let (namespace, name, now) = (session.namespace(), session.name_any(), Timestamp::now());
-    let stored = store.update(session, |current| {
+    let sessions = store.sessions();
+    let stored = sessions.update(session, |current| {
         let mut status = current.status.clone().unwrap_or_default();
         status.record(&lab.spec, step.id.as_str(), grade, now);
         Ok(Change::Grade { step: step.id.to_string(), status: status.into() })
     });
-    stored.await.inspect_err(|error| {
+    stored.await.map_err(|error| {
         tracing::warn!(namespace, session = name, step = %step.id, %error, "a grade could not be stored");
+        error.into()
     })
 }

@@ -12,32 +12,36 @@ use labyard_api::{Lab, LabClass, LabSession};
 use super::ClassPath;
 use crate::access::{Allowed, Grades};
 use crate::problem::{Error, Result};
+use crate::warnings::Warnings;
 use crate::wire::{Attempts, ClassGrades, ClassStep, LanguageQuery, Learner};
 use crate::{pages, view};
 
 /// Get a class's progress
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/classes/{name}/grades", tag = "classes", params(ClassPath, LanguageQuery),
-    responses((status = 200, description = "Every learner by every step", body = ClassGrades)))]
+    responses((status = 200, description = "Every learner by every step", body = ClassGrades,
+        headers(("Warning" = String, description = "Names a stored object that was left out because it cannot be decoded")))))]
 pub async fn get_grades(
     allowed: Allowed<Grades>,
     Query(query): Query<LanguageQuery>,
-) -> Result<Json<ClassGrades>> {
-    let mut room = Room::read(&allowed).await?;
+) -> Result<(Warnings, Json<ClassGrades>)> {
+    let (mut room, warnings) = Room::read(&allowed).await?;
     if let Some(lab) = &mut room.lab
         && let Some(translation) = pages::text::choose(&lab.spec, &query.language)
     {
         lab.spec = lab.spec.translated(translation);
     }
-    Ok(Json(room.grades(Timestamp::now())))
+    Ok((warnings, Json(room.grades(Timestamp::now()))))
 }
 
 /// Download a class's grades
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/classes/{name}/grades.csv", tag = "classes", params(ClassPath),
-    responses((status = 200, description = "As `labyard class grades` prints them", body = String, content_type = "text/csv")))]
+    responses((status = 200, description = "As `labyard class grades` prints them", body = String, content_type = "text/csv",
+        headers(("Warning" = String, description = "Names a stored object that was left out because it cannot be decoded")))))]
 pub async fn download_grades(allowed: Allowed<Grades>) -> Result<Response> {
-    let csv = Room::read(&allowed).await?.gradebook(Timestamp::now()).to_csv();
+    let (room, warnings) = Room::read(&allowed).await?;
+    let csv = room.gradebook(Timestamp::now()).to_csv();
     let csv = csv.map_err(|error| Error::Unavailable(format!("cannot write the grades: {error}")))?;
-    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], csv).into_response())
+    Ok((warnings, [(header::CONTENT_TYPE, "text/csv; charset=utf-8")], csv).into_response())
 }
 
 struct Room {
@@ -47,11 +51,11 @@ struct Room {
 }
 
 impl Room {
-    async fn read(allowed: &Allowed<Grades>) -> Result<Self> {
+    async fn read(allowed: &Allowed<Grades>) -> Result<(Self, Warnings)> {
         let (store, class) = (&allowed.store, allowed.store.get::<LabClass>(allowed.name()).await?);
         let (lab, sessions) =
             tokio::try_join!(store.find(class.spec.lab.as_str()), store.sessions_of(&class))?;
-        Ok(Self { class, lab, sessions })
+        Ok((Self { class, lab, sessions: sessions.items }, Warnings(sessions.undecodable)))
     }
 
     fn gradebook(&self, now: Timestamp) -> Gradebook {

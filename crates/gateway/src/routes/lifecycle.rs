@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::Query;
-use labyard_api::{Lab, LabSession, State, starting};
+use labyard_api::LabSession;
+use labyard_client::Edit;
 
 use super::SessionPath;
+use super::sessions::patience;
 use crate::access::{Allowed, End, Extend, Patch, Reset};
-use crate::change::Change;
 use crate::link::Holder;
 use crate::problem::{Error, Result};
-use crate::store::Store;
 use crate::wire::{ExtendRequest, Session, WaitQuery};
 use crate::{Gateway, view};
 
@@ -25,7 +25,7 @@ const CATCH_UP: Duration = Duration::from_secs(3);
 #[utoipa::path(delete, path = "/v1/namespaces/{ns}/sessions/{name}", tag = "sessions", params(SessionPath),
     responses((status = 200, description = "The ended session", body = Session)))]
 pub async fn end_session(allowed: Allowed<End>) -> Result<Json<Session>> {
-    edit(allowed, Duration::ZERO, |_, _| Ok(Change::State(State::Ended))).await
+    edit(allowed, Duration::ZERO, Edit::End).await
 }
 
 /// Give a session more time
@@ -46,12 +46,7 @@ pub async fn extend_session(
     if allowed.link().is_some_and(|link| link.holder == Holder::Learner) && extra.seconds() > most.seconds() {
         return Err(Error::Forbidden(format!("a learner's link adds at most {most} at a time")));
     }
-    edit(allowed, Duration::ZERO, |session, lab| {
-        let ttl =
-            unended(session)?.extended_ttl(lab, &extra).map_err(|why| Error::Refused(why.to_string()))?;
-        Ok(Change::Ttl(ttl))
-    })
-    .await
+    edit(allowed, Duration::ZERO, Edit::Extend(extra)).await
 }
 
 /// Stop a session's machine
@@ -60,7 +55,7 @@ pub async fn extend_session(
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/stop", tag = "sessions", params(SessionPath),
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn stop_session(allowed: Allowed<Patch>) -> Result<Json<Session>> {
-    edit(allowed, Duration::ZERO, |session, _| unended(session).map(|_| Change::State(State::Stopped))).await
+    edit(allowed, Duration::ZERO, Edit::Stop).await
 }
 
 /// Start a stopped session's machine
@@ -68,8 +63,7 @@ pub async fn stop_session(allowed: Allowed<Patch>) -> Result<Json<Session>> {
     params(SessionPath, WaitQuery),
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn resume_session(allowed: Allowed<Patch>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
-    edit(allowed, wait.patience()?, |session, _| unended(session).map(|_| Change::State(State::Running)))
-        .await
+    edit(allowed, patience(&wait)?, Edit::Resume).await
 }
 
 /// Replace a session's machine with a fresh one
@@ -79,41 +73,16 @@ pub async fn resume_session(allowed: Allowed<Patch>, Query(wait): Query<WaitQuer
     params(SessionPath, WaitQuery),
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn reset_session(allowed: Allowed<Reset>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
-    let (patience, session) = (wait.patience()?, allowed.session().await?);
-    let others = match &session.spec.user {
-        Some(user) if !session.is_live() => {
-            allowed.store.sessions_for(session.spec.lab.as_ref(), user).await?
-        }
-        _ => Vec::new(),
-    };
-    edit_read(&allowed.store, session, patience, |session, _| {
-        starting::check_reset(unended(session)?, &others).map_err(|why| Error::Refused(why.to_string()))?;
-        Ok(Change::Resets(session.spec.resets.unwrap_or(0).saturating_add(1)))
-    })
-    .await
+    edit(allowed, patience(&wait)?, Edit::Reset).await
 }
 
-fn unended(session: &LabSession) -> Result<&LabSession> {
-    if session.is_ended() { Err(Error::Ended) } else { Ok(session) }
-}
-
-async fn edit<P>(
-    allowed: Allowed<P>,
-    patience: Duration,
-    decide: impl Fn(&LabSession, Option<&Lab>) -> Result<Change>,
-) -> Result<Json<Session>> {
-    edit_read(&allowed.store, allowed.session().await?, patience, decide).await
-}
-
-/// [`edit`], for a route that has read the session already.
-async fn edit_read(
-    store: &Store,
-    session: LabSession,
-    patience: Duration,
-    decide: impl Fn(&LabSession, Option<&Lab>) -> Result<Change>,
-) -> Result<Json<Session>> {
+/// Makes the edit, then waits for up to `patience` for the session to settle.
+async fn edit<P>(allowed: Allowed<P>, patience: Duration, edit: Edit) -> Result<Json<Session>> {
+    let session = allowed.session().await?;
+    let (store, sessions) = (&allowed.store, allowed.store.sessions());
+    let others = sessions.others_for(&edit, &session).await?.items;
     let lab = store.lab_of(&session).await?;
-    let session = store.update(session, |current| decide(current, lab.as_ref())).await?;
+    let session = sessions.update(session, |current| edit.change(current, lab.as_ref(), &others)).await?;
     let session = store.wait(session, CATCH_UP, LabSession::is_observed).await?;
     let session = store.wait(session, patience, view::is_settled).await?;
     Ok(Json(view::session(&session, lab.as_ref())))

@@ -1,9 +1,10 @@
-//! The gateway's writes to a session, and how to tell that one has landed. Nothing here does I/O.
+//! One write to a session, and how to tell that it has been stored. Nothing here does I/O.
 
 use labyard_api::{Duration, LabSession, LabSessionStatus, State};
 use serde_json::{Value, json};
 
-#[derive(Clone)]
+/// One write to a session.
+#[derive(Clone, Debug)]
 pub enum Change {
     State(State),
     Ttl(Duration),
@@ -16,8 +17,8 @@ pub enum Change {
 }
 
 impl Change {
-    /// The merge patch, which holds only while the session is at `version`.
-    pub fn patch(&self, version: Option<String>) -> Value {
+    /// The merge patch, which the API server accepts only while the session has this resourceVersion.
+    pub(crate) fn patch(&self, version: Option<String>) -> Value {
         let (part, fields) = match self {
             Self::State(state) => ("spec", json!({"state": state})),
             Self::Ttl(ttl) => ("spec", json!({"ttl": ttl})),
@@ -27,9 +28,9 @@ impl Change {
         json!({"metadata": {"resourceVersion": version}, part: fields})
     }
 
-    /// Whether the session has all that this would give it. Another's like change looks the same, so two
-    /// resets, extensions or attempts may count as one. A pass is only ever taken for a pass.
-    pub fn is_in(&self, session: &LabSession) -> bool {
+    /// Whether the session already shows this change. The same change by another caller looks alike, so two
+    /// resets, extensions or attempts may count as one. A failed attempt is never mistaken for a pass.
+    pub(crate) fn is_in(&self, session: &LabSession) -> bool {
         match self {
             Self::State(state) => session.spec.state == Some(*state),
             Self::Ttl(ttl) => session.spec.ttl.as_ref().is_some_and(|now| now.seconds() >= ttl.seconds()),

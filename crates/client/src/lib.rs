@@ -1,0 +1,26 @@
+//! What the `labyard` command and the gateway share as clients of the Kubernetes API.
+//!
+//! [`Sessions`] starts a session and writes a [`Change`] to it. [`Edit`] decides which change stopping, resuming,
+//! resetting, ending or extending needs. [`decode`] keeps one malformed object from hiding the others, and
+//! [`wire`] has the gateway's requests and replies.
+
+mod change;
+pub mod decode;
+mod error;
+mod lifecycle;
+mod sessions;
+mod start;
+mod update;
+pub mod wire;
+
+pub use change::Change;
+pub use error::Error;
+pub use lifecycle::{Edit, Refusal};
+pub use sessions::Sessions;
+pub use start::Started;
+
+/// Chooses the cryptography for every TLS connection of this process. It can be called again.
+pub fn choose_tls() {
+    #[allow(deprecated, reason = "kube brings ring, and one provider is enough")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

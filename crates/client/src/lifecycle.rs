@@ -1,0 +1,93 @@
+//! Decides what extending, stopping, resuming, resetting and ending write to a session's spec. Nothing here does I/O.
+
+use labyard_api::starting::{self, Superseded};
+use labyard_api::{CannotExtend, Duration, Lab, LabSession, State};
+
+use crate::change::Change;
+
+/// What a user asks to be done to a session. The operator carries it out once the spec says so.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Edit {
+    Extend(Duration),
+    Stop,
+    Resume,
+    Reset,
+    End,
+}
+
+/// Why a session cannot take an [`Edit`].
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the session has ended; start a new one")]
+    Ended,
+    #[error(transparent)]
+    CannotExtend(#[from] CannotExtend),
+    #[error(transparent)]
+    Superseded(#[from] Superseded),
+}
+
+impl Edit {
+    /// The write that makes this edit. `others` comes from [`crate::Sessions::others_for`].
+    ///
+    /// The API server has further rules of its own: it refuses to end or reset a protected session, and to stop one
+    /// without a persistent disk.
+    pub fn change(
+        &self,
+        session: &LabSession,
+        lab: Option<&Lab>,
+        others: &[LabSession],
+    ) -> Result<Change, Refusal> {
+        Ok(match self {
+            Self::End => Change::State(State::Ended),
+            _ if session.is_ended() => return Err(Refusal::Ended),
+            Self::Extend(extra) => Change::Ttl(session.extended_ttl(lab, extra)?),
+            Self::Stop => Change::State(State::Stopped),
+            Self::Resume => Change::State(State::Running),
+            Self::Reset => {
+                starting::check_reset(session, others)?;
+                Change::Resets(session.spec.resets.unwrap_or(0).saturating_add(1))
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn session(name: &str, spec: Value, status: Value) -> LabSession {
+        from_value(json!({"metadata": {"name": name}, "spec": spec, "status": status})).unwrap()
+    }
+
+    fn written(edit: Edit, session: &LabSession, others: &[LabSession]) -> Result<Value, Refusal> {
+        Ok(edit.change(session, None, others)?.patch(None)["spec"].take())
+    }
+
+    #[test]
+    fn each_edit_writes_one_field_and_an_ended_session_can_only_be_ended() {
+        let live = session("a", json!({"ttl": "1h", "resets": 2}), json!({}));
+        let ended = session("a", json!({"ttl": "1h", "state": "Ended"}), json!({}));
+        for (edit, spec) in [
+            (Edit::Extend("30m".parse().unwrap()), json!({"ttl": "1h30m"})),
+            (Edit::Stop, json!({"state": "Stopped"})),
+            (Edit::Resume, json!({"state": "Running"})),
+            (Edit::Reset, json!({"resets": 3})),
+        ] {
+            assert_eq!(written(edit.clone(), &live, &[]), Ok(spec));
+            assert_eq!(written(edit, &ended, &[]), Err(Refusal::Ended));
+        }
+        for session in [live, ended] {
+            assert_eq!(written(Edit::End, &session, &[]), Ok(json!({"state": "Ended"})));
+        }
+    }
+
+    #[test]
+    fn a_failed_session_is_not_reset_beside_its_successor() {
+        let failed = session("a", json!({}), json!({"phase": "Failed"}));
+        let successor = session("b", json!({}), json!({}));
+        assert!(matches!(written(Edit::Reset, &failed, &[successor]), Err(Refusal::Superseded(_))));
+        assert_eq!(written(Edit::Reset, &failed, &[]), Ok(json!({"resets": 1})));
+    }
+}

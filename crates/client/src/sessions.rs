@@ -1,0 +1,116 @@
+//! Single requests about one namespace's sessions. Nothing is cached, and every request has a timeout.
+
+use std::time::Duration;
+
+use kube::api::{ListParams, Patch, PatchParams, PostParams};
+use kube::core::DeserializeGuard;
+use kube::{Api, Client, ResourceExt};
+use labyard_api::{LabSession, ObjectName, starting};
+
+use crate::change::Change;
+use crate::decode::{self, Listing};
+use crate::error::Error;
+use crate::lifecycle::Edit;
+
+/// The LabSessions of one namespace.
+#[derive(Clone)]
+pub struct Sessions {
+    client: Client,
+    without_retries: Client,
+    namespace: String,
+    timeout: Duration,
+}
+
+impl Sessions {
+    /// `client` may retry requests by itself, but `without_retries` must not: if it sent an update again after a
+    /// 503 or 504, one that had been stored would look like a conflict and be applied twice.
+    pub fn new(client: Client, without_retries: Client, namespace: &str, timeout: Duration) -> Self {
+        Self { client, without_retries, namespace: namespace.into(), timeout }
+    }
+
+    pub async fn get(&self, name: &str) -> Result<LabSession, Error> {
+        Ok(decode::object(self.call(self.reader().get(name)).await?)?)
+    }
+
+    /// The sessions that [`Edit::change`] has to know about. Only the reset of a failed session needs any.
+    pub async fn others_for(&self, edit: &Edit, session: &LabSession) -> Result<Listing<LabSession>, Error> {
+        match (edit, &session.spec.user) {
+            (Edit::Reset, Some(user)) if !session.is_live() => {
+                self.of_user(session.spec.lab.as_ref(), user).await
+            }
+            _ => Ok(Listing::default()),
+        }
+    }
+
+    pub(crate) async fn find(&self, name: &str) -> Result<Option<LabSession>, Error> {
+        Ok(self.call(self.reader().get_opt(name)).await?.map(decode::object).transpose()?)
+    }
+
+    /// A user's sessions of a lab, including ended ones and those that kubectl or a class made.
+    pub(crate) async fn of_user(
+        &self,
+        lab: Option<&ObjectName>,
+        user: &str,
+    ) -> Result<Listing<LabSession>, Error> {
+        let selector = starting::selector(Some(lab.map_or("", ObjectName::as_str)), Some(user));
+        Ok(self
+            .call(self.reader().list(&ListParams::default().fields(&selector)))
+            .await?
+            .into_iter()
+            .collect())
+    }
+
+    /// `None` if the name is taken.
+    pub(crate) async fn create(&self, session: &LabSession) -> Result<Option<LabSession>, Error> {
+        let api = Api::namespaced(self.client.clone(), &self.namespace);
+        unless_conflict(self.call(api.create(&PostParams::default(), session)).await)
+    }
+
+    /// For a change that does no harm if it is sent twice. `None` if the session has changed since it was read.
+    pub(crate) async fn patch(
+        &self,
+        read: &LabSession,
+        change: &Change,
+    ) -> Result<Option<LabSession>, Error> {
+        self.patch_through(&self.client, read, change).await
+    }
+
+    /// Like [`Self::patch`], but the request is sent at most once.
+    pub(crate) async fn patch_once(
+        &self,
+        read: &LabSession,
+        change: &Change,
+    ) -> Result<Option<LabSession>, Error> {
+        self.patch_through(&self.without_retries, read, change).await
+    }
+
+    async fn patch_through(
+        &self,
+        client: &Client,
+        read: &LabSession,
+        change: &Change,
+    ) -> Result<Option<LabSession>, Error> {
+        let api = Api::namespaced(client.clone(), &self.namespace);
+        let (name, params) = (read.name_any(), PatchParams::default());
+        let patch = Patch::Merge(change.patch(read.resource_version()));
+        unless_conflict(match change {
+            Change::Grade { .. } => self.call(api.patch_status(&name, &params, &patch)).await,
+            _ => self.call(api.patch(&name, &params, &patch)).await,
+        })
+    }
+
+    fn reader(&self) -> Api<DeserializeGuard<LabSession>> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+        Ok(tokio::time::timeout(self.timeout, request).await.map_err(|_| Error::Timeout(self.timeout))??)
+    }
+}
+
+fn unless_conflict<T>(written: Result<T, Error>) -> Result<Option<T>, Error> {
+    match written {
+        Err(Error::Api(kube::Error::Api(status))) if status.code == 409 => Ok(None),
+        written => written.map(Some),
+    }
+}

@@ -1,0 +1,95 @@
+//! Starts a session at most once, however many callers ask at the same time.
+//!
+//! There is no lock: all callers choose the same name, and the API server lets one of them have it.
+//! [`labyard_api::starting`] has the decisions.
+
+use std::collections::HashSet;
+
+use kube::ResourceExt;
+use labyard_api::starting::{self, RACES};
+use labyard_api::{LabSession, ObjectName, State, names};
+
+use crate::change::Change;
+use crate::decode::{Listing, Undecodable};
+use crate::error::Error;
+use crate::sessions::Sessions;
+
+#[derive(Debug)]
+pub struct Started {
+    pub session: LabSession,
+    /// If not, the session existed already, and its spec may differ from the one that was asked for.
+    pub is_new: bool,
+    /// Sessions of the same user and lab that could not be considered for reuse.
+    pub undecodable: Vec<Undecodable>,
+}
+
+impl Sessions {
+    /// Creates `wanted`, unless it exists already.
+    ///
+    /// With a name, a session of that name is given back. With only a user, their live session of the same lab is.
+    /// With neither, a session is always created, under a generated name.
+    pub async fn start(&self, wanted: LabSession) -> Result<Started, Error> {
+        match (&wanted.metadata.name, &wanted.spec.user) {
+            (None, Some(user)) => self.start_for_user(&wanted, user).await,
+            _ => self.start_by_name(wanted).await,
+        }
+    }
+
+    async fn start_by_name(&self, mut wanted: LabSession) -> Result<Started, Error> {
+        if wanted.metadata.name.is_none() {
+            let stem = wanted.spec.lab.as_ref().map_or("session", ObjectName::as_str);
+            wanted.metadata.generate_name = Some(format!("{:.50}-", stem.replace('.', "-")));
+        }
+        for _ in 0..RACES {
+            if let Some(name) = &wanted.metadata.name
+                && let Some(session) = self.find(name).await?
+            {
+                return Ok(Started { session, is_new: false, undecodable: Vec::new() });
+            }
+            if let Some(session) = self.create(&wanted).await? {
+                return Ok(Started { session, is_new: true, undecodable: Vec::new() });
+            }
+        }
+        Err(Error::NameConflict)
+    }
+
+    async fn start_for_user(&self, wanted: &LabSession, user: &str) -> Result<Started, Error> {
+        let lab = wanted.spec.lab.as_ref();
+        let mut taken = HashSet::new();
+        for _ in 0..RACES {
+            let Listing { items: earlier, undecodable } = self.of_user(lab, user).await?;
+            if let Some(current) = starting::current(&earlier) {
+                return Ok(Started { session: current.clone(), is_new: false, undecodable });
+            }
+            taken.extend(earlier.iter().map(ResourceExt::name_any));
+            taken.extend(undecodable.into_iter().map(|session| session.name));
+            let name = names::session(lab.map_or("", ObjectName::as_str), user, &taken);
+            let mut named = wanted.clone();
+            named.metadata.name = Some(name.clone());
+            if let Some(created) = self.create(&named).await? {
+                return self.end_duplicates(created, user).await;
+            }
+            taken.insert(name);
+        }
+        Err(Error::NameConflict)
+    }
+
+    /// Two callers choose different names if an earlier session is deleted between their lists. This ends all but
+    /// one of the sessions that they made, and gives the one that is left.
+    async fn end_duplicates(&self, created: LabSession, user: &str) -> Result<Started, Error> {
+        for _ in 0..RACES {
+            let Listing { items: sessions, undecodable } =
+                self.of_user(created.spec.lab.as_ref(), user).await?;
+            let Some(duplicate) = starting::surplus(&created, &sessions) else {
+                let other = starting::current(&sessions).filter(|kept| kept.uid() != created.uid());
+                return Ok(Started {
+                    is_new: other.is_none(),
+                    session: other.cloned().unwrap_or(created),
+                    undecodable,
+                });
+            };
+            self.patch(duplicate, &Change::State(State::Ended)).await?;
+        }
+        Err(Error::DuplicateConflict)
+    }
+}
