@@ -21,7 +21,6 @@ mod plan;
 mod render;
 mod report;
 mod session;
-mod source;
 mod text;
 
 use std::process::ExitCode;

@@ -1,23 +1,16 @@
-//! Lab folders: compiling one into a Lab, making a new one, and proving that its graders are fair.
+//! `labyard lab`: making a new lab folder and proving that its graders are fair. Also the built-in labs.
 
-mod answers;
-mod compile;
-mod folder;
 mod new;
-mod syntax;
 mod test;
-mod translations;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use labyard_api::Lab;
+use labyard_content::{Folder, assemble, source};
 
-pub use self::folder::Folder;
-use crate::manifest::Manifest;
 use crate::options::Options;
-use crate::source;
 
 static BUILTIN: Dir<'_> = include_dir!("$OUT_DIR/labs");
 
@@ -36,20 +29,28 @@ pub async fn run(command: Command, options: &Options) -> Result<ExitCode> {
     }
 }
 
-/// The Lab that a folder describes, once every script in it is known to parse.
-pub fn compile(folder: &Folder) -> Result<Manifest> {
-    let manifest = compile::assemble(folder)?;
-    source::refuse(syntax::faults(folder)?)?;
-    Ok(manifest)
-}
-
 /// The labs that ship with Labyard.
 pub fn builtin() -> Result<Vec<Lab>> {
-    BUILTIN.dirs().map(|lab| Ok(compile::assemble(&Folder::embedded(lab)?)?.document.typed()?)).collect()
+    BUILTIN.dirs().map(|lab| Ok(assemble(&embedded_folder(lab)?)?.document.typed()?)).collect()
+}
+
+fn embedded_folder(root: &Dir<'_>) -> Result<Folder> {
+    let mut files = Vec::new();
+    let mut pending = vec![root];
+    while let Some(directory) = pending.pop() {
+        pending.extend(directory.dirs());
+        for file in directory.files() {
+            let relative = file.path().strip_prefix(root.path())?.to_string_lossy().into_owned();
+            files.push((relative, source::decode(file.contents(), file.path())?));
+        }
+    }
+    Ok(Folder::new(root.path().to_owned(), &root.path().to_string_lossy(), files))
 }
 
 #[cfg(test)]
 mod tests {
+    use labyard_content::compile;
+
     use super::*;
 
     #[test]
@@ -57,7 +58,7 @@ mod tests {
         let names: Vec<_> = builtin().unwrap().into_iter().filter_map(|lab| lab.metadata.name).collect();
         assert_eq!(names, ["iac-converge", "iac-drift", "iac-plan"]);
         for lab in BUILTIN.dirs() {
-            let embedded = Folder::embedded(lab).unwrap();
+            let embedded = embedded_folder(lab).unwrap();
             let on_disk = Folder::read(&std::path::Path::new("../labs").join(lab.path())).unwrap();
             assert_eq!(compile(&on_disk).unwrap().document.value, compile(&embedded).unwrap().document.value);
             let secret = |path: &str| path.split('/').any(|part| matches!(part, "right" | "wrong" | "tests"));

@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use include_dir::{Dir, include_dir};
 use labyard_api::names;
+use labyard_content::source;
 
-use crate::{cluster, output, source};
+use crate::{cluster, output};
 
 static EXAMPLE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/example-lab");
 

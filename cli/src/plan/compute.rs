@@ -9,13 +9,13 @@ use kube::Api;
 use kube::api::{ApiResource, ListParams};
 use kube::core::{DeserializeGuard, Status};
 use labyard_api::LabSession;
+use labyard_content::source;
 use serde_json::Value;
 
 use super::execute::Writer;
 use super::{Action, Change, LABYARD, PARALLEL, Request, Target, diff, harm, intent, quota, set};
 use crate::cluster::Cluster;
 use crate::manifest::{self, Manifest};
-use crate::source;
 
 /// How the API server says that a value is fine, but not as a change.
 const UNCHANGEABLE: [&str; 5] = ["immutable", "is final", "may not change", "cannot change", "updates to"];

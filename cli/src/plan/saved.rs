@@ -6,12 +6,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use labyard_content::Document;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Action, Change, Request, intent};
 use crate::cluster::{self, Cluster};
-use crate::manifest::{Document, Manifest};
+use crate::manifest::Manifest;
 use crate::options::Options;
 
 const FORMAT: &str = "labyard-plan/1";

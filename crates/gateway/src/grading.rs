@@ -6,17 +6,10 @@ use labyard_protocol::{Check, CheckOutcome, Verdict, printable};
 
 use crate::wire::{CheckReply, CheckResult};
 
-const LIBRARY: &str = concat!(
-    include_str!("../../../labs/lib/verdicts.sh"),
-    include_str!("../../../labs/lib/run.sh"),
-    include_str!("../../../labs/lib/tofu.sh"),
-);
-
 pub fn request(lab: &Lab, step: &Step, time_scale: u32) -> Check {
-    let parts = [LIBRARY, lab.spec.library.as_deref().unwrap_or_default(), &step.check];
     let time_scale = time_scale.max(1);
     Check {
-        script: parts.map(|part| part.trim_start_matches('\u{feff}')).join("\n"),
+        script: labyard_content::check_script(&lab.spec, step),
         timeout_seconds: step.timeout_seconds().max(1) * u64::from(time_scale),
         time_scale,
     }

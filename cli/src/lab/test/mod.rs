@@ -17,18 +17,18 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures::StreamExt;
 use kube::ResourceExt;
 use labyard_api::{Lab, LabSession, Phase};
+use labyard_content::{Folder, answers, compile, source};
 use tokio_util::sync::CancellationToken;
 
 use self::bench::Bench;
 use self::plan::{Selection, StepPlan};
 use self::report::{LabReport, Report};
 use self::runner::Runner;
-use super::{Folder, answers};
 use crate::cluster::{self, Cluster};
 use crate::gateway::Gateway;
 use crate::interrupt::{self, on_interrupt};
 use crate::options::Options;
-use crate::{output, session, source};
+use crate::{output, session};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -112,7 +112,7 @@ fn lab_folders(dir: &Path) -> Result<Vec<PathBuf>> {
 impl Subject {
     fn load(dir: &Path, selection: &Selection) -> Result<Self> {
         let folder = Folder::read(dir)?;
-        let lab: Lab = super::compile(&folder)?.document.typed()?;
+        let lab: Lab = compile(&folder)?.document.typed()?;
         source::refuse(answers::faults(&folder))?;
         let plan = selection.plan(&lab.spec, &folder)?;
         Ok(Self { folder, lab, plan })

@@ -2,9 +2,8 @@
 
 use anyhow::{Result, bail};
 use labyard_api::LabSpec;
-
-use crate::lab::answers::{self, Answer};
-use crate::lab::folder::Folder;
+use labyard_content::Folder;
+use labyard_content::answers::{self, Answer};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Selection {

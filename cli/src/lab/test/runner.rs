@@ -4,6 +4,8 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use labyard_client::wire::{CheckQuery, CheckReply, CheckResult};
+use labyard_content::Folder;
+use labyard_content::answers::Answer;
 use labyard_protocol::{Frame, Verdict, limits};
 
 use super::judge::{self, Wanted};
@@ -11,8 +13,6 @@ use super::plan::{Case, StepPlan};
 use super::report;
 use crate::gateway::Gateway;
 use crate::guest::{check, exec};
-use crate::lab::answers::Answer;
-use crate::lab::folder::Folder;
 use crate::{output, text};
 
 const FUNCTIONS: &str = include_str!("guest.sh");

@@ -2,21 +2,15 @@
 
 use serde_json::{Map, Value, json};
 
-use super::compile::key_faults;
-use super::folder::Folder;
-use crate::manifest::Document;
+use crate::document::Document;
+use crate::folder::{Folder, language_of};
+use crate::schema::key_faults;
 use crate::source::Fault;
 
 const TRANSLATION_KEYS: [&str; 4] = ["language", "note", "title", "steps"];
 const STEP_KEYS: [&str; 2] = ["id", "title"];
 
 type Fields = Map<String, Value>;
-
-/// The language of a translated intro, task or hint.
-pub fn language_of(path: &str) -> Option<&str> {
-    let (stem, language) = path.rsplit('/').next()?.strip_suffix(".md")?.split_once('.')?;
-    ["intro", "task", "hint"].contains(&stem).then_some(language)
-}
 
 /// Adds the translated files to `spec`. `include` takes the fields, their place, a field and its file.
 pub fn include(spec: &mut Fields, mut include: impl FnMut(&mut Fields, &str, &str, &str)) {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use include_dir::Dir;
 
-use crate::source::{Fault, Place, decode, entries, read_text};
+use crate::source::{Fault, Place, entries, read_text};
 
+/// A lab folder that has been read into memory.
 pub struct Folder {
     pub root: PathBuf,
     /// The lab's name, unless lab.yaml gives another.
@@ -43,26 +43,13 @@ impl Folder {
         }
         for path in entries(root)? {
             let file = path.file_name().unwrap_or_default().to_string_lossy();
-            if super::translations::language_of(&file).is_some() {
+            if language_of(&file).is_some() {
                 folder.files.insert(file.into_owned(), read_text(&path)?);
             }
         }
         folder.read_tree("steps", 3)?;
         folder.read_tree("tests", 1)?;
         Ok(folder)
-    }
-
-    pub fn embedded(root: &Dir<'_>) -> Result<Self> {
-        let mut files = Vec::new();
-        let mut pending = vec![root];
-        while let Some(directory) = pending.pop() {
-            pending.extend(directory.dirs());
-            for file in directory.files() {
-                let relative = file.path().strip_prefix(root.path())?.to_string_lossy().into_owned();
-                files.push((relative, decode(file.contents(), file.path())?));
-            }
-        }
-        Ok(Self::new(root.path().to_owned(), &root.path().to_string_lossy(), files))
     }
 
     fn read_tree(&mut self, directory: &str, depth: usize) -> Result<()> {
@@ -93,7 +80,13 @@ impl Folder {
         self.files().filter_map(|(path, _)| Some(path.strip_prefix("steps/")?.split_once('/')?.0)).collect()
     }
 
-    pub fn fault(&self, file: &str, line: usize, message: impl Into<String>) -> Fault {
+    pub(crate) fn fault(&self, file: &str, line: usize, message: impl Into<String>) -> Fault {
         Place::new(self.root.join(file), line).fault(message)
     }
+}
+
+/// The language of a translated intro, task or hint.
+pub(crate) fn language_of(path: &str) -> Option<&str> {
+    let (stem, language) = path.rsplit('/').next()?.strip_suffix(".md")?.split_once('.')?;
+    ["intro", "task", "hint"].contains(&stem).then_some(language)
 }

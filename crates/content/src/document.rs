@@ -55,7 +55,7 @@ impl Document {
         Self { value, origins: moved.collect() }
     }
 
-    pub fn set_origin(&mut self, field: String, origin: Place) {
+    pub(crate) fn set_origin(&mut self, field: String, origin: Place) {
         self.origins.insert(field, origin);
     }
 

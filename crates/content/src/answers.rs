@@ -1,6 +1,6 @@
 //! The right and wrong answers in a lab folder. Only `lab test` reads them; they never reach a Lab.
 
-use super::folder::Folder;
+use crate::folder::Folder;
 use crate::source::Fault;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

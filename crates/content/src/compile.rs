@@ -1,13 +1,15 @@
 //! Turns a lab folder into a Lab. The files that go in are named here, so answers cannot be among them.
 
 use anyhow::{Result, bail};
-use labyard_api::StepId;
+use labyard_api::{ObjectName, StepId};
 use serde_json::{Map, Value, json};
 
-use super::folder::Folder;
-use super::translations;
-use crate::manifest::{Document, Manifest, unknown_key};
+use crate::document::Document;
+use crate::folder::Folder;
+use crate::manifest::Manifest;
+use crate::schema::key_faults;
 use crate::source::{self, Fault, Place};
+use crate::{syntax, translations};
 
 const LAB_KEYS: [&str; 8] =
     ["name", "title", "machine", "requires", "lifetime", "steps", "language", "translations"];
@@ -16,14 +18,21 @@ const STEP_KEYS: [&str; 3] = ["id", "title", "timeout"];
 const LAB_FILES: [(&str, &str); 3] = [("intro", "intro.md"), ("setup", "setup.sh"), ("library", "lib.sh")];
 const STEP_FILES: [(&str, &str); 3] = [("task", "task.md"), ("hint", "hint.md"), ("check", "check.sh")];
 
-/// Checks everything that can be checked without running a script or a program.
+/// The Lab that a folder describes, once every script in it is known to parse.
+pub fn compile(folder: &Folder) -> Result<Manifest> {
+    let manifest = assemble(folder)?;
+    source::refuse(syntax::faults(folder)?)?;
+    Ok(manifest)
+}
+
+/// Like [`compile`], but without the check of shell syntax, which needs bash.
 pub fn assemble(folder: &Folder) -> Result<Manifest> {
     let outline = outline(folder)?;
     source::refuse(outline_faults(folder, &outline))?;
 
     let mut spec = outline.value.as_object().cloned().unwrap_or_default();
     let name = spec.remove("name").unwrap_or_else(|| folder.name.clone().into());
-    if name == folder.name && crate::cluster::name(&folder.name).is_err() {
+    if name == folder.name && folder.name.parse::<ObjectName>().is_err() {
         bail!(outline.fault(
             "name",
             format!("{name} cannot name a Lab; set `name:` to lower-case letters, digits and '-'")
@@ -96,21 +105,6 @@ fn outline_faults(folder: &Folder, outline: &Document) -> Vec<Fault> {
     faults.extend(unlisted.into_iter().map(stray));
     faults.extend(translations::faults(folder, outline));
     faults
-}
-
-pub fn key_faults(
-    outline: &Document,
-    prefix: &str,
-    value: &Value,
-    known: &[&str],
-    needed: &[&str],
-) -> Vec<Fault> {
-    let keys = value.as_object().into_iter().flat_map(Map::keys);
-    let unknown = keys.filter(|key| !known.contains(&key.as_str()));
-    let unknown =
-        unknown.map(|key| outline.fault(&format!("{prefix}{key}"), unknown_key(key, known.iter().copied())));
-    let missing = needed.iter().filter(|key| value.get(key).is_none());
-    unknown.chain(missing.map(|key| outline.fault(prefix, format!("`{key}` is missing")))).collect()
 }
 
 #[cfg(test)]

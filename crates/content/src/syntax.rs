@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
-use super::folder::Folder;
+use crate::folder::Folder;
 use crate::source::Fault;
 
 pub fn faults(folder: &Folder) -> Result<Vec<Fault>> {

@@ -1,13 +1,13 @@
-//! Holds a document against its CRD, so that unknown keys and broken limits are found without a cluster.
+//! Checks a document against its CRD, so that unknown keys and broken limits are found without a cluster.
 //!
 //! Types are left to serde, and CEL rules to the API server.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::document::{Document, child, last_key};
+use crate::document::{Document, child, last_key};
 use crate::source::Fault;
 
 pub fn faults(document: &Document, crd: &CustomResourceDefinition) -> Vec<Fault> {
@@ -20,6 +20,22 @@ pub fn faults(document: &Document, crd: &CustomResourceDefinition) -> Vec<Fault>
         });
     }
     faults
+}
+
+/// The keys of the mapping at `prefix` that are not `known`, and the `needed` ones that it lacks.
+pub fn key_faults(
+    document: &Document,
+    prefix: &str,
+    value: &Value,
+    known: &[&str],
+    needed: &[&str],
+) -> Vec<Fault> {
+    let keys = value.as_object().into_iter().flat_map(Map::keys);
+    let unknown = keys.filter(|key| !known.contains(&key.as_str()));
+    let unknown =
+        unknown.map(|key| document.fault(&format!("{prefix}{key}"), unknown_key(key, known.iter().copied())));
+    let missing = needed.iter().filter(|key| value.get(key).is_none());
+    unknown.chain(missing.map(|key| document.fault(prefix, format!("`{key}` is missing")))).collect()
 }
 
 pub fn unknown_key<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> String {

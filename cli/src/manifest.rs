@@ -1,0 +1,130 @@
+//! Loads what `-f` names: YAML files, stdin, lab folders and folders of those. No cluster is involved.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use labyard_api::Lab;
+pub use labyard_content::Manifest;
+use labyard_content::{Document, Folder, compile, source};
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// A YAML file, a lab folder, a folder of either, or - for stdin. May be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR", required = true, num_args = 1..)]
+    pub paths: Vec<PathBuf>,
+}
+
+/// A set loses what its files lack. So for one, an empty folder means "nothing", and any empty file is taken for
+/// a generator that failed.
+pub fn load(paths: &[PathBuf], is_set: bool) -> Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    for path in paths {
+        let found = load_path(path, is_set)?;
+        if found.is_empty() && !(is_set && path.is_dir() && source::entries(path)?.is_empty()) {
+            let depth = if path.is_dir() { "; other subfolders are not searched" } else { "" };
+            bail!("{} holds no lab folder and no YAML resource{depth}", path.display());
+        }
+        manifests.extend(found);
+    }
+    refuse_repeats(manifests.iter().map(|manifest| (manifest, manifest.namespace.as_deref())))?;
+    manifests.sort_by_key(|manifest| !manifest.is::<Lab>());
+    Ok(manifests)
+}
+
+fn load_path(path: &Path, is_set: bool) -> Result<Vec<Manifest>> {
+    if path == "-" {
+        let stdin = Path::new("<stdin>");
+        return load_yaml(&source::read_text_from(std::io::stdin(), stdin)?, stdin);
+    }
+    if Folder::is_lab(path) {
+        return Ok(vec![compile(&Folder::read(path)?)?]);
+    }
+    if !path.is_dir() {
+        let found = load_yaml(&source::read_text(path)?, path)?;
+        if is_set && found.is_empty() {
+            bail!(
+                "{} holds no YAML resource\nTo destroy what it had, remove the file; an empty folder destroys the \
+                 whole set.",
+                path.display()
+            );
+        }
+        return Ok(found);
+    }
+    let is_yaml =
+        |path: &Path| path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
+    let wanted = source::entries(path)?.into_iter().filter(|path| Folder::is_lab(path) || is_yaml(path));
+    Ok(wanted.map(|path| load_path(&path, is_set)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn load_yaml(text: &str, file: &Path) -> Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    for document in Document::parse_all(text, file)? {
+        match document.value["items"].as_array().filter(|_| document.value["kind"] == "List") {
+            None => manifests.push(Manifest::new(document)?),
+            Some(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    manifests.push(Manifest::new(document.moved(
+                        item.clone(),
+                        &format!("items[{index}]"),
+                        "",
+                    ))?);
+                }
+            }
+        }
+    }
+    Ok(manifests)
+}
+
+/// Fails if two of these, each with the namespace that it is bound for, are the same object.
+pub fn refuse_repeats<'a>(placed: impl Iterator<Item = (&'a Manifest, Option<&'a str>)>) -> Result<()> {
+    let mut seen = BTreeMap::new();
+    let repeats = placed.filter_map(|(Manifest { resource, name, document, .. }, namespace)| {
+        let here = document.origin("metadata.name");
+        let first = seen.insert((&resource.group, &resource.kind, namespace, name), here.clone())?;
+        Some(here.fault(format!("{}/{name} is also at {first}", resource.kind)))
+    });
+    source::refuse(repeats.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_items_of_a_list_are_loaded_and_may_not_repeat() {
+        let item = "- {apiVersion: labyard.dev/v1, kind: LabSession, metadata: {name: a}, spec: {}}\n";
+        let error = repeats(&format!("kind: List\nitems:\n{item}{item}")).unwrap_err();
+        assert_eq!(error.to_string(), "f:4: LabSession/a is also at f:3");
+    }
+
+    fn repeats(text: &str) -> Result<()> {
+        refuse_repeats(load_yaml(text, Path::new("f")).unwrap().iter().map(|manifest| (manifest, None)))
+    }
+
+    #[test]
+    fn a_kind_is_told_apart_by_its_group_and_not_by_its_version() {
+        let service = |api| format!("---\n{{apiVersion: {api}, kind: Service, metadata: {{name: a}}}}\n");
+        assert!(repeats(&(service("v1") + &service("serving.knative.dev/v1"))).is_ok());
+        assert!(repeats(&(service("a.dev/v1") + &service("a.dev/v2"))).is_err());
+    }
+
+    #[test]
+    fn only_a_truly_empty_folder_empties_a_set() {
+        let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
+        let load_set = |files: &[(&str, &str)], path: &str| {
+            let folder = tempfile::tempdir().unwrap();
+            for (name, text) in files {
+                let file = folder.path().join(name);
+                std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+                std::fs::write(file, text).unwrap();
+            }
+            load(&[folder.path().join(path)], true).map(|found| found.len()).ok()
+        };
+        assert_eq!(load_set(&[(".gitkeep", "")], "."), Some(0));
+        assert_eq!(load_set(&[("a.yaml", object), ("README.md", "")], "."), Some(1));
+        assert_eq!(load_set(&[("all.yaml", "")], "all.yaml"), None);
+        assert_eq!(load_set(&[("a.yaml", object), ("generated.yaml", "# nothing\n")], "."), None);
+        assert_eq!(load_set(&[("deep/a.yaml", object)], "."), None);
+    }
+}

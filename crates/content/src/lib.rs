@@ -1,0 +1,23 @@
+//! What lab authors write, and what becomes of it. No cluster is involved.
+//!
+//! [`compile()`] turns a lab [`Folder`] into a [`Manifest`], which is any resource that has been checked against its
+//! schema. A [`Document`] remembers the line of each field, so that errors can point at it. [`markdown`] renders a
+//! lab's text, and [`check_script`] joins a step's check to the check library.
+
+pub mod answers;
+mod compile;
+mod document;
+mod folder;
+mod library;
+mod manifest;
+pub mod markdown;
+mod schema;
+pub mod source;
+mod syntax;
+mod translations;
+
+pub use compile::{assemble, compile};
+pub use document::Document;
+pub use folder::Folder;
+pub use library::check_script;
+pub use manifest::Manifest;
