@@ -5,13 +5,11 @@
 
 mod cluster;
 mod control;
-mod credentials;
 mod down;
 mod files;
 pub mod image;
 mod kubevirt;
 mod node;
-mod oci;
 mod offline;
 mod overlay;
 mod paths;

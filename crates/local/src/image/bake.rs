@@ -1,29 +1,23 @@
-//! Provisions one guest as the operator would, makes it forget who it was, and keeps its root disk.
+//! Boots one guest under QEMU, provisions it as the operator would, and keeps its root disk.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use axum::body::Bytes;
-use indicatif::ProgressBar;
 use labyard_api::{Config, ImageRef, Lab, Machine};
-use labyard_cloud_init::{Architecture, BAKE_SCRIPT, Download, UserData};
-use labyard_protocol::{
-    Agent, GuestState, Inventory, Network, PORT, Run, StageState, last_lines, printable, printable_line,
-};
+use labyard_cloud_init::{Architecture, Download, UserData};
+use labyard_image::{clean_up, compress_command, log_tail, provision};
+use labyard_protocol::{Agent, Inventory, PORT};
 use sha2::{Digest, Sha256};
-use tokio::process::Command;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::node::{Backend, Egress, Exit, Guest, GuestSpec};
 use crate::progress::{step, step_with};
 use crate::vm::{self, Qemu};
 use crate::{Cluster, control, files, overlay, tools};
-
-const LONG_POLL: Duration = Duration::from_secs(20);
-const SHOWN_LINES: usize = 15;
 
 /// Gives a qcow2 file in the cluster's home, and what it holds.
 pub async fn bake(
@@ -72,8 +66,10 @@ pub async fn bake(
 
     let deadline = config.start_deadline.to_std();
     let inventory = step_with("Running the stages", async |bar| {
+        let show_stage = |stage: &str| bar.set_message(stage.to_owned());
+        let close_egress = || drop(egress.send_replace(Egress::default()));
         let problem = tokio::select! {
-            outcome = provision(&agent, &egress, &bar) => return outcome,
+            outcome = provision(&agent, show_stage, close_egress) => return outcome,
             exit = guest.ended() => match exit {
                 Exit::PoweredOff => "the guest powered off".to_owned(),
                 Exit::Crashed => "QEMU crashed".to_owned(),
@@ -83,14 +79,14 @@ pub async fn bake(
         bail!("{problem} in the stage {}. The end of its console:\n{}", bar.message(), console(&dir))
     })
     .await?;
-    step("Removing the guest's identity", finish(&agent, &guest, patience))
+    let powered_off = async { guest.ended().await == Exit::PoweredOff };
+    step("Removing the guest's identity", clean_up(&agent, powered_off, patience))
         .await
         .context("the stage clean-up failed")?;
 
     let disk = cluster.paths.home.join("disk.qcow2");
-    let mut convert = Command::new(tools::require("qemu-img", "qemu-utils")?);
-    convert.args(["convert", "-f", "qcow2", "-O", "qcow2", "-c", "-o", "compression_type=zstd"]);
-    convert.args([&dir.join(vm::OVERLAY), &disk]);
+    let mut convert =
+        compress_command(&tools::require("qemu-img", "qemu-utils")?, &dir.join(vm::OVERLAY), &disk);
     crate::process::mark(&cluster.paths, "convert", convert.as_std_mut());
     step("Compressing the disk", tools::run(&mut convert)).await?;
     Ok((disk, inventory))
@@ -119,61 +115,6 @@ fn user_data(config: &Config, machine: &Machine, agent: Download) -> Result<User
     })
 }
 
-/// Follows the stages to their end, with the current one as the bar's message.
-async fn provision(agent: &Agent, egress: &watch::Sender<Egress>, bar: &ProgressBar) -> Result<Inventory> {
-    bar.set_message("boot");
-    let mut state = GuestState::default();
-    loop {
-        state = match agent.state_after(state.revision, LONG_POLL).await {
-            Ok(state) => state,
-            Err(_) => {
-                sleep(Duration::from_millis(500)).await;
-                continue;
-            }
-        };
-        let first = |wanted| state.stages.iter().find(|stage| stage.state == wanted);
-        if let Some(failed) = first(StageState::Failed) {
-            let log = agent.log(&failed.name).await.unwrap_or_default();
-            bail!(
-                "the stage {} failed: {}\nThe end of its log:\n{}",
-                printable_line(&failed.name, 40),
-                printable_line(failed.error.as_deref().unwrap_or_default(), 500),
-                ending(&log)
-            );
-        }
-        if let Some(running) = first(StageState::Running) {
-            bar.set_message(printable_line(&running.name, 40));
-        }
-        if state.is_provisioned() {
-            return state.inventory.context("the stage self-test wrote no inventory");
-        }
-        if state.network == Network::Released {
-            // So that the self-test proves that the image needs no network.
-            egress.send_replace(Egress::default());
-            agent.seal().await?;
-        }
-    }
-}
-
-async fn finish(agent: &Agent, guest: &impl Guest, patience: Duration) -> Result<()> {
-    let run = |script: &str| Run { script: script.into(), timeout_seconds: 5 * patience.as_secs() };
-    let outcome = agent.run(&run(BAKE_SCRIPT)).await?;
-    ensure!(outcome.code == Some(0), "{}", ending(&outcome.stderr));
-    // The guest is gone before it can answer.
-    let power_off = run("systemctl poweroff --force");
-    tokio::spawn({
-        let agent = agent.clone();
-        async move { agent.run(&power_off).await }
-    });
-    let exit = timeout(patience, guest.ended()).await;
-    ensure!(exit == Ok(Exit::PoweredOff), "the guest did not power off");
-    Ok(())
-}
-
 fn console(dir: &Path) -> String {
-    ending(&files::tail(&dir.join("console.log"), SHOWN_LINES))
-}
-
-fn ending(log: &str) -> String {
-    printable(last_lines(log, SHOWN_LINES).as_bytes(), 4000)
+    log_tail(&files::tail(&dir.join("console.log"), usize::MAX))
 }

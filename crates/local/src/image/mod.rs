@@ -1,11 +1,9 @@
 //! Baked images: containerDisks on which the stages have already run.
 //!
-//! `bake` provisions a guest in a `workshop` that cleans up after itself, `layout` packs its disk as an OCI image,
-//! and `registry` pushes that.
+//! `bake` provisions a guest under QEMU, in a temporary `workshop` that cleans up after itself. [`labyard_image`]
+//! packs its disk as an OCI image and pushes that.
 
 mod bake;
-mod layout;
-mod registry;
 #[cfg(test)]
 mod tests;
 mod workshop;
@@ -13,15 +11,15 @@ mod workshop;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use indicatif::HumanBytes;
 use labyard_api::{ImageRef, Lab};
+use labyard_image::{Layout, Repository, Staging};
 use labyard_protocol::Inventory;
 use serde::Serialize;
 
-use crate::progress::step;
+use crate::progress::{step, step_with};
 use crate::vm::Store;
 use crate::{NodeKind, Paths, offline, overlay};
-use layout::{Layout, Staging};
-use registry::Repository;
 use workshop::Workshop;
 
 #[derive(Debug, Default)]
@@ -82,10 +80,12 @@ pub async fn build(paths: &Paths, options: BuildOptions) -> Result<Built> {
         layout = Layout::open(&staging.commit()?)?;
     }
     let image = match repository {
-        Some(repository) => Some(repository.push(&layout).await.map_err(|error| match &options.layout {
-            Some(kept) => error.context(format!("the image is only in {}", kept.display())),
-            None => error,
-        })?),
+        Some(repository) => {
+            Some(upload(&repository, &layout).await.map_err(|error| match &options.layout {
+                Some(kept) => error.context(format!("the image is only in {}", kept.display())),
+                None => error,
+            })?)
+        }
         None => None,
     };
     Ok(Built { image, bytes: layout.bytes(), digest: layout.digest, layout: options.layout, inventory })
@@ -94,7 +94,14 @@ pub async fn build(paths: &Paths, options: BuildOptions) -> Result<Built> {
 /// Pushes an OCI layout, and gives the image's name with its digest.
 pub async fn push(layout: &Path, name: &str) -> Result<String> {
     let layout = Layout::open(layout)?;
-    Repository::open(name).await?.push(&layout).await
+    upload(&Repository::open(name).await?, &layout).await
+}
+
+async fn upload(repository: &Repository, layout: &Layout) -> Result<String> {
+    step_with(&format!("Pushing {}", repository.name()), |bar| {
+        repository.push(layout, move |sent| bar.set_message(HumanBytes(sent).to_string()))
+    })
+    .await
 }
 
 /// Puts an OCI layout's disk where every local cluster finds it, and gives the name for `machine.image`.

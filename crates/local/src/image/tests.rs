@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use labyard_image::DockerConfig;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
@@ -13,7 +14,6 @@ use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 
 use super::*;
-use crate::credentials::DockerConfig;
 use crate::{files, offline, tools};
 
 const PASSWORD: &str = "open sesame";
@@ -63,7 +63,7 @@ impl Fixture {
         fs::write(self.path("config.json"), config.to_string()).unwrap();
         let docker = DockerConfig { folder: Some(self.dir.path().into()), path: self.dir.path().into() };
         let name = format!("{registry}/lab:1");
-        let push = async { Repository::open_with(&name, &docker).await?.push(&self.layout).await };
+        let push = async { upload(&Repository::open_with(&name, &docker).await?, &self.layout).await };
         push.await.map_err(|error| format!("{error:#}"))
     }
 
@@ -100,28 +100,6 @@ async fn a_damaged_layout_is_not_loaded() {
     for (folder, cause) in [("image", "is damaged"), ("absent", "is not an OCI layout")] {
         let error = load(&fixture.paths, &fixture.path(folder)).await.unwrap_err();
         assert!(format!("{error:#}").contains(cause), "{error:#}");
-    }
-}
-
-#[test]
-fn only_a_whole_image_replaces_an_earlier_one_and_nothing_else_is_replaced() {
-    let fixture = Fixture::new();
-    let destination = fixture.path("image");
-    let stage = || {
-        let staging = Staging::beside(&destination).unwrap();
-        let inventory = Inventory { os: "newer".into(), ..Inventory::default() };
-        Layout::write(&staging.image(), &fixture.path("disk"), &inventory).unwrap();
-        staging
-    };
-    drop(stage());
-    assert_eq!(Layout::open(&destination).unwrap().digest, fixture.layout.digest);
-    stage().commit().unwrap();
-    assert_ne!(Layout::open(&destination).unwrap().digest, fixture.layout.digest);
-    assert_eq!(fs::read_dir(&fixture.dir).unwrap().count(), 2);
-
-    fs::write(destination.join("notes"), "").unwrap();
-    for taken in [&destination, &fixture.path("disk"), fixture.dir.path()] {
-        assert!(Staging::beside(taken).is_err(), "{taken:?}");
     }
 }
 

@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use labyard_image::oci;
 use oci_client::client::{Config, ImageLayer};
 use oci_client::secrets::RegistryAuth;
 use serde_json::{Value, json};
 
 use crate::process::Daemon;
-use crate::{Paths, files, oci, tools};
+use crate::{Paths, files, tools};
 
 struct StandIn {
     name: &'static str,

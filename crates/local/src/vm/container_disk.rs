@@ -2,15 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
-use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use labyard_image::DockerConfig;
+use labyard_image::oci::{self, is_on_loopback};
 use oci_client::{Reference, secrets::RegistryAuth};
 use sha2::{Digest, Sha256};
 
-use crate::credentials::DockerConfig;
-use crate::{Paths, files, oci};
+use crate::{Paths, files};
 
 const NO_DISK: &str = "it has no file in /disk/, so it is not a containerDisk";
 
@@ -79,11 +79,6 @@ impl Store {
     fn file(&self, key: &str, kind: &str) -> PathBuf {
         self.folder.join(hex::encode(&Sha256::digest(key)[..16])).with_extension(kind)
     }
-}
-
-pub fn is_on_loopback(image: &str) -> bool {
-    let host = image.split_once('/').and_then(|(registry, _)| registry.split(':').next()).unwrap_or_default();
-    host == "localhost" || host.parse().is_ok_and(|address: Ipv4Addr| address.is_loopback())
 }
 
 /// Makes `path` of the layer's disk, if it has one. The file appears only whole.

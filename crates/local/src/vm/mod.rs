@@ -11,12 +11,13 @@ use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Result, ensure};
 use labyard_api::{Config, Duration, ImageRef, Machine};
+use labyard_image::oci::is_on_loopback;
 use serde::{Deserialize, Serialize};
 
 use crate::node::{Backend, GuestSpec, Prepared};
 use crate::offline::Offline;
 use crate::{Cluster, progress, tools};
-pub(crate) use container_disk::{Store, is_on_loopback};
+pub(crate) use container_disk::Store;
 pub(crate) use disks::OVERLAY;
 pub(crate) use firewall::as_seen;
 use guest::Vm;

@@ -5,6 +5,7 @@ use std::io::{self, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use labyard_cloud_init::Architecture;
 use labyard_protocol::Inventory;
 use oci_client::manifest::{
     IMAGE_CONFIG_MEDIA_TYPE, IMAGE_LAYER_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
@@ -13,8 +14,6 @@ use oci_client::manifest::{
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
-
-use crate::{files, tools};
 
 /// The user that KubeVirt runs QEMU as.
 const QEMU_USER: u64 = 107;
@@ -33,7 +32,7 @@ impl Layout {
     /// Makes a containerDisk of a qcow2 file, in a new folder.
     pub fn write(folder: &Path, disk: &Path, inventory: &Inventory) -> Result<Self> {
         let blobs = folder.join("blobs/sha256");
-        // Not with their parents: if those are gone, the bake has been given up.
+        // Missing parents are an error: they are removed when the bake is cancelled.
         [folder, &folder.join("blobs"), &blobs].into_iter().try_for_each(fs::create_dir)?;
         let describe = |media_type: &str, hash: &str, size: u64| {
             let digest = format!("sha256:{hash}");
@@ -50,7 +49,8 @@ impl Layout {
         let layer = describe(IMAGE_LAYER_MEDIA_TYPE, &hash, partial.metadata()?.len());
         fs::rename(partial, blobs.join(&hash))?;
         let rootfs = json!({"type": "layers", "diff_ids": [format!("sha256:{hash}")]});
-        let config = json!({"architecture": tools::ARCH, "os": "linux", "config": {}, "rootfs": rootfs});
+        let config =
+            json!({"architecture": Architecture::HOST.name(), "os": "linux", "config": {}, "rootfs": rootfs});
         let manifest = json!({
             "schemaVersion": 2,
             "mediaType": OCI_IMAGE_MEDIA_TYPE,
@@ -78,6 +78,7 @@ impl Layout {
         read().with_context(|| format!("{} is not an OCI layout of one image", folder.display()))
     }
 
+    /// The size of the layers, which is what a node downloads.
     pub fn bytes(&self) -> u64 {
         self.manifest.layers.iter().map(|layer| layer.size.unsigned_abs()).sum()
     }
@@ -152,11 +153,13 @@ pub struct Staging {
 }
 
 impl Staging {
+    /// Refuses a destination that holds anything but an earlier baked image.
     pub fn beside(destination: &Path) -> Result<Self> {
         let destination = destination.canonicalize().or_else(|_| std::path::absolute(destination))?;
         ensure_replaceable(&destination)?;
-        let folder = files::make_parent(&destination)
-            .and_then(|parent| tempfile::Builder::new().prefix(".labyard-").tempdir_in(parent))
+        let parent = destination.parent().unwrap_or(Path::new("."));
+        let folder = fs::create_dir_all(parent)
+            .and_then(|()| tempfile::Builder::new().prefix(".labyard-").tempdir_in(parent))
             .with_context(|| format!("cannot write {}", destination.display()))?;
         Ok(Self { folder, destination })
     }
@@ -170,6 +173,7 @@ impl Staging {
         self.folder().join("new")
     }
 
+    /// Moves the layout to its destination, and gives that path.
     pub fn commit(self) -> Result<PathBuf> {
         ensure_replaceable(&self.destination)?;
         if self.destination.exists() {
@@ -190,4 +194,33 @@ fn ensure_replaceable(path: &Path) -> Result<()> {
         path.display()
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_image_replaces_an_earlier_one_and_nothing_else_is_replaced() {
+        let dir = tempfile::tempdir().unwrap();
+        let (disk, destination) = (dir.path().join("disk"), dir.path().join("image"));
+        fs::write(&disk, "a disk").unwrap();
+        let earlier = Layout::write(&destination, &disk, &Inventory::default()).unwrap();
+        let stage = || {
+            let staging = Staging::beside(&destination).unwrap();
+            let inventory = Inventory { os: "newer".into(), ..Inventory::default() };
+            Layout::write(&staging.image(), &disk, &inventory).unwrap();
+            staging
+        };
+        drop(stage());
+        assert_eq!(Layout::open(&destination).unwrap().digest, earlier.digest);
+        stage().commit().unwrap();
+        assert_ne!(Layout::open(&destination).unwrap().digest, earlier.digest);
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 2);
+
+        fs::write(destination.join("notes"), "").unwrap();
+        for taken in [&destination, &disk, dir.path()] {
+            assert!(Staging::beside(taken).is_err(), "{taken:?}");
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! The client for container registries.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,4 +18,10 @@ pub fn client(is_plain: bool) -> Result<Client> {
         no_proxy: is_plain.then(|| "127.0.0.0/8,localhost".into()),
         ..ClientConfig::default()
     })?)
+}
+
+/// Whether an image's name starts with a registry on this machine.
+pub fn is_on_loopback(image: &str) -> bool {
+    let host = image.split_once('/').and_then(|(registry, _)| registry.split(':').next()).unwrap_or_default();
+    host == "localhost" || host.parse().is_ok_and(|address: Ipv4Addr| address.is_loopback())
 }

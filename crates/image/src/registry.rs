@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::TryStreamExt;
 use http::HeaderValue;
-use indicatif::{HumanBytes, ProgressBar};
 use labyard_protocol::printable_line;
 use oci_client::errors::OciDistributionError as Refusal;
 use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
@@ -15,14 +14,14 @@ use oci_client::{Client, Reference, RegistryOperation};
 use sha2::{Digest, Sha256};
 use tokio_util::io::ReaderStream;
 
-use super::layout::Layout;
 use crate::credentials::DockerConfig;
-use crate::progress::step_with;
-use crate::{oci, vm};
+use crate::layout::Layout;
+use crate::oci;
 
 const ATTEMPTS: u32 = 3;
 const CHUNK: usize = 4 << 20;
 
+/// A tag in a registry that has been shown to accept our uploads.
 pub struct Repository {
     client: Client,
     reference: Reference,
@@ -43,7 +42,7 @@ impl Repository {
         ensure!(name.starts_with(&format!("{}/", reference.registry())), "{name} must start with a registry");
         let auth = docker.credentials(reference.registry()).await?;
         let has_credentials = auth != RegistryAuth::Anonymous;
-        let this = Self { client: oci::client(vm::is_on_loopback(name))?, reference, has_credentials };
+        let this = Self { client: oci::client(oci::is_on_loopback(name))?, reference, has_credentials };
         let trial = async {
             this.client.auth(&this.reference, &auth, RegistryOperation::Push).await?;
             let digest = format!("sha256:{}", hex::encode(Sha256::digest("{}")));
@@ -53,31 +52,43 @@ impl Repository {
         Ok(this)
     }
 
-    /// Gives the image's name with its digest.
-    pub async fn push(&self, layout: &Layout) -> Result<String> {
-        step_with(&format!("Pushing {}", self.reference), async |bar| {
-            for blob in layout.manifest.layers.iter().chain([&layout.manifest.config]) {
-                let file = layout.blob(&blob.digest)?;
-                self.upload(&file, &blob.digest, &bar).await.map_err(|refusal| self.explain(refusal))?;
-            }
-            let manifest = std::fs::read(layout.blob(&layout.digest)?)?;
-            let kind = layout.manifest.media_type.as_deref().unwrap_or(OCI_IMAGE_MEDIA_TYPE);
-            let pushed =
-                self.client.push_manifest_raw(&self.reference, manifest, HeaderValue::from_str(kind)?);
-            pushed.await.map_err(|refusal| self.explain(refusal))?;
-            Ok(format!("{}/{}@{}", self.reference.registry(), self.reference.repository(), layout.digest))
-        })
-        .await
+    /// The full name of the tag.
+    pub fn name(&self) -> String {
+        self.reference.to_string()
     }
 
-    async fn upload(&self, file: &Path, digest: &str, bar: &ProgressBar) -> Result<(), Refusal> {
+    /// Gives the image's name with its digest. `on_progress` is given the bytes sent so far of the current blob.
+    pub async fn push(
+        &self,
+        layout: &Layout,
+        on_progress: impl Fn(u64) + Clone + Send + 'static,
+    ) -> Result<String> {
+        for blob in layout.manifest.layers.iter().chain([&layout.manifest.config]) {
+            let file = layout.blob(&blob.digest)?;
+            self.upload(&file, &blob.digest, on_progress.clone())
+                .await
+                .map_err(|refusal| self.explain(refusal))?;
+        }
+        let manifest = std::fs::read(layout.blob(&layout.digest)?)?;
+        let kind = layout.manifest.media_type.as_deref().unwrap_or(OCI_IMAGE_MEDIA_TYPE);
+        let pushed = self.client.push_manifest_raw(&self.reference, manifest, HeaderValue::from_str(kind)?);
+        pushed.await.map_err(|refusal| self.explain(refusal))?;
+        Ok(format!("{}/{}@{}", self.reference.registry(), self.reference.repository(), layout.digest))
+    }
+
+    async fn upload(
+        &self,
+        file: &Path,
+        digest: &str,
+        on_progress: impl Fn(u64) + Clone + Send + 'static,
+    ) -> Result<(), Refusal> {
         let mut attempt = 1;
         loop {
-            let (bar, mut sent) = (bar.clone(), 0);
+            let (on_progress, mut sent) = (on_progress.clone(), 0);
             let chunks = ReaderStream::with_capacity(tokio::fs::File::open(file).await?, CHUNK);
             let chunks = chunks.err_into().inspect_ok(move |chunk| {
                 sent += chunk.len() as u64;
-                bar.set_message(HumanBytes(sent).to_string());
+                on_progress(sent);
             });
             match self.client.push_blob_stream(&self.reference, chunks, digest, None).await {
                 Err(Refusal::RequestError(_) | Refusal::ServerError { code: 500.., .. })
