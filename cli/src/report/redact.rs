@@ -125,7 +125,8 @@ mod tests {
             "webhooks:URL",
         ] {
             let settings = settings.replace("URL", "https://chat.invalid/planted");
-            let error = labyard_api::Config::parse(&settings).unwrap_err().to_string();
+            // An older operator logs the parser's error as it is.
+            let error = serde_yaml::from_str::<labyard_api::Config>(&settings).unwrap_err().to_string();
             assert!(error.contains("planted") && !text(&error).contains("planted"), "{error}");
         }
     }

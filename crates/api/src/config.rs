@@ -1,5 +1,8 @@
 //! The operator's settings: the key `config.yaml` of the ConfigMap `labyard`. Every field is optional.
 
+mod validate;
+mod yaml_error;
+
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -190,19 +193,31 @@ pub enum BadConfig {
     Yaml(#[from] serde_yaml::Error),
     #[error("two webhooks are named {0}: give each its own name")]
     SameWebhookName(ObjectName),
+    /// One sentence for each setting whose value cannot work.
+    #[error("{}", .0.join("\n"))]
+    Invalid(Vec<String>),
 }
 
 impl Config {
-    /// Reads `config.yaml`. One that is empty gives the defaults.
+    /// Reads `config.yaml`, and refuses settings that cannot work. A file that is empty gives the defaults.
     pub fn parse(text: &str) -> Result<Self, BadConfig> {
-        let config: Option<Self> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
-        let config = config.unwrap_or_default();
+        let text = text.trim_start_matches('\u{feff}');
+        let config: Option<Self> = serde_path_to_error::deserialize(serde_yaml::Deserializer::from_str(text))
+            .map_err(yaml_error::reword)?;
+        let mut config = config.unwrap_or_default();
+        let written: serde_yaml::Value = serde_yaml::from_str(text).unwrap_or_default();
+        let links = &mut config.links;
+        if written["links"]["lifetime"].is_null() && links.lifetime.seconds() > links.max_lifetime.seconds() {
+            links.lifetime = links.max_lifetime.clone();
+        }
+
         let mut names = BTreeSet::new();
         // Deliveries are recorded by name, so a success at one would cancel the other's retry.
-        match config.webhooks.iter().find(|webhook| !names.insert(webhook.name.as_str())) {
-            Some(repeated) => Err(BadConfig::SameWebhookName(repeated.name.clone())),
-            None => Ok(config),
+        if let Some(repeated) = config.webhooks.iter().find(|webhook| !names.insert(webhook.name.as_str())) {
+            return Err(BadConfig::SameWebhookName(repeated.name.clone()));
         }
+        let problems = validate::problems(&config);
+        if problems.is_empty() { Ok(config) } else { Err(BadConfig::Invalid(problems)) }
     }
 
     /// The URLs of the mirrors and the proxy, which a provisioning guest must reach.
@@ -242,6 +257,13 @@ mod tests {
         for text in ["", "null", "{}", "\u{feff}# Nothing yet\r\n"] {
             assert_eq!(Config::parse(text).unwrap(), Config::default(), "{text:?}");
         }
+    }
+
+    #[test]
+    fn the_default_link_lifetime_gives_way_to_a_shorter_maximum() {
+        let lifetime = |text| Config::parse(text).unwrap().links.lifetime.to_string();
+        assert_eq!(lifetime("links: {maxLifetime: 8h}"), "8h");
+        assert_eq!(lifetime("links: {maxLifetime: 48h}"), "24h");
     }
 
     #[test]

@@ -22,7 +22,12 @@ pub fn apply(config: &Config, overlay: &Value) -> Result<Config> {
     if !overlay.is_null() {
         crate::merge(&mut merged, overlay.clone());
     }
-    Ok(serde_json::from_value(merged)?)
+    let mut merged: Config = serde_json::from_value(merged)?;
+    // The operator is given every setting, and would take the default lifetime for one that the user set too high.
+    if merged.links.lifetime.seconds() > merged.links.max_lifetime.seconds() {
+        merged.links.lifetime = merged.links.max_lifetime.clone();
+    }
+    Ok(merged)
 }
 
 #[cfg(test)]
@@ -41,6 +46,12 @@ mod tests {
         let changed = apply(&base, &overlay("\u{feff}machine:\r\n  cpu: 1\r\n").unwrap()).unwrap();
         assert_eq!(changed, serde_yaml::from_str("{timeScale: 7, machine: {cpu: 1, memory: 1Gi}}").unwrap());
         assert_eq!(apply(&base, &overlay("").unwrap()).unwrap(), base);
+    }
+
+    #[test]
+    fn the_operator_accepts_an_overlay_that_only_shortens_the_longest_link() {
+        let merged = apply(&Config::default(), &overlay("links: {maxLifetime: 8h}").unwrap()).unwrap();
+        assert_eq!(Config::parse(&json!(merged).to_string()).unwrap().links.lifetime.as_str(), "8h");
     }
 
     #[test]
