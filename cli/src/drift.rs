@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use labyard_api::OwnedKind;
-use labyard_operator::audit::{Deviation, Edit, Problem, audit};
+use labyard_client::audit::{self, Deviation, Edit, Problem};
+use labyard_client::decode::Listing;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
@@ -21,29 +22,36 @@ pub struct Args {
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let cluster = Cluster::connect(options).await?;
     let namespace = (!args.all_namespaces).then_some(&*cluster.namespace);
-    let found = audit(&cluster.client, namespace).await.map_err(explain)?;
-    let (result, verdict) = if found.is_empty() { ("Ok", "OK") } else { ("Drift", "DRIFT") };
+    let Listing { items: found, undecodable } =
+        audit::listing(&cluster.client, namespace).await.map_err(explain)?;
+    undecodable.iter().for_each(|session| output::note(format!("not checked: {session}")));
+    let is_certain = |deviation: &&Deviation| deviation.problem != Problem::Unknown;
+    let (result, verdict, code, named): (_, _, _, Vec<_>) = match found.iter().any(|found| is_certain(&found))
+    {
+        true => ("Drift", "DRIFT", 2, found.iter().filter(is_certain).collect()),
+        false if found.is_empty() => ("Ok", "OK", 0, Vec::new()),
+        false => ("Unknown", "UNKNOWN", 1, found.iter().collect()),
+    };
     match options.output {
         Some(format) => format.print(&json!({"result": result, "objects": found}))?,
         None => {
-            let names = found.iter().map(|deviation| name(deviation, args.all_namespaces));
+            let names = named.iter().map(|deviation| name(deviation, args.all_namespaces));
             output::print([verdict.to_owned()].into_iter().chain(names).collect::<Vec<_>>().join(" "))?;
             found.iter().try_for_each(|deviation| output::print(describe(deviation, args.all_namespaces)))?;
         }
     }
-    Ok(ExitCode::from(if found.is_empty() { 0 } else { 2 }))
+    Ok(ExitCode::from(code))
 }
 
 fn explain(error: anyhow::Error) -> anyhow::Error {
-    let message =
-        match error.chain().find_map(|cause| cause.downcast_ref::<Box<kube::Error>>()).map(Box::as_ref) {
-            Some(kube::Error::Api(status)) if status.code == 404 => {
-                "Labyard or KubeVirt is not installed".to_owned()
-            }
-            Some(kube::Error::Api(status)) => status.message.clone(),
-            Some(_) => format!("cannot reach the cluster: {}", error.root_cause()),
-            None => format!("{error:#}"),
-        };
+    let message = match error.chain().find_map(|cause| cause.downcast_ref::<kube::Error>()) {
+        Some(kube::Error::Api(status)) if status.code == 404 => {
+            "Labyard or KubeVirt is not installed".to_owned()
+        }
+        Some(kube::Error::Api(status)) => status.message.clone(),
+        Some(_) => format!("cannot reach the cluster: {}", error.root_cause()),
+        None => format!("{error:#}"),
+    };
     let fix = if message.contains("forbidden") {
         "\nIt takes permission to get and list labsessions, virtualmachines, secrets, services, \
          persistentvolumeclaims and networkpolicies, and to get the ConfigMap labyard-system/labyard."
@@ -67,6 +75,10 @@ fn describe(deviation: &Deviation, with_namespace: bool) -> String {
         Problem::Unwanted => "opens a network that should be closed; repair would delete it",
         Problem::Foreign => "is somebody else's object under our name; repair leaves it for you to delete",
         Problem::Stray => "is a stray, with our label and no owner; repair never deletes it",
+        Problem::Unknown => {
+            "was written by another version or under other settings, so this command cannot tell whether it was \
+             edited; use the operator's version of labyard, or read the session's InSync condition"
+        }
     };
     let session = deviation.session.as_ref().map(|name| format!(" of session {name}")).unwrap_or_default();
     let edits: String =

@@ -41,7 +41,7 @@ fn owned_by(manifest: &Manifest, all: &[Manifest], namespace: Option<&str>) -> R
                 .fault("spec.lab", format!("the machine depends on the lab {name}; add its folder with -f"))
         })?),
     };
-    let objects = labyard_operator::render(&session, lab.as_ref(), &Config::default());
+    let objects = labyard_machine::render(&session, lab.as_ref(), &Config::default());
     Ok(objects.map_err(|error| manifest.document.fault("spec.machine", error.to_string()))?)
 }
 

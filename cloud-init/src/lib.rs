@@ -110,6 +110,11 @@ pub enum Error {
 }
 
 impl UserData {
+    /// Finds whatever [`render`](Self::render) would refuse, the token aside, at a fraction of its cost.
+    pub fn check(&self) -> Result<(), Error> {
+        settings::script(self).map(drop)
+    }
+
     /// The `#cloud-config` document. Equal values give equal text.
     pub fn render(&self) -> Result<String, Error> {
         if self.token.is_empty() || !self.token.bytes().all(|byte| byte.is_ascii_graphic()) {

@@ -476,6 +476,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              creditedUntil:
+                description: >-
+                  The end of the latest outage of the operator whose length has been added to
+                  `ttlFrom`.
+                format: date-time
+                nullable: true
+                type: string
               diskUid:
                 description: The UID of the volume claim that a persistent machine was first Ready with.
                 nullable: true
@@ -489,6 +496,11 @@ spec:
                 description: >-
                   The earliest that the session can expire, by `ttl`, `idleTimeout` or its
                   class's end. Activity and extensions move it on.
+                format: date-time
+                nullable: true
+                type: string
+              failedAt:
+                description: When the session became Failed, for as long as it is.
                 format: date-time
                 nullable: true
                 type: string
@@ -560,6 +572,52 @@ spec:
                 required:
                 - os
                 type: object
+              lifetime:
+                description: >-
+                  The Lab's `lifetime` as it was last seen, which stays in force while the Lab is
+                  missing.
+                nullable: true
+                properties:
+                  idleTimeout:
+                    description: The `idleTimeout` of a session that sets none.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a duration in hours, minutes and seconds, such as 45m or 1h30m (a day
+                        is 24h)
+                      rule: >-
+                        self.matches(r'^([0-9]{1,5}(\.[0-9]{1,3})?h|[0-9]{1,6}(\.[0-9]{1,3})?m|[0-9]{1,8}s){1,3}$')
+                  maxTtl:
+                    description: The longest that a session may live, extensions included.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a duration in hours, minutes and seconds, such as 45m or 1h30m (a day
+                        is 24h)
+                      rule: >-
+                        self.matches(r'^([0-9]{1,5}(\.[0-9]{1,3})?h|[0-9]{1,6}(\.[0-9]{1,3})?m|[0-9]{1,8}s){1,3}$')
+                  ttl:
+                    description: >-
+                      The `ttl` of a session that sets none. Without this or `maxTtl`, such a session
+                      does not expire.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a duration in hours, minutes and seconds, such as 45m or 1h30m (a day
+                        is 24h)
+                      rule: >-
+                        self.matches(r'^([0-9]{1,5}(\.[0-9]{1,3})?h|[0-9]{1,6}(\.[0-9]{1,3})?m|[0-9]{1,8}s){1,3}$')
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .ttl
+                  message: must not be longer than maxTtl
+                  rule: "!has(self.ttl) || !has(self.maxTtl) || duration(self.ttl) <= duration(self.maxTtl)"
               machine:
                 description: >-
                   The machine with every default filled in. Edits to the Lab leave it alone,
@@ -933,7 +991,9 @@ spec:
                 - id
                 x-kubernetes-list-type: map
               ttlFrom:
-                description: When `ttl` counts from instead, if the session's class starts after that.
+                description: >-
+                  When `ttl` counts from instead, if the session's class starts after that, or an
+                  outage of the operator has been made up for.
                 format: date-time
                 nullable: true
                 type: string

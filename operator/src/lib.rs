@@ -1,37 +1,27 @@
 //! Turns a LabSession into a KubeVirt VirtualMachine.
 //!
-//! `build` makes the objects and `machine` applies them; `guest` talks to agents. The controllers in `session`,
-//! `pool` and `class` decide what is wanted, `controllers` wires them to the watches in `cluster`, and
-//! `runtime` is the machinery beneath. Every decision is a pure function that is given the time.
+//! Each controller (`session`, `pool`, `class`, `notify`) observes, plans with pure functions, applies, and writes
+//! status last. `machine` does the I/O for one machine, whose decisions are in the crate `labyard-machine`.
+//! `resources` holds Labyard's own objects, `runtime` is the machinery beneath, and `controllers` wires it all up.
 
-pub mod audit;
-
-mod build;
+mod availability;
 mod class;
-mod cluster;
 mod controllers;
-#[cfg(test)]
-mod golden;
-mod guest;
+mod installation;
+mod key;
 mod machine;
 mod metrics;
+mod notify;
 mod pool;
-mod render;
+mod resources;
 mod run;
 mod runtime;
 mod serve;
 mod session;
-mod site;
-mod status;
-mod webhook;
+#[cfg(test)]
+mod simulation;
 
-pub use build::provisioning;
-pub use render::{RenderError, render};
+pub use labyard_client::{audit, choose_tls, read_config};
+pub use labyard_machine::resolve::provisioning;
+pub use labyard_machine::{RenderError, render};
 pub use run::{Options, run};
-pub use site::read_config;
-
-/// Chooses the cryptography for every TLS connection of this process. It can be called again.
-pub fn choose_tls() {
-    #[allow(deprecated, reason = "kube brings ring, and one provider is enough")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}

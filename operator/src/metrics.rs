@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use labyard_api::{LabSessionStatus, Phase, StageState, Start};
+use labyard_api::{LabPoolStatus, LabSessionStatus, Phase, StageState, Start};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::cluster::Cluster;
 use crate::runtime::events::Notice;
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -24,6 +23,14 @@ const PHASES: [Phase; 7] = [
     Phase::Ended,
     Phase::Failed,
 ];
+
+/// What the gauges are set from.
+pub struct Sample {
+    pub phases: Vec<Phase>,
+    pub pools: Vec<LabPoolStatus>,
+    /// By controller.
+    pub queue_depths: Vec<(String, usize)>,
+}
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -143,16 +150,14 @@ impl Metrics {
     }
 
     /// Sets the gauges, just before a scrape. Only the leader has a view of the cluster.
-    pub fn sample(&self, cluster: Option<&Cluster>) {
-        self.leader.set(cluster.is_some().into());
-        let Some(cluster) = cluster else {
+    pub fn sample(&self, sample: Option<Sample>) {
+        self.leader.set(sample.is_some().into());
+        let Some(Sample { phases, pools, queue_depths }) = sample else {
             return [&self.sessions, &self.spares, &self.queue_depth].into_iter().for_each(Family::clear);
         };
         let set = |family: &Family<Labels<1>, Gauge>, label, value: &str, count: i64| {
             family.get_or_create(&[(label, value.to_owned())]).set(count);
         };
-        let phases: Vec<Phase> =
-            cluster.sessions.all().iter().filter_map(|stored| Some(stored.valid()?.phase())).collect();
         for phase in PHASES {
             set(
                 &self.sessions,
@@ -161,12 +166,10 @@ impl Metrics {
                 phases.iter().filter(|&&found| found == phase).count() as i64,
             );
         }
-        let pools: Vec<_> =
-            cluster.pools.all().iter().filter_map(|stored| stored.valid()?.status.clone()).collect();
         set(&self.spares, "state", "wanted", pools.iter().map(|pool| i64::from(pool.wanted)).sum());
         set(&self.spares, "state", "ready", pools.iter().map(|pool| i64::from(pool.ready)).sum());
-        for queue in cluster.queues.all() {
-            set(&self.queue_depth, "controller", &queue.name, queue.depth() as i64);
+        for (controller, depth) in queue_depths {
+            set(&self.queue_depth, "controller", &controller, depth as i64);
         }
     }
 }

@@ -14,12 +14,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 use tracing_subscriber::EnvFilter;
 
-use crate::controllers::{self, Leadership};
+use crate::controllers::{self, Leadership, Replica};
+use crate::key::SigningKey;
+use crate::machine::MissingAgentRequests;
 use crate::metrics::Metrics;
 use crate::runtime::lease::Election;
-use crate::serve;
 use crate::serve::agents::Agents;
-use crate::site::Site;
+use crate::{installation, serve};
 
 /// How long requests in flight, such as a check whose grade is being stored, get after a signal.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -28,7 +29,7 @@ const DRAIN: Duration = Duration::from_secs(10);
 #[derive(clap::Parser)]
 #[command(name = "labyard-operator", version)]
 pub struct Options {
-    /// The address for the gateway (7470), agent downloads (7471), the isolation canary (7472) and health and metrics (7473).
+    /// The address for the gateway (7470), agent downloads (7471), the isolation test (7472, 7474) and health and metrics (7473).
     /// Unless it is a loopback address, the gateway is also on localhost, for port-forwards
     #[arg(long, default_value = "0.0.0.0")]
     listen: IpAddr,
@@ -67,30 +68,40 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let client = Client::try_from(api_server.clone()).context("cannot use the cluster's credentials")?;
     let binary = std::env::current_exe().context("cannot find the operator's own folder")?;
     let agents = Agents::load(binary.parent().unwrap_or(&binary))?;
-    let site = Arc::new(Site::load(&client, &options.namespace, agents.checksums()).await?);
+    let installation = Arc::new(installation::load(&client, &options.namespace, agents.checksums()).await?);
+    let key = Arc::new(SigningKey::read_or_make(&client, &options.namespace).await?);
 
     let (leadership, shutdown) = (Leadership::default(), CancellationToken::new());
     let mut registry = Registry::with_prefix("labyard");
     let metrics = Metrics::register(&mut registry);
-    let gateway =
-        labyard_gateway::router(api_server, Arc::new(site.config.clone()), site.link_key()?, &mut registry)?;
+    let config = Arc::new(installation.config.clone());
+    let gateway = labyard_gateway::router(api_server, config, key.links.clone(), &mut registry)?;
     let monitor = serve::Monitor { leadership: leadership.clone(), metrics: metrics.clone(), registry };
-    let servers = serve::start(options.listen, gateway, agents, monitor, &shutdown).await?;
+    let missing_agent_requests = Arc::<MissingAgentRequests>::default();
+    let downloads = agents.router({
+        let requests = missing_agent_requests.clone();
+        move || requests.note()
+    });
+    let servers = serve::start(options.listen, gateway, downloads, monitor, &shutdown).await?;
     info!(address = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");
 
     let mut election = Election::new(client.clone(), &options.namespace, &options.identity);
+    let identity = options.identity;
+    let replica =
+        Replica { client, identity, installation, key, missing_agent_requests, metrics, leadership };
     let lead = async {
         loop {
-            election.win().await;
-            info!(identity = options.identity, "elected leader");
+            let term = election.win().await;
+            info!(identity = replica.identity, "elected leader");
             tokio::select! {
-                () = controllers::run(client.clone(), site.clone(), &metrics, &options.identity, &leadership) => {}
-                () = election.hold() => warn!("cannot keep the lease; no longer reconciling"),
+                () = controllers::run(&replica, term.clone()) => {}
+                () = election.hold(&term) => warn!("cannot keep the lease; no longer reconciling"),
             }
         }
     };
     tokio::select! {
         () = lead => {}
+        () = replica.key.follow() => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

@@ -16,6 +16,7 @@ spec:
     - {name: gateway, port: 7470}
     - {name: download, port: 7471}
     - {name: canary, port: 7472}
+    - {name: control, port: 7474}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -95,6 +96,7 @@ spec:
             - {name: gateway, containerPort: 7470}
             - {name: download, containerPort: 7471}
             - {name: canary, containerPort: 7472}
+            - {name: control, containerPort: 7474}
             - {name: health, containerPort: 7473}
           startupProbe:
             httpGet: {path: /healthz, port: health}

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SubjectAccessReview};
+use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::{ListParams, PostParams};
 use labyard_api::names::{self, OPERATOR, SYSTEM_NAMESPACE};
@@ -72,6 +73,10 @@ pub struct Facts {
     pub deployment: Seen<Value>,
     pub lease: Seen<Value>,
     pub config_map: Seen<Value>,
+    /// The metadata of the Secret that holds the operator's key.
+    pub key: Seen<Value>,
+    /// Those of the setting `namespaces` in which the operator may not list sessions.
+    pub lost_namespaces: Seen<Vec<String>>,
     pub gateway: Result<(), String>,
     pub denied_to_you: Seen<Vec<String>>,
     pub denied_to_operator: Seen<Vec<String>>,
@@ -86,7 +91,9 @@ impl Facts {
         let own = |version, kind| get(cluster, version, kind, Some(SYSTEM_NAMESPACE), OPERATOR);
         let gateway = async { Gateway::connect(cluster, options).await?.ping().await };
         let kubevirts = list(cluster, "kubevirt.io/v1", "KubeVirt", None, "").await;
-        Ok(Self {
+        let secrets = Api::<Secret>::namespaced(cluster.client.clone(), SYSTEM_NAMESPACE);
+        let key = read(cluster, secrets.get_metadata_opt(names::KEY_SECRET)).await;
+        let mut facts = Self {
             namespace: cluster.namespace.clone(),
             kubernetes,
             missing_kinds: missing_kinds(cluster).await,
@@ -98,14 +105,18 @@ impl Facts {
             service: own("v1", "Service").await,
             deployment: own("apps/v1", "Deployment").await,
             config_map: own("v1", "ConfigMap").await,
+            key: key.map(|secret| json!(secret.map(|secret| secret.metadata))),
+            lost_namespaces: Ok(Vec::new()),
             now: Timestamp::now(),
             lease: own("coordination.k8s.io/v1", "Lease").await,
             gateway: gateway.await.map_err(|error| format!("{error:#}")),
-            denied_to_you: denied(cluster, None, &YOU_NEED).await,
-            denied_to_operator: denied(cluster, Some(OPERATOR), &OPERATOR_NEEDS).await,
+            denied_to_you: denied(cluster, &cluster.namespace, None, &YOU_NEED).await,
+            denied_to_operator: denied(cluster, &cluster.namespace, Some(OPERATOR), &OPERATOR_NEEDS).await,
             labs: list(cluster, "labyard.dev/v1", "Lab", here, "").await.map(readable),
             classes: list(cluster, "labyard.dev/v1", "LabClass", here, "").await.map(readable),
-        })
+        };
+        facts.lost_namespaces = lost_namespaces(cluster, facts.config().namespaces).await;
+        Ok(facts)
     }
 
     pub fn settings(&self) -> Seen<Result<Config, BadConfig>> {
@@ -183,13 +194,32 @@ async fn missing_kinds(cluster: &Cluster) -> Seen<Vec<String>> {
     Ok(kinds.filter(|kind| served.iter().all(|resource| resource.kind != *kind)).collect())
 }
 
-/// Which of `needs` the caller, or else one of Labyard's ServiceAccounts, lacks in this namespace.
-async fn denied(cluster: &Cluster, account: Option<&str>, needs: &[Permission]) -> Seen<Vec<String>> {
+/// A namespace that is deleted takes the operator's RoleBinding with it.
+async fn lost_namespaces(cluster: &Cluster, watched: Vec<String>) -> Seen<Vec<String>> {
+    let mut lost = Vec::new();
+    for namespace in watched {
+        if !denied(cluster, &namespace, Some(OPERATOR), &[("list", "labyard.dev", "labsessions")])
+            .await?
+            .is_empty()
+        {
+            lost.push(namespace);
+        }
+    }
+    Ok(lost)
+}
+
+/// Which of `needs` the caller, or else one of Labyard's ServiceAccounts, lacks in a namespace.
+async fn denied(
+    cluster: &Cluster,
+    namespace: &str,
+    account: Option<&str>,
+    needs: &[Permission],
+) -> Seen<Vec<String>> {
     let mut denied = Vec::new();
     for (verb, group, path) in needs {
         let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
         let mut spec = json!({"resourceAttributes": {
-            "namespace": cluster.namespace, "verb": verb, "group": group,
+            "namespace": namespace, "verb": verb, "group": group,
             "resource": resource, "subresource": subresource,
         }});
         let is_allowed = match account {
@@ -238,6 +268,8 @@ impl Facts {
             deployment: Ok(json!({"spec": {"replicas": 2}, "status": {"availableReplicas": 2}})),
             lease: Ok(json!({"spec": {"holderIdentity": "labyard-0", "renewTime": now}})),
             config_map: Ok(Value::Null),
+            key: Ok(json!({})),
+            lost_namespaces: Ok(Vec::new()),
             gateway: Ok(()),
             denied_to_you: Ok(Vec::new()),
             denied_to_operator: Ok(Vec::new()),

@@ -71,7 +71,7 @@ pub struct Check {
 /// Gives a verdict, or why a fact that it needs could not be read.
 type Judge = fn(&Facts) -> Seen<Verdict>;
 
-const JUDGES: [(&str, Judge); 14] = [
+const JUDGES: [(&str, Judge); 16] = [
     ("kubernetes", platform::kubernetes),
     ("kubevirt", platform::kubevirt),
     ("image-volume", platform::image_volume),
@@ -86,6 +86,8 @@ const JUDGES: [(&str, Judge); 14] = [
     ("operator-permissions", setup::operator_permissions),
     ("your-permissions", setup::your_permissions),
     ("docker-hub", setup::docker_hub),
+    ("namespaces", setup::namespaces),
+    ("key", setup::key),
 ];
 
 pub fn judge(facts: &Facts) -> Vec<Check> {

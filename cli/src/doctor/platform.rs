@@ -1,7 +1,6 @@
 //! Checks of what Labyard stands on: Kubernetes, KubeVirt, nodes, storage and quotas.
 
-use labyard_api::{Machine, Size};
-use labyard_local::quantity;
+use labyard_machine::kubevirt::{quantity, quota_cost};
 use serde_json::Value;
 
 use super::Verdict;
@@ -185,20 +184,6 @@ pub fn storage(facts: &Facts) -> Seen<Verdict> {
     })
 }
 
-/// The least that one session counts against a quota's line. KubeVirt's overhead comes on top.
-fn cost(resource: &str, machine: &Machine) -> Option<u64> {
-    let disk = |size: &Size, applies: bool| applies.then(|| size.bytes());
-    match resource.trim_start_matches("count/").trim_start_matches("requests.") {
-        "memory" | "limits.memory" => Some(machine.memory.bytes()),
-        "ephemeral-storage" => disk(&machine.disk.size, !machine.is_persistent()),
-        "storage" => disk(&machine.disk.size, machine.is_persistent()),
-        "persistentvolumeclaims" => machine.is_persistent().then_some(1),
-        "pods" | "secrets" | "services" | "labsessions.labyard.dev" => Some(1),
-        "virtualmachines.kubevirt.io" | "virtualmachineinstances.kubevirt.io" => Some(1),
-        _ => None,
-    }
-}
-
 /// Whether a quota's scopes take in a VM's pod, which has requests, and no deadline or priority class.
 fn counts_vms(quota: &&Value) -> bool {
     let holds = |scope: &Value| scope == "NotTerminating" || scope == "NotBestEffort";
@@ -218,7 +203,8 @@ pub fn quota(facts: &Facts) -> Seen<Verdict> {
         for (resource, hard) in quota["spec"]["hard"].as_object().into_iter().flatten() {
             let used = quantity::bytes(&quota["status"]["used"][resource]).unwrap_or(0);
             let left = quantity::bytes(hard).map(|hard| hard.saturating_sub(used));
-            let room = left.zip(cost(resource, &machine)).and_then(|(left, cost)| left.checked_div(cost));
+            let room =
+                left.zip(quota_cost(resource, &machine)).and_then(|(left, cost)| left.checked_div(cost));
             rooms.extend(room.map(|room| (room, name, resource)));
         }
     }

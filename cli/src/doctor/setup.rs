@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
-use labyard_api::names::{OPERATOR, SYSTEM_NAMESPACE};
+use labyard_api::names::{KEY_REPLACED_AT, KEY_SECRET, OPERATOR, SYSTEM_NAMESPACE};
 use labyard_api::{ImageRef, LabClass};
 
 use super::Verdict;
@@ -88,6 +88,46 @@ pub fn operator_permissions(facts: &Facts) -> Seen<Verdict> {
     })
 }
 
+pub fn namespaces(facts: &Facts) -> Seen<Verdict> {
+    Ok(match facts.lost_namespaces.as_ref()?.as_slice() {
+        [] => Verdict::ok("the operator has lost no namespace that it is confined to"),
+        lost => Verdict::failed(
+            format!("the operator cannot read {}, and carries on without", lost.join(", ")),
+            "Take each out of the setting `namespaces`, or create it and install again to restore its RoleBinding.",
+        ),
+    })
+}
+
+pub fn key(facts: &Facts) -> Seen<Verdict> {
+    let (key, secret) = (facts.key.as_ref()?, format!("{SYSTEM_NAMESPACE}/{KEY_SECRET}"));
+    if key.is_null() {
+        return Ok(match facts.lease.as_ref()?.is_null() {
+            true => Verdict::skipped("the operator makes its key when it first starts"),
+            false => Verdict::warning(
+                format!(
+                    "the Secret {secret} is missing, so every link stops working when a replica next starts"
+                ),
+                "Restore it from a backup. Or, to revoke every link, restart the operator.",
+            ),
+        });
+    }
+    let Some(replaced) =
+        key["annotations"][KEY_REPLACED_AT].as_str().and_then(|time| time.parse::<Timestamp>().ok())
+    else {
+        return Ok(Verdict::ok("the key that signs links is in place"));
+    };
+    let history = format!("the Secret {secret} was deleted, and was replaced with a new key at {replaced}");
+    // By then, links of the usual lifetime would have expired anyway.
+    let matters_until = replaced.checked_add(facts.config().links.lifetime.to_std());
+    Ok(match matters_until.is_ok_and(|until| until <= facts.now) {
+        true => Verdict::ok(history),
+        false => Verdict::warning(
+            format!("{history}; earlier links no longer work"),
+            "Hand out new links, or replace the Secret with its backup. Running guests are not affected.",
+        ),
+    })
+}
+
 pub fn your_permissions(facts: &Facts) -> Seen<Verdict> {
     let namespace = &facts.namespace;
     Ok(match facts.denied_to_you.as_ref()?.as_slice() {
@@ -159,6 +199,19 @@ mod tests {
         assert_eq!(facts.troubles(), ["operator Warning"]);
         facts.now += STALE_LEASE;
         assert_eq!(facts.troubles(), ["operator Failed"]);
+    }
+
+    #[test]
+    fn a_missing_key_is_warned_of_and_a_replaced_one_until_its_links_would_have_expired() {
+        let mut facts = Facts::healthy();
+        facts.key = Ok(json!(null));
+        assert_eq!(facts.troubles(), ["key Warning"]);
+        for (hours_ago, troubles) in [(23, vec!["key Warning"]), (24, vec![])] {
+            let replaced = facts.now - SignedDuration::from_hours(hours_ago);
+            facts.key = Ok(json!({"annotations": {KEY_REPLACED_AT: replaced}}));
+            assert_eq!(facts.troubles(), troubles);
+            assert!(key(&facts).unwrap().message.contains(&replaced.to_string()));
+        }
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use kube::api::ApiResource;
 use kube::core::Status;
-use labyard_local::quantity;
+use labyard_machine::kubevirt::quantity;
 use serde_json::{Value, json};
 
 pub fn is_exceeded(status: &Status) -> bool {

@@ -179,6 +179,9 @@ impl Screen<'_> {
                 );
                 next.push(labyard("end", "remove the machine and keep the grades"));
             }
+            Phase::Pending if reason == Some(Reason::Stopping) => {
+                next.push(labyard("status --wait", "follow it until it has stopped"));
+            }
             Phase::Pending | Phase::Starting | Phase::Provisioning => {
                 next.extend(logs);
                 next.push(labyard("status --wait", "follow it until it is ready"));

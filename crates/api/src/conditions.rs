@@ -60,12 +60,14 @@ named! {
         ClosingNetwork,
         RunningSetup,
         Filling,
+        Stopping,
         // Something must be put right before a VM is made.
         LabNotFound,
         InvalidSpec,
         KubeVirtMissing,
         NameTaken,
         WriteRefused,
+        ApiError,
         // The VM.
         QuotaExceeded,
         PodRefused,
@@ -88,6 +90,7 @@ named! {
         SetupFailed,
         MissingTool,
         PolicyNotEnforced,
+        CanaryUnreachable,
         Drifted,
         // Asked for.
         Stopped,

@@ -33,8 +33,8 @@ pub struct Config {
     pub time_scale: u32,
     /// How long before a session expires its terminals are warned.
     pub expiry_warning: Duration,
-    /// Deletes ended sessions, and so their grades, this long after they end. Unset, they are kept. A class's sessions
-    /// wait for its `endsAt` too, and protected sessions are always kept.
+    /// Deletes ended sessions, and so their grades, this long after they end; likewise those that failed before they were
+    /// used. Unset, they are kept. A class's sessions wait for its `endsAt` too, and protected sessions are always kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Duration>,
     /// How long before a class's `startsAt` its machines are started.

@@ -37,6 +37,10 @@ pub const OPERATOR: &str = "labyard";
 /// With [`OPERATOR`] as its value, selects the operator's pods.
 pub const APP_LABEL: &str = "app.kubernetes.io/name";
 pub const CONFIG_KEY: &str = "config.yaml";
+/// The Secret, in the operator's namespace, whose key signs links and derives agents' tokens.
+pub const KEY_SECRET: &str = "labyard-key";
+/// On that Secret: when it was made, if that was because an earlier one had been deleted.
+pub const KEY_REPLACED_AT: &str = "labyard.dev/replaced-at";
 pub const INSTRUCTOR: &str = "labyard-instructor";
 
 pub const GATEWAY_PORT: u16 = 7470;

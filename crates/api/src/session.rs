@@ -216,7 +216,7 @@ impl LabSession {
 
     /// The `ttl` in force, in seconds: the session's own or else the Lab's, within the Lab's cap.
     pub fn ttl_seconds(&self, lab: Option<&Lab>) -> Option<u64> {
-        let lifetime = lifetime(lab);
+        let lifetime = self.lifetime(lab);
         let asked = self.spec.ttl.as_ref().or(lifetime.and_then(|lifetime| lifetime.ttl.as_ref()));
         let cap = lifetime.and_then(|lifetime| lifetime.max_ttl.as_ref());
         asked.into_iter().chain(cap).map(Duration::seconds).filter(|&seconds| seconds > 0).min()
@@ -224,7 +224,7 @@ impl LabSession {
 
     /// The `idleTimeout` in force, in seconds.
     pub fn idle_seconds(&self, lab: Option<&Lab>) -> Option<u64> {
-        let default = lifetime(lab).and_then(|lifetime| lifetime.idle_timeout.as_ref());
+        let default = self.lifetime(lab).and_then(|lifetime| lifetime.idle_timeout.as_ref());
         self.spec.idle_timeout.as_ref().or(default).map(Duration::seconds).filter(|&seconds| seconds > 0)
     }
 
@@ -243,7 +243,7 @@ impl LabSession {
         let shown = status.and_then(|status| self.ttl_until(status.expires_at.as_ref()?.0));
         let current = ttl.max(shown.unwrap_or(0));
         let by_class = class_end.and_then(|end| self.ttl_until(end.0)).unwrap_or(u64::MAX);
-        match lifetime(lab).and_then(|lifetime| lifetime.max_ttl.as_ref()) {
+        match self.lifetime(lab).and_then(|lifetime| lifetime.max_ttl.as_ref()) {
             _ if current >= by_class => Err(CannotExtend::ClassEnds),
             Some(cap) if current >= cap.seconds() => Err(CannotExtend::AtCap(cap.clone())),
             cap => {
@@ -253,16 +253,17 @@ impl LabSession {
         }
     }
 
+    /// The Lab's limits, or while it is missing those that it had.
+    fn lifetime<'a>(&'a self, lab: Option<&'a Lab>) -> Option<&'a Lifetime> {
+        lab.map_or_else(|| self.status.as_ref()?.lifetime.as_ref(), |lab| lab.spec.lifetime.as_ref())
+    }
+
     /// The `ttl` that would run out at `end`, in seconds, once it is known when it counts from.
     fn ttl_until(&self, end: Timestamp) -> Option<u64> {
         let status = self.status.as_ref()?;
         let from = status.ttl_from.as_ref().or(status.ready_at.as_ref())?.0;
         Some(end.duration_since(from).as_secs().try_into().unwrap_or(0))
     }
-}
-
-fn lifetime(lab: Option<&Lab>) -> Option<&Lifetime> {
-    lab?.spec.lifetime.as_ref()
 }
 
 #[cfg(test)]
@@ -305,6 +306,14 @@ mod tests {
         assert_eq!(extend("ttl: 2h"), Err(CannotExtend::ClassEnds));
         assert_eq!(extend(""), Err(CannotExtend::ClassEnds));
         assert_eq!(extend("protect: true"), Err(CannotExtend::Unlimited));
+    }
+
+    #[test]
+    fn the_cap_of_a_lab_that_has_been_deleted_still_holds() {
+        let session: LabSession =
+            serde_yaml::from_str("{metadata: {}, spec: {}, status: {lifetime: {ttl: 1h, maxTtl: 2h}}}")
+                .unwrap();
+        assert_eq!(session.extended_ttl(None, &"5h".parse().unwrap()).unwrap().as_str(), "2h");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ConditionType, LabSpec, Machine, limits};
+use crate::{ConditionType, LabSpec, Lifetime, Machine, limits};
 
 /// What the session is now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,9 +44,15 @@ pub struct LabSessionStatus {
     /// When the session was first Ready. `ttl` counts from here, unless `ttlFrom` is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_at: Option<Time>,
-    /// When `ttl` counts from instead, if the session's class starts after that.
+    /// When `ttl` counts from instead, if the session's class starts after that, or an outage of the operator has been made up for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl_from: Option<Time>,
+    /// The end of the latest outage of the operator whose length has been added to `ttlFrom`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credited_until: Option<Time>,
+    /// The Lab's `lifetime` as it was last seen, which stays in force while the Lab is missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifetime: Option<Lifetime>,
     /// The earliest that the session can expire, by `ttl`, `idleTimeout` or its class's end. Activity and extensions move it on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,
@@ -56,6 +62,9 @@ pub struct LabSessionStatus {
     /// When the session ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Time>,
+    /// When the session became Failed, for as long as it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_at: Option<Time>,
     /// Whether the current machine may hold a learner's work. Only `resets`, `state` and expiry remove such a machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub in_use: Option<bool>,

@@ -78,7 +78,7 @@ mod tests {
         let [bad] = &listing.undecodable[..] else { panic!("{listing:?}") };
         let message = bad.to_string();
         assert!(
-            message.starts_with("LabSession labs/b cannot be decoded: unknown variant `Paused"),
+            message.starts_with("LabSession labs/b cannot be decoded: Unknown variant Paused"),
             "{message}"
         );
         assert!(message.ends_with("`kubectl -n labs edit labsession b`"), "{message}");

@@ -2,13 +2,15 @@
 //!
 //! [`Sessions`] starts a session and writes a [`Change`] to it. [`Edit`] decides which change stopping, resuming,
 //! resetting, ending or extending needs. [`decode`] keeps one malformed object from hiding the others, and
-//! [`wire`] has the gateway's requests and replies.
+//! [`wire`] has the gateway's requests and replies. [`audit`] reads a cluster for `labyard drift`.
 
+pub mod audit;
 mod change;
 pub mod decode;
 mod error;
 mod lifecycle;
 mod sessions;
+mod settings;
 mod start;
 mod update;
 pub mod wire;
@@ -17,6 +19,7 @@ pub use change::Change;
 pub use error::Error;
 pub use lifecycle::{Edit, Refusal};
 pub use sessions::Sessions;
+pub use settings::read_config;
 pub use start::Started;
 
 /// Chooses the cryptography for every TLS connection of this process. It can be called again.

@@ -44,7 +44,7 @@ mod tests {
             let html = to_html(markdown);
             assert!(!html.contains("href") && !html.contains("src"), "{html}");
         }
-        let link = html("[a](https://example.com)");
+        let link = to_html("[a](https://example.com)");
         assert!(link.contains("href=\"https://example.com\"") && link.contains("noreferrer"), "{link}");
     }
 }

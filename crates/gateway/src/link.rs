@@ -3,12 +3,15 @@
 //! A token is a prefix, the claims as JSON and their HMAC, joined by dots. The claims are not secret: the
 //! page reads them to know which routes to call.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use labyard_api::{Links, names};
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
@@ -87,25 +90,34 @@ impl Claims {
 }
 
 /// What links are signed with. Every replica must have the same.
-pub struct LinkKey(Hmac<Sha256>);
+#[derive(Clone)]
+pub struct LinkKey(Arc<RwLock<Hmac<Sha256>>>);
 
 impl LinkKey {
     pub fn new(secret: [u8; 32]) -> Self {
         // HMAC pads a short key with zeros to the size of a block.
         let mut block = [0; 64];
         block[..32].copy_from_slice(&secret);
-        Self(Hmac::new(&block.into()))
+        Self(Arc::new(RwLock::new(Hmac::new(&block.into()))))
+    }
+
+    /// Changes the secret of this key and of all its clones. Links that were signed before no longer verify.
+    pub fn replace(&self, secret: [u8; 32]) {
+        *self.0.write() = Self::new(secret).0.read().clone();
     }
 
     pub(crate) fn sign(&self, claims: &Claims) -> String {
         let signed = format!("{PREFIX}{}", BASE64.encode(serde_json::json!(claims).to_string()));
-        format!("{signed}.{}", BASE64.encode(self.0.clone().chain_update(&signed).finalize().into_bytes()))
+        format!(
+            "{signed}.{}",
+            BASE64.encode(self.0.read().clone().chain_update(&signed).finalize().into_bytes())
+        )
     }
 
     pub(crate) fn verify(&self, token: &str, now: Timestamp) -> Result<Claims, Lapse> {
         let authentic = || -> Option<Claims> {
             let (signed, signature) = token.rsplit_once('.')?;
-            self.0.clone().chain_update(signed).verify_slice(&BASE64.decode(signature).ok()?).ok()?;
+            self.0.read().clone().chain_update(signed).verify_slice(&BASE64.decode(signature).ok()?).ok()?;
             serde_json::from_slice(&BASE64.decode(signed.strip_prefix(PREFIX)?).ok()?).ok()
         };
         let claims = authentic().ok_or(Lapse::Invalid)?;

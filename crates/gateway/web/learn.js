@@ -46,7 +46,7 @@ function draw() {
   reveal();
   document.title = $("title").textContent = lab.title || session.name;
   $("user").textContent = session.user;
-  $("reset").hidden = session.phase === "Ended" || session.phase === "Stopped";
+  $("reset").hidden = session.phase === "Ended" || session.phase === "Stopped" || session.reason === "Stopping";
   drawPreferences(lab.languages, () => loadLab().catch(report).finally(draw));
   drawTime();
   lesson ??= new Lesson(path, uid, lab, session, (text) => terminals?.paste(text));

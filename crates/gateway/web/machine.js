@@ -24,7 +24,7 @@ const MARKS = { Pending: () => null, Running: spinner, Succeeded: () => icon("ch
 function situation({ ready, phase, reason, machine }) {
   if (ready) return "ready";
   if (phase === "Ended") return reason === "Expired" ? "expired" : reason === "IdleTimeout" ? "idle" : "ended";
-  if (phase === "Stopped") return "stopped";
+  if (phase === "Stopped" || reason === "Stopping") return "stopped";
   if (phase === "Failed") return "failed";
   if (reason === "GuestLost") return "lost";
   if (reason === "AgentUnreachable" || reason === "Paused") return "silent";

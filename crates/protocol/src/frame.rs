@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+#[cfg(feature = "client")]
 use tokio_tungstenite::tungstenite::Message;
 
 /// How often the agent pings on a quiet socket, so that each end notices if the other vanishes.
@@ -114,6 +115,7 @@ impl Frame {
     }
 
     /// `None` for pings, closes and what this version does not know.
+    #[cfg(feature = "client")]
     pub fn from_message(message: &Message) -> Option<Self> {
         match message {
             Message::Binary(data) => Self::from_binary(data),
@@ -129,6 +131,7 @@ impl From<Control> for Frame {
     }
 }
 
+#[cfg(feature = "client")]
 impl From<Frame> for Message {
     fn from(frame: Frame) -> Self {
         match frame.encode() {
@@ -138,6 +141,7 @@ impl From<Frame> for Message {
     }
 }
 
+#[cfg(feature = "client")]
 impl From<Control> for Message {
     fn from(control: Control) -> Self {
         Frame::Control(control).into()

@@ -5,6 +5,7 @@
 //! whole reply. Only [`Control`] can, because unknown frames are skipped.
 
 pub mod archive;
+#[cfg(feature = "client")]
 mod client;
 mod frame;
 mod guest;
@@ -12,6 +13,7 @@ pub mod limits;
 mod text;
 mod work;
 
+#[cfg(feature = "client")]
 pub use client::{Agent, Error, Socket};
 pub use frame::{Control, Encoded, Frame, HEARTBEAT, TerminalQuery};
 pub use guest::*;

@@ -8,104 +8,112 @@ mod plan;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use jiff::Timestamp;
-use kube::api::{ObjectMeta, Patch};
-use labyard_api::{Finding, LabClass, LabClassStatus, LabSession, Reason, State, names};
+use kube::api::Patch;
+use labyard_api::{Finding, LabClass, LabClassStatus, LabSession, Reason, State};
+use labyard_machine::{Installation, Key, problems};
 use serde_json::json;
 
-use crate::cluster::{Cluster, Stored};
-use crate::machine::diagnose;
-use crate::runtime::Key;
+use crate::availability::Availability;
+use crate::resources::{Store, Stored, class_of, count};
 use crate::runtime::api::{Error, call, patch_params, post_params};
-use crate::runtime::queue::Next;
-use crate::{controllers, status};
+use crate::runtime::events::Events;
+use crate::runtime::queue::{Next, Turn};
 
-/// Writes in one pass. Each of them wakes the class again, so a large roster is worked off in turns.
+/// Writes in one reconcile. Each of them wakes the class again, so a large roster is worked off in turns.
 const BATCH: usize = 32;
 const REFUSAL_POLL: std::time::Duration = std::time::Duration::from_secs(30);
 
-/// The class that a session belongs to.
-pub fn of(session: &ObjectMeta) -> Option<Key> {
-    Some(Key::of(session).sibling(session.annotations.as_ref()?.get(names::CLASS_LABEL)?))
+pub struct Context {
+    pub installation: Arc<Installation>,
+    pub availability: Arc<Availability>,
+    pub classes: Arc<Store<LabClass>>,
+    pub sessions: Arc<Store<LabSession>>,
+    pub events: Arc<Events>,
 }
 
-pub fn members_tag(class: &Key) -> String {
-    format!("class {class}")
-}
-
-pub async fn reconcile(cluster: Arc<Cluster>, key: Key) -> Result<Next, Error> {
-    let class = match cluster.classes.get(&key).as_deref() {
+pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Next, Error> {
+    let Some(moment) = context.availability.moment(&key.namespace)? else { return Ok(Next::NEVER) };
+    let stored = match context.classes.cache.get(&key).as_deref() {
         Some(Stored::Malformed { meta, error }) => {
-            return controllers::report_malformed::<LabClass>(&cluster, meta, error).await;
+            return context.classes.report_malformed(meta, error).await;
         }
         stored => stored.and_then(Stored::valid).cloned(),
     };
-    let stored = cluster.sessions.tagged(&members_tag(&key));
-    let sessions: Vec<&LabSession> =
-        stored.iter().filter_map(|stored| stored.valid()).map(Arc::as_ref).collect();
-    let now = Timestamp::now();
-    let live_class = class.as_deref().filter(|class| class.metadata.deletion_timestamp.is_none());
-    let plan = plan::decide(live_class, &sessions, cluster.site.config.class_lead_time.to_std(), now);
+    let members = context.sessions.members_of(&key);
 
-    if !plan.end.is_empty() {
-        // Ending destroys a learner's disk, so the cache alone is not trusted with it.
-        let version =
-            |class: Option<&LabClass>| class.and_then(|class| class.metadata.resource_version.clone());
-        if version(cluster.refresh::<LabClass>(&key).await?.as_deref()) != version(class.as_deref()) {
-            return Err(Error::Stale);
-        }
-    }
-    let ends = join_all(plan.end.iter().take(BATCH).map(|session| end(&cluster, session))).await;
-    let creates = join_all(plan.create.iter().take(BATCH).map(|session| create(&cluster, session))).await;
-    let refusal =
-        ends.into_iter().chain(creates).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().next();
+    let (config, now) = (&context.installation.config, moment.now);
+    let class = stored.as_deref().filter(|class| class.metadata.deletion_timestamp.is_none());
+    let ends_at = class.and_then(|class| moment.class_end(class, config.expiry_warning.to_std()));
+    let sessions: Vec<&LabSession> = members.iter().map(Arc::as_ref).collect();
+    let plan = plan::decide(class, &sessions, config.class_lead_time.to_std(), ends_at, now);
 
-    let Some(class) = live_class else {
-        return Ok(if refusal.is_some() { Next::At(now + REFUSAL_POLL) } else { Next::Never });
+    let (problem, result) = match apply(&context, &key, stored.as_deref(), &plan).await {
+        Ok(refusal) => (refusal, Ok(())),
+        Err(Error::Stale) => return Err(Error::Stale),
+        Err(error) => (turn.is_failing.then(|| problems::api_error(&error)), Err(error)),
     };
-    let next = Next::earliest(now, [plan.next_change, refusal.is_some().then(|| now + REFUSAL_POLL)]);
+    let retry_at = problem.is_some().then(|| now + REFUSAL_POLL);
+    let Some(class) = class else { return result.map(|()| retry_at.map_or(Next::NEVER, Next::at)) };
     let old = class.status.as_ref().map(|old| (old, &*old.conditions));
     let new = |conditions| LabClassStatus {
-        members: status::count(class.spec.members.len()),
-        ready: status::count(plan.ready),
+        members: count(class.spec.members.len()),
+        ready: count(plan.ready),
         conditions,
         observed_generation: class.metadata.generation,
     };
-    status::write(&cluster, class, old, refusal.unwrap_or(plan.finding), now, new).await?;
-    Ok(next)
+    let written = context
+        .classes
+        .write_ready(&context.events, class, old, (problem.unwrap_or(plan.finding), now), new)
+        .await;
+    result.and(written).map(|()| Next::earliest(now, [plan.next_change, retry_at]))
 }
 
-async fn end(cluster: &Cluster, session: &LabSession) -> Result<Option<Finding>, Error> {
+/// Returns what stands in the way of a write, if anything does.
+async fn apply(
+    context: &Context,
+    key: &Key,
+    class: Option<&LabClass>,
+    plan: &plan::Plan<'_>,
+) -> Result<Option<Finding>, Error> {
+    if !plan.end.is_empty() {
+        // Ending destroys a learner's disk, so the cache alone is not trusted with it.
+        context.classes.confirm(key, class).await?;
+    }
+    let ends = join_all(plan.end.iter().take(BATCH).map(|session| end(&context.sessions, session))).await;
+    let creates =
+        join_all(plan.create.iter().take(BATCH).map(|session| create(&context.sessions, session))).await;
+    Ok(ends.into_iter().chain(creates).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().next())
+}
+
+async fn end(sessions: &Store<LabSession>, session: &LabSession) -> Result<Option<Finding>, Error> {
     let key = Key::of(&session.metadata);
     let metadata = json!({"uid": session.metadata.uid, "annotations": {plan::ENDED_BY_CLASS: "true"}});
     let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"state": State::Ended}}));
-    let api = cluster.api::<LabSession>(&key.namespace);
-    settle(cluster, &key, call(format!("end {key}"), api.patch(&key.name, &patch_params(), &patch)).await)
+    let api = sessions.api(&key.namespace);
+    settle(sessions, &key, call(format!("end {key}"), api.patch(&key.name, &patch_params(), &patch)).await)
         .await
 }
 
-async fn create(cluster: &Cluster, session: &LabSession) -> Result<Option<Finding>, Error> {
+async fn create(sessions: &Store<LabSession>, session: &LabSession) -> Result<Option<Finding>, Error> {
     let key = Key::of(&session.metadata);
-    let api = cluster.api::<LabSession>(&key.namespace);
-    settle(cluster, &key, call(format!("create {key}"), api.create(&post_params(), session)).await).await
+    let api = sessions.api(&key.namespace);
+    settle(sessions, &key, call(format!("create {key}"), api.create(&post_params(), session)).await).await
 }
 
 /// Takes in the answer to a write, and returns what stands in the way of it.
 async fn settle(
-    cluster: &Cluster,
+    sessions: &Store<LabSession>,
     key: &Key,
     answer: Result<LabSession, Error>,
 ) -> Result<Option<Finding>, Error> {
     match answer {
         Ok(session) => {
-            cluster.remember(session);
+            sessions.remember(session);
             Ok(None)
         }
         Err(error) if error.is_conflict() || error.is_not_found() => {
-            let is_foreign = cluster
-                .refresh::<LabSession>(key)
-                .await?
-                .is_some_and(|session| of(&session.metadata).is_none());
+            let is_foreign =
+                sessions.refresh(key).await?.is_some_and(|session| class_of(&session.metadata).is_none());
             let message = format!(
                 "The session {} exists and is not this class's. Delete it to let the member in.",
                 key.name
@@ -113,7 +121,7 @@ async fn settle(
             Ok(is_foreign.then(|| Finding::no(Reason::NameTaken, message)))
         }
         Err(error) => match error.refusal() {
-            Some(message) => Ok(Some(diagnose::refusal("LabSession", message))),
+            Some(message) => Ok(Some(problems::refusal("LabSession", message))),
             None => Err(error),
         },
     }

@@ -19,14 +19,14 @@ pub struct Plan<'a> {
     pub next_change: Option<Timestamp>,
 }
 
-/// `sessions` are all that point at the class, ended ones included.
+/// `sessions` are all that point at the class, ended ones included. `ends_at` is when the class ends, if ever.
 pub fn decide<'a>(
     class: Option<&LabClass>,
     sessions: &[&'a LabSession],
     lead_time: Duration,
+    ends_at: Option<Timestamp>,
     now: Timestamp,
 ) -> Plan<'a> {
-    let ends_at = class.and_then(|class| class.spec.end());
     let open = class.filter(|_| ends_at.is_none_or(|end| now < end));
     let roster: HashSet<&str> =
         open.iter().flat_map(|class| &class.spec.members).map(|member| &*member.user).collect();
@@ -125,7 +125,9 @@ mod tests {
         now: i64,
     ) -> (Vec<LabSession>, Vec<String>) {
         let sessions: Vec<_> = sessions.iter().collect();
-        let plan = decide(class, &sessions, Duration::from_secs(600), Timestamp::from_second(now).unwrap());
+        let ends_at = class.and_then(|class| class.spec.end());
+        let plan =
+            decide(class, &sessions, Duration::from_secs(600), ends_at, Timestamp::from_second(now).unwrap());
         (plan.create, plan.end.iter().map(|session| session.spec.user.clone().unwrap()).collect())
     }
 

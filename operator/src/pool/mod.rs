@@ -1,144 +1,154 @@
-//! The LabPool controller, which counts, makes and removes spares, and the controller that boots each one.
+//! The LabPool controller, which counts, makes and removes spares. [`Spares`] boots each one.
 
-mod plan;
-mod spare;
+pub mod plan;
+pub mod spares;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use labyard_api::{Finding, LabPool, LabPoolStatus, Machine, OwnedKind, names};
+use labyard_api::{Finding, Lab, LabPool, LabPoolStatus, OwnedKind, names};
+use labyard_machine::objects::{Desired, Holder};
+use labyard_machine::observed::Vm;
+use labyard_machine::resolve::{ValidMachine, resolve};
+use labyard_machine::{Installation, Key, problems};
 use parking_lot::Mutex;
 
-use self::plan::{Pace, Probe, Spare};
-pub use self::spare::{best_spare, is_free, reconcile_spare};
-use crate::build::{self, Blueprint, Holder};
-use crate::cluster::{Cluster, Stored};
-use crate::machine::{diagnose, live};
-use crate::runtime::Key;
+use self::plan::Backoff;
+use self::spares::Spares;
+use crate::availability::Availability;
+use crate::machine::{Index, Machines};
+use crate::resources::{Store, Stored};
 use crate::runtime::api::Error;
-use crate::runtime::queue::Next;
-use crate::{controllers, status};
+use crate::runtime::events::Events;
+use crate::runtime::queue::{Next, Turn};
 
-/// What this controller keeps between reconciles. Losing it costs a restarted back-off, or a spare that was rebooting.
-#[derive(Default)]
-pub struct Memory {
-    pools: Mutex<HashMap<Key, PoolMemory>>,
-    /// What keeps each spare from starting.
-    obstacles: Mutex<HashMap<Key, Finding>>,
-    probes: Mutex<HashMap<Key, Probe>>,
-    last_claim: Mutex<Option<Timestamp>>,
+/// A pool looks at all its spares at once, so changes within this time are taken together.
+pub const BATCH: Duration = Duration::from_millis(100);
+
+pub struct Context {
+    pub installation: Arc<Installation>,
+    pub availability: Arc<Availability>,
+    pub pools: Arc<Store<LabPool>>,
+    pub labs: Arc<Store<Lab>>,
+    pub machines: Arc<Machines>,
+    pub spares: Arc<Spares>,
+    pub events: Arc<Events>,
+    pub memory: Mutex<HashMap<Key, Memory>>,
 }
 
-#[derive(Clone, Default)]
-struct PoolMemory {
-    pace: Pace,
-    /// A spare whose creation got no answer. Asking again under the same name cannot make two.
+/// What is kept of a pool between reconciles. Losing it costs a restarted backoff, or a spare too many for a moment.
+#[derive(Default)]
+pub struct Memory {
+    backoff: Backoff,
+    /// The name of a spare whose creation got no answer. Asking again under the same name cannot make two.
     unconfirmed: Option<String>,
 }
 
-impl Memory {
-    pub fn note_claim(&self, now: Timestamp) {
-        *self.last_claim.lock() = Some(now);
-    }
-}
-
-pub async fn reconcile(cluster: Arc<Cluster>, key: Key) -> Result<Next, Error> {
-    let memories = &cluster.pool_memory.pools;
-    let mut memory = memories.lock().remove(&key).unwrap_or_default();
-    match cluster.pools.get(&key).as_deref() {
+pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Next, Error> {
+    let Some(moment) = context.availability.moment(&key.namespace)? else { return Ok(Next::NEVER) };
+    let mut memory = context.memory.lock().remove(&key).unwrap_or_default();
+    match context.pools.cache.get(&key).as_deref() {
         Some(Stored::Valid(pool)) if pool.metadata.deletion_timestamp.is_none() => {
-            let next = tend(&cluster, pool, &mut memory, Timestamp::now()).await;
-            memories.lock().insert(key, memory);
+            let next = context.reconcile_pool(pool, &mut memory, turn, moment.now).await;
+            context.memory.lock().insert(key, memory);
             next
         }
-        Some(Stored::Malformed { meta, error }) => {
-            controllers::report_malformed::<LabPool>(&cluster, meta, error).await
-        }
-        _ => Ok(Next::Never),
+        Some(Stored::Malformed { meta, error }) => context.pools.report_malformed(meta, error).await,
+        _ => Ok(Next::NEVER),
     }
 }
 
-async fn tend(
-    cluster: &Cluster,
-    pool: &LabPool,
-    memory: &mut PoolMemory,
-    now: Timestamp,
-) -> Result<Next, Error> {
-    let (key, holder) = (Key::of(&pool.metadata), Holder::pool(pool));
-    let machine = resolve_machine(cluster, pool, &key);
-    let fingerprint = machine.as_ref().ok().map(Machine::fingerprint);
-    let vms = cluster.vms().tagged(&live::owned_by(&holder.uid));
-    let spares: Vec<Spare> =
-        vms.iter().map(|vm| spare::assess(cluster, vm, fingerprint.as_deref(), now)).collect();
+impl Context {
+    async fn reconcile_pool(
+        &self,
+        pool: &LabPool,
+        memory: &mut Memory,
+        turn: Turn,
+        now: Timestamp,
+    ) -> Result<Next, Error> {
+        let machine = self.resolve_machine(pool);
+        let fingerprint = machine.as_ref().ok().map(|machine| machine.fingerprint());
+        let vms = self.machines.objects.vms_by(Index::Owner(&Holder::pool(pool).uid));
+        let spares: Vec<_> = vms.iter().map(|vm| self.spares.state(vm, fingerprint.as_deref())).collect();
 
-    let wanted = pool.spec.size_at(now);
-    let burst = cluster.site.config.pool_burst.max(1) as usize;
-    let last_claim = *cluster.pool_memory.last_claim.lock();
-    let plan = plan::decide(&spares, wanted, burst, &mut memory.pace, last_claim, now);
-    for &index in &plan.remove {
-        // A session may be claiming this very spare, which a UID precondition would not notice.
-        cluster.delete(OwnedKind::VirtualMachine, &vms[index], true).await?;
-    }
-    if let Ok(machine) = &machine {
-        for _ in 0..plan.create {
-            if let Some(refusal) = create_spare(cluster, &key, &holder, machine, memory).await? {
-                memory.pace.note_failure(refusal, now);
-                break;
+        let (wanted, burst) = (pool.spec.size_at(now), self.installation.config.pool_burst.max(1) as usize);
+        let plan = plan::decide(&spares, wanted, burst, &memory.backoff, now);
+        memory.backoff = plan.backoff;
+        // Refilling is background work, so that it never slows down the starts that empty the pool.
+        let is_deferred = plan.create > 0 && machine.is_ok() && !turn.allows_background;
+
+        let apply = async {
+            self.remove(plan.remove.iter().map(|&index| &*vms[index]).collect()).await?;
+            match machine.as_ref().ok().filter(|_| !is_deferred) {
+                Some(machine) => self.refill(pool, machine, plan.create, memory, now).await,
+                None => Ok(()),
             }
-        }
-    }
-    let finding = machine.err().unwrap_or_else(|| plan::finding(&spares, wanted, &memory.pace));
-    let old = pool.status.as_ref().map(|old| (old, &*old.conditions));
-    let new = |conditions| LabPoolStatus {
-        conditions,
-        observed_generation: pool.metadata.generation,
-        ..plan::count(&spares, wanted)
-    };
-    status::write(cluster, pool, old, finding, now, new).await?;
-    let deadlines = spares.iter().map(|spare| spare.deadline);
-    Ok(Next::earliest(
-        now,
-        deadlines.chain([pool.spec.next_change(now), plan.resume_at, memory.pace.retry_at()]),
-    ))
-}
+        };
+        let result = apply.await;
 
-fn resolve_machine(cluster: &Cluster, pool: &LabPool, key: &Key) -> Result<Machine, Finding> {
-    if !cluster.has_kubevirt() {
-        return Err(diagnose::kubevirt_missing());
+        let error = result.as_ref().err().filter(|error| turn.is_failing && !matches!(error, Error::Stale));
+        let problem = machine.err().or(error.map(problems::api_error));
+        let ready = problem.unwrap_or_else(|| plan::finding(&spares, wanted, &memory.backoff));
+        let old = pool.status.as_ref().map(|old| (old, &*old.conditions));
+        let observed_generation = pool.metadata.generation;
+        let new =
+            |conditions| LabPoolStatus { conditions, observed_generation, ..plan::counts(&spares, wanted) };
+        let written = self.pools.write_ready(&self.events, pool, old, (ready, now), new).await;
+        let next = Next::earliest(now, [pool.spec.next_change(now), memory.backoff.retry_at()]);
+        result.and(written).map(|()| next.defer(is_deferred))
     }
-    let lab = cluster.lab(&key.namespace, pool.spec.lab.as_ref())?;
-    let machine = cluster.site.config.machine_for(lab.as_deref(), pool.spec.machine.as_ref());
-    build::check(&cluster.site, &machine)?;
-    Ok(machine)
-}
 
-/// Returns the API server's refusal, if that is its answer.
-async fn create_spare(
-    cluster: &Cluster,
-    pool: &Key,
-    holder: &Holder,
-    machine: &Machine,
-    memory: &mut PoolMemory,
-) -> Result<Option<Finding>, Error> {
-    // A name is never used twice, because a guest's token is derived from it.
-    let name =
-        memory.unconfirmed.get_or_insert_with(|| names::vm(&holder.name, &holder.uid, fastrand::u64(..)));
-    let blueprint = Blueprint { key: pool.sibling(name), machine, holder: holder.clone() };
-    let refusal = match cluster
-        .create(OwnedKind::VirtualMachine, &blueprint.key, &build::virtual_machine(&blueprint, false))
-        .await
-    {
-        Ok(_) => None,
-        Err(error) if error.is_conflict() => {
-            cluster.fetch(OwnedKind::VirtualMachine, &blueprint.key).await?;
-            None
+    fn resolve_machine(&self, pool: &LabPool) -> Result<ValidMachine, Finding> {
+        let namespace = pool.metadata.namespace.as_deref().unwrap_or_default();
+        if !self.machines.objects.has_kubevirt(namespace) {
+            return Err(problems::kubevirt_missing());
         }
-        Err(error) => match error.refusal() {
-            Some(message) => Some(diagnose::refusal("VirtualMachine", message)),
-            None => return Err(error),
-        },
-    };
-    memory.unconfirmed = None;
-    Ok(refusal)
+        let lab = self.labs.named(namespace, pool.spec.lab.as_ref())?;
+        resolve(&self.installation.config, lab.as_deref(), pool.spec.machine.as_ref())
+            .map_err(|error| problems::unprovisionable(&error))
+    }
+
+    async fn remove(&self, vms: Vec<&Vm>) -> Result<(), Error> {
+        for vm in vms {
+            // A session may be claiming this very spare, which a UID precondition alone would not notice.
+            self.machines.objects.delete(OwnedKind::VirtualMachine, &vm.meta, true).await?;
+        }
+        Ok(())
+    }
+
+    /// Creates halted VMs. Each is then reconciled as a spare, which makes the rest and starts it.
+    async fn refill(
+        &self,
+        pool: &LabPool,
+        machine: &ValidMachine,
+        count: usize,
+        memory: &mut Memory,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        for _ in 0..count {
+            let holder = Holder::pool(pool);
+            // A name is never used twice, because a guest's token is derived from it.
+            let name = memory
+                .unconfirmed
+                .get_or_insert_with(|| names::vm(&holder.name, &holder.uid, fastrand::u64(..)));
+            let desired =
+                Desired { key: Key::of(&pool.metadata).sibling(name), machine: machine.clone(), holder };
+            match self.machines.objects.create(&desired.vm(false)).await {
+                Ok(_) => {}
+                Err(error) if error.is_conflict() => {
+                    self.machines.objects.fetch(OwnedKind::VirtualMachine, &desired.key).await?;
+                }
+                Err(error) => {
+                    let Some(message) = error.refusal() else { return Err(error) };
+                    memory.backoff.note_failure(problems::refusal("VirtualMachine", message), now);
+                    memory.unconfirmed = None;
+                    break;
+                }
+            }
+            memory.unconfirmed = None;
+        }
+        Ok(())
+    }
 }

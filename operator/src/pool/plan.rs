@@ -3,26 +3,16 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use labyard_api::{Finding, LabPoolStatus, Reason};
+use labyard_api::{Config, Finding, LabPoolStatus, Reason};
+use labyard_machine::boot::{Observed, State};
 
-use crate::status;
+use crate::resources::count;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(10);
 const LAST_BACKOFF: Duration = Duration::from_secs(600);
-/// Refilling waits for this long a gap in claims, so that it does not slow down a rush of starts.
-const LULL: Duration = Duration::from_millis(500);
-/// In a rush that lasts longer than this, it makes one spare in each `LULL`.
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Spare {
-    pub standing: Standing,
-    /// When it counts as broken if it is not ready.
-    pub deadline: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum SpareState {
     Ready,
     /// Higher `progress` is nearer to ready.
     Booting {
@@ -35,7 +25,30 @@ pub enum Standing {
     Terminating,
 }
 
-impl Standing {
+impl SpareState {
+    /// What a state of the boot means to a pool.
+    pub fn of(state: &State, observed: &Observed, config: &Config) -> Self {
+        let finding = state.finding();
+        let progress = match state {
+            State::Ready => return Self::Ready,
+            State::Failed(_) => return Self::Broken(finding),
+            State::Overdue(_) => {
+                let reason =
+                    if finding.reason.is_problem() { finding.reason } else { Reason::StartDeadlineExceeded };
+                let message =
+                    format!("A spare was not ready after {}. {}", config.start_deadline, finding.message);
+                return Self::Broken(Finding::no(reason, message));
+            }
+            _ if finding.reason.is_problem() => 0,
+            State::Booting => 2,
+            State::Provisioning(_) | State::AwaitingProbe => {
+                3 + observed.guest.as_ref().map_or(0, |guest| guest.stages_done())
+            }
+            _ => 1,
+        };
+        Self::Booting { progress, finding }
+    }
+
     /// Higher is better, and `None` is of no use to a session.
     pub fn rank(&self) -> Option<usize> {
         match self {
@@ -46,56 +59,27 @@ impl Standing {
     }
 }
 
-/// What a spare's probe has said so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Probe {
-    #[default]
-    NeverPassed,
-    Passing,
-    FailingSince(Timestamp),
-}
-
-impl Probe {
-    pub fn after(self, passes: bool, now: Timestamp) -> Self {
-        match self {
-            _ if passes => Self::Passing,
-            Self::Passing => Self::FailingSince(now),
-            unchanged => unchanged,
-        }
-    }
-
-    /// When a spare that was `created` then counts as broken. A guest that restarts gets the whole time again.
-    pub fn deadline(self, created: Timestamp, allowed: Duration) -> Option<Timestamp> {
-        match self {
-            Self::NeverPassed => Some(created + allowed),
-            Self::Passing => None,
-            Self::FailingSince(since) => Some(since + allowed),
-        }
-    }
-}
-
-/// What holds a pool back from making spares.
-#[derive(Clone, Debug, Default)]
-pub struct Pace {
+/// What keeps a pool from replacing broken spares as fast as they break.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Backoff {
     /// Failures in a row, the latest one, and when to try again.
-    backoff: Option<(u32, Finding, Timestamp)>,
-    /// When a spare may be made although claims keep coming.
-    next_turn: Option<Timestamp>,
+    failures: Option<(u32, Finding, Timestamp)>,
+    /// How many spares were ready when the pool last looked. One more ends the backoff.
     ready: usize,
 }
 
-impl Pace {
+impl Backoff {
     /// Spares that fail together count as one failure.
     pub fn note_failure(&mut self, finding: Finding, now: Timestamp) {
         if self.retry_at().is_none_or(|retry_at| retry_at <= now) {
-            let failures = self.backoff.as_ref().map_or(0, |(failures, ..)| *failures);
+            let failures = self.failures.as_ref().map_or(0, |(failures, ..)| *failures);
             let delay = FIRST_BACKOFF.saturating_mul(1 << failures.min(16)).min(LAST_BACKOFF);
-            self.backoff = Some((failures + 1, finding, now + delay));
+            self.failures = Some((failures + 1, finding, now + delay));
         }
     }
 
     pub fn retry_at(&self) -> Option<Timestamp> {
-        self.backoff.as_ref().map(|(.., retry_at)| *retry_at)
+        self.failures.as_ref().map(|(.., retry_at)| *retry_at)
     }
 }
 
@@ -104,70 +88,58 @@ pub struct Plan {
     /// Indexes into the spares.
     pub remove: Vec<usize>,
     pub create: usize,
-    pub resume_at: Option<Timestamp>,
+    pub backoff: Backoff,
 }
 
-pub fn decide(
-    spares: &[Spare],
-    wanted: usize,
-    burst: usize,
-    pace: &mut Pace,
-    last_claim: Option<Timestamp>,
-    now: Timestamp,
-) -> Plan {
-    let ready = spares.iter().filter(|spare| spare.standing == Standing::Ready).count();
-    if ready > std::mem::replace(&mut pace.ready, ready) || ready >= wanted {
-        pace.backoff = None;
-    }
+/// `burst` is how many spares may be booting at once.
+pub fn decide(spares: &[SpareState], wanted: usize, burst: usize, earlier: &Backoff, now: Timestamp) -> Plan {
+    let ready = ready(spares);
+    let has_recovered = ready > earlier.ready || ready >= wanted;
+    let mut backoff = Backoff { failures: earlier.failures.clone().filter(|_| !has_recovered), ready };
     let (mut remove, mut usable) = (Vec::new(), Vec::new());
     for (index, spare) in spares.iter().enumerate() {
-        match &spare.standing {
-            Standing::Terminating => {}
-            Standing::Ready | Standing::Booting { .. } => usable.push(index),
-            Standing::Outdated => remove.push(index),
-            Standing::Broken(finding) => {
-                pace.note_failure(finding.clone(), now);
+        match spare {
+            SpareState::Terminating => {}
+            SpareState::Ready | SpareState::Booting { .. } => usable.push(index),
+            SpareState::Outdated => remove.push(index),
+            SpareState::Broken(finding) => {
+                backoff.note_failure(finding.clone(), now);
                 remove.push(index);
             }
         }
     }
-    usable.sort_by_key(|&index| std::cmp::Reverse(spares[index].standing.rank()));
+    usable.sort_by_key(|&index| std::cmp::Reverse(spares[index].rank()));
     remove.extend(usable.iter().skip(wanted));
 
     // A spare that is going still takes up its node, so it is replaced only once it has gone.
     let room = wanted.saturating_sub(spares.len()).min(burst.saturating_sub(usable.len() - ready));
-    let lull = last_claim.map(|claim| claim + LULL).filter(|&lull| room > 0 && now < lull);
-    let turn = lull.map(|_| pace.next_turn.unwrap_or(now + LONGEST_PAUSE));
-    let has_turn = turn.is_some_and(|turn| turn <= now);
-    pace.next_turn = if has_turn { Some(now + LULL) } else { turn };
-    let retry_at = pace.retry_at().filter(|&time| room > 0 && time > now);
-    let create = match (retry_at, lull) {
-        (Some(_), _) => 0,
-        (None, Some(_)) => usize::from(has_turn),
-        (None, None) => room,
-    };
-    Plan { remove, create, resume_at: retry_at.or(lull.min(pace.next_turn)) }
+    let create = if backoff.retry_at().is_some_and(|time| now < time) { 0 } else { room };
+    Plan { remove, create, backoff }
 }
 
-pub fn count(spares: &[Spare], wanted: usize) -> LabPoolStatus {
+fn ready(spares: &[SpareState]) -> usize {
+    spares.iter().filter(|&spare| *spare == SpareState::Ready).count()
+}
+
+pub fn counts(spares: &[SpareState], wanted: usize) -> LabPoolStatus {
     LabPoolStatus {
-        wanted: status::count(wanted),
-        spares: status::count(spares.iter().filter(|spare| spare.standing.rank().is_some()).count()),
-        ready: status::count(spares.iter().filter(|spare| spare.standing == Standing::Ready).count()),
+        wanted: count(wanted),
+        spares: count(spares.iter().filter(|spare| spare.rank().is_some()).count()),
+        ready: count(ready(spares)),
         ..LabPoolStatus::default()
     }
 }
 
 /// The pool's Ready condition.
-pub fn finding(spares: &[Spare], wanted: usize, pace: &Pace) -> Finding {
-    if spares.iter().filter(|spare| spare.standing == Standing::Ready).count() >= wanted {
+pub fn finding(spares: &[SpareState], wanted: usize, backoff: &Backoff) -> Finding {
+    if ready(spares) >= wanted {
         return Finding::yes(Reason::Ready, "Every spare is ready.");
     }
-    let stuck = spares.iter().find_map(|spare| match &spare.standing {
-        Standing::Booting { finding, .. } if finding.reason.is_problem() => Some(finding.clone()),
+    let stuck = spares.iter().find_map(|spare| match spare {
+        SpareState::Booting { finding, .. } if finding.reason.is_problem() => Some(finding.clone()),
         _ => None,
     });
-    let backing_off = pace.backoff.as_ref().map(|(failures, finding, _)| {
+    let backing_off = backoff.failures.as_ref().map(|(failures, finding, _)| {
         Finding::no(finding.reason, format!("Backing off after failure {failures}. {}", finding.message))
     });
     backing_off.or(stuck).unwrap_or_else(|| Finding::no(Reason::Filling, "Spares are booting."))
@@ -175,14 +147,11 @@ pub fn finding(spares: &[Spare], wanted: usize, pace: &Pace) -> Finding {
 
 #[cfg(test)]
 mod tests {
+    use super::SpareState::{Broken, Outdated, Ready, Terminating};
     use super::*;
 
-    fn spares(standings: impl IntoIterator<Item = Standing>) -> Vec<Spare> {
-        standings.into_iter().map(|standing| Spare { standing, deadline: None }).collect()
-    }
-
-    fn booting(progress: usize) -> Standing {
-        Standing::Booting { progress, finding: Finding::no(Reason::Booting, "") }
+    fn booting(progress: usize) -> SpareState {
+        SpareState::Booting { progress, finding: Finding::no(Reason::Booting, "") }
     }
 
     fn at(second: i64) -> Timestamp {
@@ -192,59 +161,30 @@ mod tests {
     #[test]
     fn a_pool_fills_a_burst_at_a_time_and_counts_what_is_still_going() {
         let create =
-            |found: Vec<Spare>, wanted| decide(&found, wanted, 3, &mut Pace::default(), None, at(0)).create;
-        assert_eq!(create(spares([Standing::Ready, booting(0)]), 30), 2);
-        assert_eq!(create(spares([Standing::Ready, Standing::Terminating]), 2), 0);
+            |spares: &[SpareState], wanted| decide(spares, wanted, 3, &Backoff::default(), at(0)).create;
+        assert_eq!(create(&[Ready, booting(0)], 30), 2);
+        assert_eq!(create(&[Ready, Terminating], 2), 0);
     }
 
     #[test]
     fn scaling_down_keeps_the_spares_nearest_to_ready() {
-        let found = spares([booting(1), Standing::Ready, Standing::Outdated, booting(4)]);
-        assert_eq!(decide(&found, 2, 10, &mut Pace::default(), None, at(0)).remove, [2, 0]);
+        let spares = [booting(1), Ready, Outdated, booting(4)];
+        assert_eq!(decide(&spares, 2, 10, &Backoff::default(), at(0)).remove, [2, 0]);
     }
 
     #[test]
     fn broken_spares_are_replaced_ever_more_slowly_until_one_is_ready() {
-        let broken = spares(vec![Standing::Broken(Finding::no(Reason::Unschedulable, "No node.")); 2]);
-        let mut pace = Pace::default();
+        let broken = vec![Broken(Finding::no(Reason::Unschedulable, "No node.")); 2];
+        let mut backoff = Backoff::default();
         for (now, retry) in [(0, 10), (10, 30), (30, 70)] {
-            assert_eq!(decide(&broken, 2, 10, &mut pace, None, at(now)).remove, [0, 1]);
-            let plan = decide(&[], 2, 10, &mut pace, None, at(now));
-            assert_eq!((plan.create, plan.resume_at), (0, Some(at(retry))));
+            let removal = decide(&broken, 2, 10, &backoff, at(now));
+            assert_eq!(removal.remove, [0, 1]);
+            let refill = decide(&[], 2, 10, &removal.backoff, at(now));
+            assert_eq!((refill.create, refill.backoff.retry_at()), (0, Some(at(retry))));
+            backoff = refill.backoff;
         }
-        assert_eq!(
-            finding(&[], 2, &pace),
-            Finding::no(Reason::Unschedulable, "Backing off after failure 3. No node.")
-        );
-        assert_eq!(decide(&spares([Standing::Ready]), 2, 10, &mut pace, None, at(31)).create, 1);
-    }
-
-    #[test]
-    fn refilling_yields_to_a_rush_of_claims_then_trickles_and_bursts_only_in_a_lull() {
-        let mut pace = Pace::default();
-        let time = |millis| Timestamp::from_millisecond(millis).unwrap();
-        // The last claim, the time, how many are made, and when to look again.
-        for (claim, now, create, resume) in [
-            (0, 0, 0, Some(500)),
-            (4900, 4900, 0, Some(5000)),
-            (4900, 5000, 1, Some(5400)),
-            (5300, 5300, 0, Some(5500)),
-            (5300, 5500, 1, Some(5800)),
-            (5300, 5800, 10, None),
-            (6000, 6000, 0, Some(6500)),
-        ] {
-            let plan = decide(&[], 30, 10, &mut pace, Some(time(claim)), time(now));
-            assert_eq!((plan.create, plan.resume_at), (create, resume.map(time)), "at {now}");
-        }
-    }
-
-    #[test]
-    fn a_ready_spare_whose_guest_restarts_gets_one_whole_deadline_to_come_back() {
-        let mut probe = Probe::default();
-        let deadlines = [(1, false), (5, true), (3600, false), (3609, false)].map(|(now, passes)| {
-            probe = probe.after(passes, at(now));
-            probe.deadline(at(0), Duration::from_secs(10))
-        });
-        assert_eq!(deadlines, [Some(at(10)), None, Some(at(3610)), Some(at(3610))]);
+        let expected = Finding::no(Reason::Unschedulable, "Backing off after failure 3. No node.");
+        assert_eq!(finding(&[], 2, &backoff), expected);
+        assert_eq!(decide(&[Ready], 2, 10, &backoff, at(31)).create, 1);
     }
 }

@@ -17,12 +17,20 @@ pub enum Error {
     /// The decision was made on an object that has changed since. The cache now has the newer one.
     #[error("the object changed meanwhile")]
     Stale,
-    #[error("cannot {action}: {source}")]
+    #[error("cannot {action}: {}", cause(source))]
     Call { action: String, source: Box<kube::Error> },
     #[error("cannot {action}: the API server did not answer in time")]
     TimedOut { action: String },
     #[error("the reconcile panicked")]
     Panicked,
+}
+
+/// kube prints a server's answer twice, the second time as a struct.
+fn cause(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => format!("{} ({})", status.message, status.code),
+        other => other.to_string(),
+    }
 }
 
 impl Error {
@@ -34,6 +42,11 @@ impl Error {
             },
             _ => None,
         }
+    }
+
+    /// Whether the API server answered at all, in which case other requests may still succeed.
+    pub fn is_answer(&self) -> bool {
+        self.status().is_some()
     }
 
     pub fn is_not_found(&self) -> bool {

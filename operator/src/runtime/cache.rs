@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::future::join_all;
+use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use kube::core::{DynamicResourceScope, NamespaceResourceScope};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
+use labyard_machine::Key;
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tracing::warn;
-
-use super::Key;
 
 /// Small pages keep a list of thousands of Secrets from setting the operator's peak memory.
 const PAGE_SIZE: u32 = 100;
@@ -51,6 +51,8 @@ struct State<T> {
     /// How many lists have begun. An entry that a list neither returned nor saw written is gone.
     lists: u64,
     sync: Synced,
+    /// Since when the shard has followed the cluster without a long break.
+    current_since: Timestamp,
     /// The first and the latest of an unbroken run of errors.
     errors: Option<(Instant, Instant)>,
 }
@@ -65,6 +67,8 @@ struct Entry<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Synced {
     NotYet,
+    /// The operator is confined to some namespaces, and may not read this one: it has usually been deleted.
+    Forbidden,
     /// The API server does not have this kind.
     NoSuchKind,
     Yes,
@@ -83,6 +87,7 @@ impl<T: Summary> Cache<T> {
             watched: 0,
             lists: 0,
             sync: Synced::NotYet,
+            current_since: Timestamp::MIN,
             errors: None,
         };
         let scopes = namespaces.iter().cloned().chain(namespaces.is_empty().then(|| ALL.to_owned()));
@@ -129,8 +134,10 @@ impl<T: Summary> Cache<T> {
         })
     }
 
-    pub fn synced(&self) -> Synced {
-        self.shards.values().map(|shard| shard.read().sync).min().unwrap_or(Synced::NotYet)
+    /// Whether the cache holds all of a namespace's objects, and since when it has.
+    pub fn synced(&self, namespace: &str) -> (Synced, Timestamp) {
+        let state = self.shard(namespace).map(RwLock::read);
+        state.map_or((Synced::NotYet, Timestamp::MIN), |state| (state.sync, state.current_since))
     }
 
     /// How long a watch has been failing.
@@ -159,7 +166,7 @@ impl<T: Summary> Cache<T> {
     }
 
     /// Keeps the cache current for as long as the future is polled. `relisted` is called when it first
-    /// holds everything, again after each relist, and when the kind turns out not to exist.
+    /// holds everything, again after each relist, and when the kind or a namespace turns out to be missing.
     pub async fn watch<K>(
         &self,
         client: &Client,
@@ -187,16 +194,21 @@ impl<T: Summary> Cache<T> {
                 let (is_list_end, failed) = (matches!(event, Ok(Event::InitDone)), event.is_err());
                 match event {
                     Ok(event) => self.apply(shard, event, &summarize),
-                    Err(error) if is_missing_kind(&error) => {
+                    Err(error) if namespace != ALL && status_code(&error) == Some(403) => {
+                        if before != Synced::Forbidden {
+                            warn!(url, %error, "cannot read this namespace; carrying on without it");
+                        }
+                        shard.write().sync = Synced::Forbidden;
+                        events = begin();
+                    }
+                    Err(error) if status_code(&error) == Some(404) => {
                         shard.write().sync = Synced::NoSuchKind;
                         // A watch that resumed would say nothing. Only a list shows that the kind is back.
                         events = begin();
                     }
                     Err(error) => {
                         warn!(url, %error, "watch failed; trying again");
-                        let mut state = shard.write();
-                        state.errors =
-                            Some((state.failing_since().unwrap_or_else(Instant::now), Instant::now()));
+                        shard.write().note_error();
                     }
                 }
                 if is_list_end || before != shard.read().sync {
@@ -246,7 +258,9 @@ impl<T: Summary> Cache<T> {
             });
         }
         let mut state = shard.write();
-        state.sync = Synced::Yes;
+        if std::mem::replace(&mut state.sync, Synced::Yes) != Synced::Yes {
+            state.current_since = Timestamp::now();
+        }
         state.errors = None;
     }
 
@@ -283,6 +297,14 @@ impl<T: Summary> State<T> {
         self.errors.filter(|(_, latest)| latest.elapsed() < ERROR_GAP).map(|(first, _)| first)
     }
 
+    fn note_error(&mut self) {
+        let since = self.failing_since().unwrap_or_else(Instant::now);
+        self.errors = Some((since, Instant::now()));
+        if since.elapsed() >= ERROR_GAP {
+            self.current_since = Timestamp::now();
+        }
+    }
+
     /// Stores or removes an entry, unless a version at least as new is there.
     fn replace(&mut self, key: &Key, version: u64, summary: Option<Arc<T>>) -> Option<Change<T>> {
         if let Some(entry) = self.entries.get_mut(key) {
@@ -305,11 +327,14 @@ impl<T: Summary> State<T> {
     }
 }
 
-fn is_missing_kind(error: &watcher::Error) -> bool {
+fn status_code(error: &watcher::Error) -> Option<u16> {
     use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
-    matches!(error,
-        InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) | WatchError(status)
-        if status.code == 404)
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchError(status) => Some(status.code),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
@@ -385,7 +410,7 @@ mod tests {
         });
         let (client, cache) = (Client::new(server, "default"), Cache::<u64>::new(&[]));
         let (sender, states) = futures::channel::mpsc::unbounded();
-        let relisted = || sender.unbounded_send(cache.synced()).unwrap();
+        let relisted = || sender.unbounded_send(cache.synced("").0).unwrap();
         let seen = tokio::select! {
             () = cache.watch(&client, &(), None, |_: ConfigMap| 0, relisted) => Vec::new(),
             () = tokio::time::sleep(Duration::from_secs(60)) => Vec::new(),

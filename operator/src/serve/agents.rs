@@ -41,14 +41,17 @@ impl Agents {
         self.0.iter().map(|(architecture, (sha256, _))| (*architecture, sha256.clone())).collect()
     }
 
-    pub fn router(self: Arc<Self>) -> Router {
-        let download = async |State(agents): State<Arc<Self>>,
-                              extract::Path(wanted): extract::Path<String>| {
-            let agent = agents.0.values().find(|(sha256, _)| *sha256 == wanted);
-            agent
-                .map(|(_, binary)| binary.clone())
-                .ok_or((StatusCode::NOT_FOUND, "this operator has no such agent\n"))
+    /// `on_missing` is called for each request for an agent that is not here, such as an earlier release's.
+    pub fn router(self, on_missing: impl Fn() + Clone + Send + Sync + 'static) -> Router {
+        let download = move |State(agents): State<Arc<Self>>,
+                             extract::Path(wanted): extract::Path<String>| {
+            let agent =
+                agents.0.values().find(|(sha256, _)| *sha256 == wanted).map(|(_, binary)| binary.clone());
+            if agent.is_none() {
+                on_missing();
+            }
+            std::future::ready(agent.ok_or((StatusCode::NOT_FOUND, "this operator has no such agent\n")))
         };
-        Router::new().route("/agent/{sha256}", get(download)).with_state(self)
+        Router::new().route("/agent/{sha256}", get(download)).with_state(Arc::new(self))
     }
 }

@@ -1,4 +1,4 @@
-//! The four ports that every replica serves, leader or not.
+//! The ports that every replica serves, leader or not.
 
 pub mod agents;
 
@@ -20,7 +20,6 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use self::agents::Agents;
 use crate::controllers::Leadership;
 use crate::metrics::Metrics;
 
@@ -38,7 +37,7 @@ pub struct Monitor {
 pub async fn start(
     address: IpAddr,
     gateway: Router,
-    agents: Agents,
+    agents: Router,
     monitor: Monitor,
     shutdown: &CancellationToken,
 ) -> anyhow::Result<JoinSet<()>> {
@@ -53,13 +52,14 @@ pub async fn start(
         .route("/metrics", get(metrics))
         .with_state(Arc::new(monitor));
     let mut tasks = JoinSet::new();
-    tasks.spawn(canary(bind(address, names::CANARY_PORT).await?, shutdown.clone()));
+    for port in [names::CANARY_PORT, names::CONTROL_PORT] {
+        tasks.spawn(greet(bind(address, port).await?, shutdown.clone()));
+    }
     let gateways = gateway_addresses(address).map(|address| (address, names::GATEWAY_PORT, gateway.clone()));
     // Health comes last, so that an answer there means that the rest are listening.
-    for (address, port, router) in gateways.chain([
-        (address, names::DOWNLOAD_PORT, Arc::new(agents).router()),
-        (address, names::HEALTH_PORT, health),
-    ]) {
+    for (address, port, router) in
+        gateways.chain([(address, names::DOWNLOAD_PORT, agents), (address, names::HEALTH_PORT, health)])
+    {
         // Keystrokes must not wait to fill a packet.
         let listener = bind(address, port).await?.tap_io(|stream| drop(stream.set_nodelay(true)));
         let server = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
@@ -75,22 +75,29 @@ fn gateway_addresses(address: IpAddr) -> impl Iterator<Item = IpAddr> {
 }
 
 async fn metrics(State(monitor): State<Arc<Monitor>>) -> Result<impl IntoResponse, StatusCode> {
-    monitor.metrics.sample(monitor.leadership.cluster().as_deref());
+    monitor.metrics.sample(monitor.leadership.sample());
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &monitor.registry)
         .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }
 
-async fn health(State(monitor): State<Arc<Monitor>>) -> (StatusCode, &'static str) {
-    match monitor.leadership.watches_broken_for() < DEAD_WATCH {
-        true => (StatusCode::OK, "ok\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "the watches keep failing; see the log\n"),
+async fn health(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
+    if monitor.leadership.watches_broken_for() >= DEAD_WATCH {
+        return (StatusCode::SERVICE_UNAVAILABLE, "the watches keep failing; see the log\n".into());
+    }
+    // A restart would not bring a namespace back, and would interrupt the others.
+    match monitor.leadership.lost_namespaces().as_slice() {
+        [] => (StatusCode::OK, "ok\n".into()),
+        lost => (
+            StatusCode::OK,
+            format!("ok, but these namespaces cannot be read and are left out: {}\n", lost.join(", ")),
+        ),
     }
 }
 
-/// Greets whoever connects. A guest that hears the greeting after provisioning is not isolated.
-async fn canary(mut listener: TcpListener, shutdown: CancellationToken) {
+/// Greets whoever connects, so that a guest's dial can tell the operator from a proxy that accepts everything.
+async fn greet(mut listener: TcpListener, shutdown: CancellationToken) {
     while let Some((mut stream, _)) =
         shutdown.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await
     {

@@ -1,13 +1,19 @@
-//! When a session expires. A machine is never taken away before the time that was last shown.
+//! When a session expires. A machine is never taken away before the time that was last shown, and time in
+//! which the operator was away is never held against the learner.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
-use labyard_api::{Finding, Lab, LabSession, LabSessionStatus, Phase, Reason, stored_time};
+use labyard_api::{Finding, Lab, LabSession, LabSessionStatus, Phase, Reason, State, stored_time};
+
+use crate::availability::Moment;
+
+/// A stored time loses its fraction, so this is added wherever rounding down would cost the learner.
+const SECOND: Duration = Duration::from_secs(1);
 
 /// All that an expiry depends on.
 #[derive(Clone, Copy)]
-pub struct Clock<'a> {
+pub struct Timing<'a> {
     /// With the status that was last shown.
     pub session: &'a LabSession,
     pub lab: Option<&'a Lab>,
@@ -18,7 +24,7 @@ pub struct Clock<'a> {
     /// When the learner last did something, if the guest was asked.
     pub activity: Option<Timestamp>,
     pub warning: Duration,
-    pub now: Timestamp,
+    pub moment: Moment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,30 +43,47 @@ pub enum Limit {
     ClassEnd,
 }
 
-impl Clock<'_> {
+impl Timing<'_> {
+    /// Works out the expiry of the session once it has `status`, and records it there.
+    pub fn record(&self, status: &mut LabSessionStatus) -> Option<Expiry> {
+        let expiry = self.expiry(status);
+        if let Some(ready_at) = status.ready_at.as_ref().map(|time| time.0).filter(|_| expiry.is_some()) {
+            let (ttl_from, credited_until) = self.ttl_from(ready_at);
+            status.ttl_from = (ttl_from > ready_at).then(|| stored_time(ttl_from));
+            status.credited_until = credited_until.map(stored_time);
+        }
+        status.class_ends_at = self.class_end.map(stored_time);
+        status.expires_at = expiry.map(|expiry| stored_time(expiry.at));
+        expiry
+    }
+
     /// The expiry of the session once it has `status`.
     pub fn expiry(&self, status: &LabSessionStatus) -> Option<Expiry> {
         let ready_at = status.ready_at.as_ref().filter(|_| !self.session.is_protected())?.0;
-        let old = self.session.status.as_ref();
-        let shown = old.and_then(|old| old.expires_at.as_ref()).map(|time| time.0);
-        let is_edited = !self.session.is_observed();
+        let (now, shown, is_edited) = (self.moment.now, self.shown(), !self.session.is_observed());
         let after = |from: Timestamp, seconds: u64| {
             from.max(self.class_start.unwrap_or(from)).checked_add(Duration::from_secs(seconds)).ok()
         };
+        // When the operator came back, if it has been away during this session. That is taken into account only
+        // once an expiry is near, so that a restart rewrites no other session.
+        let is_near = shown.is_some_and(|shown| self.warning_time(shown) <= now);
+        let back = Some(self.moment.available_since).filter(|&back| is_near && ready_at + SECOND <= back);
 
-        let ttl_from = self.latest_class_start().map_or(ready_at, |start| start.max(ready_at));
+        let (ttl_from, _) = self.ttl_from(ready_at);
         let by_ttl = self.session.ttl_seconds(self.lab).and_then(|ttl| after(ttl_from, ttl));
         // Nobody is idle while they cannot type.
         let can_type = status.phase == Some(Phase::Ready);
         let by_idle = self.session.idle_seconds(self.lab).filter(|_| can_type).and_then(|idle| {
             let became_ready = self.session.phase() != Phase::Ready;
             let activity =
-                if is_edited || became_ready || shown.is_none() { Some(self.now) } else { self.activity };
-            // One second more, since a stored time loses its fraction.
-            let fresh = after(activity.map_or(ready_at, |time| time + Duration::from_secs(1)), idle);
+                if is_edited || became_ready || shown.is_none() { Some(now) } else { self.activity };
+            let fresh = after(activity.max(back).map_or(ready_at, |time| time + SECOND), idle);
             if activity.is_some() { fresh } else { fresh.max(shown) }
         });
-        let due = stored_time([by_ttl, by_idle, self.class_end].into_iter().flatten().min()?).0;
+        // A session that knows nothing of its missing Lab's limits keeps the time that they gave.
+        let lacks_limits = self.session.spec.lab.is_some() && self.lab.is_none() && status.lifetime.is_none();
+        let limits = [by_ttl, by_idle, self.class_end].into_iter().flatten();
+        let due = stored_time(limits.min().or(shown.filter(|_| lacks_limits && can_type && !is_edited))?).0;
 
         // The time comes forward only as far as the session's own limits or a restarted idle clock ask, and never
         // past the warning. So a Lab that was shortened takes no time back when the session is stopped or reset.
@@ -69,13 +92,14 @@ impl Clock<'_> {
             spec.ttl.as_ref().filter(|_| is_edited).and_then(|ttl| after(ttl_from, ttl.seconds()));
         let restarts_idle = is_edited && spec.idle_timeout.is_some() || self.session.phase() != Phase::Ready;
         let asked = by_own_ttl.into_iter().chain(by_idle.filter(|_| restarts_idle)).min();
-        let warned = stored_time(self.now + self.warning).0;
+        let warned = stored_time(now + self.warning).0;
         let earliest = match shown {
             Some(shown) => asked.map_or(shown, |asked| shown.min(stored_time(asked).0.max(warned))),
-            None if old.is_some_and(|old| old.ready_at.is_some()) => warned,
+            None if self.session.status.as_ref().is_some_and(|old| old.ready_at.is_some()) => warned,
             None => due,
         };
-        let at = due.max(earliest).min(self.class_end.unwrap_or(Timestamp::MAX));
+        let warned_afresh = back.map_or(due, |back| stored_time(back + SECOND + self.warning_length()).0);
+        let at = due.max(earliest).max(warned_afresh).min(self.class_end.unwrap_or(Timestamp::MAX));
         let limit = if Some(at) == self.class_end {
             Limit::ClassEnd
         } else if by_idle.is_some() && by_ttl.is_none_or(|limit| at < limit) {
@@ -86,16 +110,41 @@ impl Clock<'_> {
         Some(Expiry { at, limit })
     }
 
-    /// The start that `ttl` waits for. It never moves back, or the session's next edit would pass for a shorter `ttl`.
-    pub fn latest_class_start(&self) -> Option<Timestamp> {
-        let recorded = self.session.status.as_ref().and_then(|status| status.ttl_from.as_ref());
-        self.class_start.max(recorded.map(|time| time.0))
+    /// When `ttl` counts from, and the end of the last outage that has moved that. It never moves back, or the
+    /// session's next edit would pass for a shorter `ttl`.
+    fn ttl_from(&self, ready_at: Timestamp) -> (Timestamp, Option<Timestamp>) {
+        let stored = self.session.status.as_ref();
+        let recorded = stored.and_then(|status| status.ttl_from.as_ref()).map(|time| time.0);
+        let credited = stored.and_then(|status| status.credited_until.as_ref()).map(|time| time.0);
+        let from = [self.class_start, recorded].into_iter().flatten().fold(ready_at, Timestamp::max);
+        let Some(outage) = self.moment.outage.filter(|_| self.session.ttl_seconds(self.lab).is_some()) else {
+            return (from, credited);
+        };
+        let lost = outage.until.duration_since(outage.from.max(from).max(credited.unwrap_or(from)));
+        match from.checked_add(lost) {
+            Ok(later) if later > from => (later, Some(outage.until)),
+            _ => (from, credited),
+        }
     }
 
-    /// When to warn of an expiry. With a short idle timeout, a warning would otherwise follow every keystroke.
+    fn shown(&self) -> Option<Timestamp> {
+        Some(self.session.status.as_ref()?.expires_at.as_ref()?.0)
+    }
+
+    /// The expiry that is shown, if the session is running and the time to warn of that has come.
+    pub fn expiry_in_warning(&self) -> Option<Timestamp> {
+        let is_running = self.session.spec.state != Some(State::Stopped) && !self.session.is_ended();
+        self.shown().filter(|&shown| is_running && self.warning_time(shown) <= self.moment.now)
+    }
+
     pub fn warning_time(&self, expiry: Timestamp) -> Timestamp {
+        expiry.checked_sub(self.warning_length()).unwrap_or(expiry)
+    }
+
+    /// At most half the idle timeout, or else a warning would follow every keystroke.
+    fn warning_length(&self) -> Duration {
         let half_idle = self.session.idle_seconds(self.lab).map(|idle| Duration::from_secs(idle) / 2);
-        expiry.checked_sub(half_idle.map_or(self.warning, |half| half.min(self.warning))).unwrap_or(expiry)
+        half_idle.map_or(self.warning, |half| half.min(self.warning))
     }
 }
 
@@ -123,150 +172,4 @@ impl Expiry {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn at(second: i64) -> Timestamp {
-        Timestamp::from_second(second).unwrap()
-    }
-
-    /// At second 1000, with a warning of 300 s.
-    fn clock(session: &LabSession) -> Clock<'_> {
-        let warning = Duration::from_secs(300);
-        Clock {
-            session,
-            lab: None,
-            class_start: None,
-            class_end: None,
-            activity: None,
-            warning,
-            now: at(1000),
-        }
-    }
-
-    /// The expiry at second 1000 of a session that was Ready at second 0 and last showed `shown`.
-    fn expiry(spec: &str, shown: Option<i64>, is_edited: bool, activity: Option<i64>) -> Option<(i64, bool)> {
-        let mut session = LabSession::new("alice", serde_yaml::from_str(spec).unwrap());
-        session.metadata.generation = is_edited.then_some(2);
-        let status = LabSessionStatus {
-            phase: Some(Phase::Ready),
-            ready_at: Some(stored_time(at(0))),
-            expires_at: shown.map(at).map(stored_time),
-            ..LabSessionStatus::default()
-        };
-        session.status = Some(status.clone());
-        let clock = Clock { activity: activity.map(at), ..clock(&session) };
-        clock.expiry(&status).map(|expiry| (expiry.at.as_second(), expiry.limit == Limit::Idle))
-    }
-
-    #[test]
-    fn a_shown_time_holds_when_the_limit_behind_it_shrinks() {
-        assert_eq!(expiry("ttl: 1m", Some(3600), false, None), Some((3600, false)));
-    }
-
-    #[test]
-    fn an_edit_can_shorten_a_session_but_not_skip_the_warning() {
-        assert_eq!(expiry("ttl: 30m", Some(3600), true, None), Some((1800, false)));
-        assert_eq!(expiry("ttl: 1m", Some(3600), true, None), Some((1300, false)));
-        assert_eq!(expiry("ttl: 1m", None, true, None), Some((1300, false)));
-    }
-
-    #[test]
-    fn activity_moves_an_idle_expiry_up_to_the_ttl() {
-        let spec = "{ttl: 25m, idleTimeout: 10m}";
-        assert_eq!(expiry(spec, Some(1000), false, None), Some((1000, true)));
-        assert_eq!(expiry(spec, Some(1000), false, Some(700)), Some((1301, true)));
-        assert_eq!(expiry(spec, Some(1000), false, Some(990)), Some((1500, false)));
-    }
-
-    #[test]
-    fn the_idle_clock_stops_while_the_guest_is_away_and_starts_afresh() {
-        let mut session =
-            LabSession::new("alice", serde_yaml::from_str("{ttl: 2h, idleTimeout: 10m}").unwrap());
-        let status = |phase, shown| LabSessionStatus {
-            phase: Some(phase),
-            ready_at: Some(stored_time(at(0))),
-            expires_at: Some(stored_time(at(shown))),
-            ..LabSessionStatus::default()
-        };
-        for (shown, phase, expected) in [(600, Phase::Starting, 7200), (7200, Phase::Ready, 1601)] {
-            session.status = Some(status(Phase::Starting, shown));
-            assert_eq!(clock(&session).expiry(&status(phase, shown)).unwrap().at, at(expected));
-        }
-    }
-
-    #[test]
-    fn a_shortened_lab_takes_no_time_back_when_the_session_is_stopped_or_resumed() {
-        use Phase::{Ready, Starting, Stopped};
-        let lab = Lab::new("intro", serde_yaml::from_str("lifetime: {ttl: 1m, maxTtl: 1m}").unwrap());
-        for (spec, before, after, expected) in [
-            ("{}", Ready, Stopped, 7200),
-            ("ttl: 2h", Stopped, Starting, 7200),
-            ("idleTimeout: 1h", Starting, Ready, 4601),
-            ("ttl: 1h", Ready, Ready, 3600),
-        ] {
-            let status = |phase| LabSessionStatus {
-                phase: Some(phase),
-                ready_at: Some(stored_time(at(0))),
-                expires_at: Some(stored_time(at(7200))),
-                ..LabSessionStatus::default()
-            };
-            let mut session = LabSession::new("alice", serde_yaml::from_str(spec).unwrap());
-            (session.metadata.generation, session.status) = (Some(2), Some(status(before)));
-            let clock = Clock { lab: Some(&lab), ..clock(&session) };
-            assert_eq!(clock.expiry(&status(after)).unwrap().at, at(expected), "{spec}");
-        }
-    }
-
-    #[test]
-    fn a_class_that_is_moved_earlier_takes_no_time_back_at_the_next_edit() {
-        for (class_start, spec, expected) in [
-            (Some(600), "ttl: 1h", 4800),
-            (None, "ttl: 1h", 4800),
-            (Some(600), "ttl: 30m", 3000),
-            (Some(1800), "ttl: 1h", 5400),
-        ] {
-            let status = LabSessionStatus {
-                ready_at: Some(stored_time(at(0))),
-                ttl_from: Some(stored_time(at(1200))),
-                expires_at: Some(stored_time(at(4800))),
-                ..LabSessionStatus::default()
-            };
-            let mut session = LabSession::new("alice", serde_yaml::from_str(spec).unwrap());
-            (session.metadata.generation, session.status) = (Some(2), Some(status.clone()));
-            let clock = Clock { class_start: class_start.map(at), ..clock(&session) };
-            assert_eq!(clock.expiry(&status).unwrap().at, at(expected), "{class_start:?}, {spec}");
-        }
-    }
-
-    #[test]
-    fn the_end_of_a_class_is_shown_in_whole_seconds_if_it_comes_first() {
-        let class: labyard_api::LabClassSpec = serde_yaml::from_str(
-            "{lab: intro, startsAt: '1970-01-01T00:10:00.5Z', endsAt: '1970-01-01T00:50:00.5Z'}",
-        )
-        .unwrap();
-        for (spec, expected, limit) in [
-            ("{}", 3000, Limit::ClassEnd),
-            ("ttl: 2h", 3000, Limit::ClassEnd),
-            ("ttl: 10m", 1200, Limit::Ttl),
-        ] {
-            let session = LabSession::new("alice", serde_yaml::from_str(spec).unwrap());
-            let clock = Clock { class_start: class.start(), class_end: class.end(), ..clock(&session) };
-            let status =
-                LabSessionStatus { ready_at: Some(stored_time(at(0))), ..LabSessionStatus::default() };
-            assert_eq!(clock.expiry(&status), Some(Expiry { at: at(expected), limit }));
-        }
-    }
-
-    #[test]
-    fn no_extension_is_offered_at_the_end_of_a_class() {
-        let warning = Expiry { at: at(300), limit: Limit::ClassEnd }.warning(at(0));
-        assert_eq!(warning, "This class ends in 5 minutes. Check your work.");
-    }
-
-    #[test]
-    fn protected_and_unlimited_sessions_do_not_expire() {
-        assert_eq!(expiry("{ttl: 1m, protect: true}", Some(60), true, None), None);
-        assert_eq!(expiry("{}", Some(60), true, None), None);
-    }
-}
+mod tests;

@@ -1,19 +1,41 @@
-//! Limits on running sessions. Those over a limit wait, and are let in oldest first.
+//! The setting `limits`. Sessions over a limit wait, and are let in oldest first.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use labyard_api::{Finding, LabSession, Phase, Reason, SessionLimits, State};
+use labyard_machine::observed::Vm;
 
-use crate::cluster::Cluster;
-use crate::runtime::Key;
-
-pub fn holds_slot(session: &LabSession) -> bool {
+/// Whether the session has been let in, and its machine is meant to be running.
+pub fn has_started(session: &LabSession) -> bool {
     match session.phase() {
         Phase::Starting | Phase::Provisioning | Phase::Ready => true,
         Phase::Failed => session.status.as_ref().is_some_and(|status| status.in_use == Some(true)),
         Phase::Pending | Phase::Stopped | Phase::Ended => false,
     }
+}
+
+/// Whether a VM takes up room on a node, or is about to.
+pub fn is_active(vm: &Vm) -> bool {
+    !vm.is_halted || vm.has_instance
+}
+
+/// A machine counts for as long as it exists, unless it has been stopped. `vms` are those that the session owns.
+pub fn holds_slot(session: &LabSession, vms: &[Arc<Vm>]) -> bool {
+    match session.phase() {
+        _ if has_started(session) || is_stopping(session) => true,
+        Phase::Failed | Phase::Ended => !vms.is_empty(),
+        _ => vms.iter().any(|vm| is_active(vm)),
+    }
+}
+
+fn is_stopping(session: &LabSession) -> bool {
+    session.ready_condition().is_some_and(|ready| ready.reason == Reason::Stopping.as_str())
+}
+
+/// Whether the session's status alone keeps others waiting, so that a change of it may let one in.
+pub fn is_counted(session: &LabSession) -> bool {
+    has_started(session) || is_stopping(session) || is_in_line(session)
 }
 
 /// A session that waits for something else, such as its Lab, keeps nobody else waiting.
@@ -25,21 +47,29 @@ fn is_in_line(session: &LabSession) -> bool {
 }
 
 /// Goes down the line, and gives each session in it with what it must wait for, if anything.
-/// `sessions` are one namespace's in order of arrival, and `also` is one that is only now joining the line.
-fn line<'a>(
+/// `sessions` and `vms` are one namespace's, the former in order of arrival. `joining` is only now joining the line.
+pub fn line<'a>(
     sessions: &'a [Arc<LabSession>],
-    also: Option<&Key>,
+    vms: &[Arc<Vm>],
+    joining: Option<&str>,
     limits: SessionLimits,
 ) -> Vec<(&'a LabSession, Option<Finding>)> {
+    let mut vms_by_owner: HashMap<&str, Vec<Arc<Vm>>> = HashMap::new();
+    for (owner, vm) in vms.iter().filter_map(|vm| Some((vm.meta.owner_of_kind("LabSession")?, vm))) {
+        vms_by_owner.entry(&owner.uid).or_default().push(vm.clone());
+    }
     let user = |session: &'a LabSession| session.spec.user.as_deref().filter(|user| !user.is_empty());
     let mut by_user: HashMap<Option<&str>, usize> = HashMap::new();
-    let (running, rest): (Vec<&LabSession>, Vec<_>) =
-        sessions.iter().map(Arc::as_ref).partition(|session| holds_slot(session));
+    let (running, rest): (Vec<&LabSession>, Vec<_>) = sessions.iter().map(Arc::as_ref).partition(|session| {
+        let uid = session.metadata.uid.as_deref().unwrap_or_default();
+        holds_slot(session, &vms_by_owner.remove(uid).unwrap_or_default())
+    });
     running.iter().for_each(|session| *by_user.entry(user(session)).or_default() += 1);
-    let mut total = running.len();
+    // The VMs that are left belong to sessions that have been deleted.
+    let mut total =
+        running.len() + vms_by_owner.values().filter(|vms| vms.iter().any(|vm| is_active(vm))).count();
 
-    let is_joining =
-        |session: &LabSession| also.is_some_and(|key| session.metadata.name.as_ref() == Some(&key.name));
+    let is_joining = |session: &LabSession| joining.is_some() && session.metadata.name.as_deref() == joining;
     let mut waiting: Vec<_> =
         rest.into_iter().filter(|session| is_in_line(session) || is_joining(session)).collect();
     waiting.sort_by_key(|session| session.metadata.creation_timestamp.as_ref().map(|time| time.0));
@@ -49,7 +79,8 @@ fn line<'a>(
             limits.per_user.filter(|&limit| user(session).is_some() && *own >= limit)
         {
             Some(format!(
-                "Waiting for one of this user's sessions to end or stop: limits.perUser is {limit}."
+                "Waiting for one of this user's sessions to end or stop: limits.perUser is {limit}. \
+                 A failed session counts while it has its machine."
             ))
         } else if let Some(limit) = limits.per_namespace.filter(|&limit| total >= limit) {
             Some(format!(
@@ -64,56 +95,50 @@ fn line<'a>(
     waiting.into_iter().map(verdict).collect()
 }
 
-fn sessions(cluster: &Cluster, namespace: &str) -> Vec<Arc<LabSession>> {
-    cluster.sessions.in_namespace(namespace).iter().filter_map(|stored| stored.valid().cloned()).collect()
-}
-
-pub fn are_limited(cluster: &Cluster) -> bool {
-    cluster.site.config.limits != SessionLimits::default()
-}
-
-/// What a session that wants to start must wait for.
-pub fn wait(cluster: &Cluster, key: &Key) -> Option<Finding> {
-    let sessions = sessions(cluster, &key.namespace);
-    let line = line(&sessions, Some(key), cluster.site.config.limits);
-    line.into_iter().find(|(session, _)| session.metadata.name.as_ref() == Some(&key.name))?.1
-}
-
-/// Wakes whoever can start, after a session has given up its slot or its place in line.
-pub fn wake_next_in_line(
-    cluster: &Cluster,
-    key: &Key,
-    old: Option<&Arc<LabSession>>,
-    new: Option<&Arc<LabSession>>,
-) {
-    let counts = |session: Option<&Arc<LabSession>>| {
-        session.is_some_and(|session| holds_slot(session) || is_in_line(session))
-    };
-    if are_limited(cluster) && counts(old) && !counts(new) {
-        let sessions = sessions(cluster, &key.namespace);
-        for (session, _) in
-            line(&sessions, None, cluster.site.config.limits).iter().filter(|(_, wait)| wait.is_none())
-        {
-            cluster.queues.sessions.add(Key::of(&session.metadata));
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use labyard_api::OwnedKind;
+    use labyard_machine::observed::ObservedObject;
+
     use super::*;
 
-    fn admitted(sessions: &[(&str, &str, &str)], limits: &str) -> Vec<String> {
+    /// `running` names the sessions that have a VM that is running.
+    fn admitted_beside(sessions: &[(&str, &str, &str)], running: &[&str], limits: &str) -> Vec<String> {
         let session = |(name, user, status): &(&str, &str, &str)| {
-            let yaml = format!("{{metadata: {{name: {name}}}, spec: {{user: '{user}'}}, status: {status}}}");
+            let metadata = format!("{{name: {name}, uid: {name}}}");
+            let yaml = format!("{{metadata: {metadata}, spec: {{user: '{user}'}}, status: {status}}}");
             Arc::new(serde_yaml::from_str(&yaml).unwrap())
         };
+        let vm = |owner: &&str| {
+            let yaml = format!(
+                "metadata: {{ownerReferences: [{{apiVersion: v1, kind: LabSession, name: a, uid: {owner}}}]}}"
+            );
+            ObservedObject::new(OwnedKind::VirtualMachine, &serde_yaml::from_str(&yaml).unwrap())
+                .vm()
+                .unwrap()
+                .clone()
+        };
         let sessions: Vec<_> = sessions.iter().map(session).collect();
-        let line = line(&sessions, None, serde_yaml::from_str(limits).unwrap());
+        let vms: Vec<_> = running.iter().map(vm).collect();
+        let line = line(&sessions, &vms, None, serde_yaml::from_str(limits).unwrap());
         line.iter()
             .filter(|(_, wait)| wait.is_none())
             .map(|(session, _)| session.metadata.name.clone().unwrap())
             .collect()
+    }
+
+    fn admitted(sessions: &[(&str, &str, &str)], limits: &str) -> Vec<String> {
+        admitted_beside(sessions, &[], limits)
+    }
+
+    #[test]
+    fn a_machine_counts_until_it_has_gone_whatever_became_of_its_session() {
+        for status in ["{phase: Failed}", "{phase: Ended}", "{phase: Stopped}"] {
+            let sessions = [("old", "alice", status), ("new", "alice", "{}")];
+            assert!(!admitted_beside(&sessions, &["old"], "perUser: 1").contains(&"new".into()), "{status}");
+            assert!(admitted_beside(&sessions, &[], "perUser: 2").contains(&"new".into()), "{status}");
+        }
+        assert_eq!(admitted_beside(&[("new", "", "{}")], &["deleted"], "perNamespace: 1"), [""; 0]);
     }
 
     #[test]

@@ -69,7 +69,7 @@ pub async fn bake(
         let show_stage = |stage: &str| bar.set_message(stage.to_owned());
         let close_egress = || drop(egress.send_replace(Egress::default()));
         let problem = tokio::select! {
-            outcome = provision(&agent, show_stage, close_egress) => return outcome,
+            outcome = provision(&agent, &user_data.token, show_stage, close_egress) => return outcome,
             exit = guest.ended() => match exit {
                 Exit::PoweredOff => "the guest powered off".to_owned(),
                 Exit::Crashed => "QEMU crashed".to_owned(),
@@ -111,7 +111,7 @@ fn user_data(config: &Config, machine: &Machine, agent: Download) -> Result<User
     Ok(UserData {
         token: hex::encode(token),
         agents: [(Architecture::HOST, agent)].into(),
-        ..labyard_operator::provisioning(config, machine)
+        ..labyard_machine::resolve::provisioning(config, machine)
     })
 }
 

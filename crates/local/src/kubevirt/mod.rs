@@ -3,12 +3,12 @@
 //! All of it is pure but [`webhook`], which puts [`admission`] in front of the API server.
 
 pub mod admission;
-pub mod quantity;
 pub mod spec;
 pub mod status;
 pub mod webhook;
 
 use kube::api::{ApiResource, GroupVersionKind};
+pub use labyard_machine::kubevirt::quantity;
 
 /// Installed unless `$LABYARD_KUBEVIRT_CRDS` names KubeVirt's own.
 pub const MINIMAL_CRDS: &str = include_str!("crds.yaml");

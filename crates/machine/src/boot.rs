@@ -1,0 +1,426 @@
+//! A machine's way from no VM to Ready, as a state machine. Sessions and spares both go through it.
+//!
+//! ```text
+//! Starting -> Booting -> Provisioning -> SettingUp -> AwaitingProbe -> Ready <-> Unresponsive
+//!    ^                                                                   |
+//!    +------------------------- the instance is lost --------------------+
+//! ```
+//!
+//! Any state before Ready can become `Blocked`, `Failed` or `Overdue`, and any can become `Stopping`, then `Stopped`.
+//! The state is never stored. It is worked out from a small [`Record`] and from what is [`Observed`], so an operator
+//! that dies between two writes carries on where it was.
+//!
+//! For each [`Step`] in turn the caller asks for an [`Action`], carries it out and updates what is observed.
+//! Then [`Boot::assess`] gives the state, the conditions and the new record.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use labyard_api::{Config, Drift, Finding, Lab, Reason};
+use labyard_protocol::Setup;
+
+use crate::drift::Drifted;
+use crate::guest::{Goal, Report};
+use crate::kubevirt;
+use crate::objects::{Egress, Part};
+use crate::observed::{BootAnnotations, Instance, Milestones, Vm};
+
+/// How often to look again at what no watch reports: another's object, a quota, a request for an earlier agent.
+const POLL: Duration = Duration::from_secs(5);
+
+/// What a machine's holder remembers of it. A session keeps this in its status.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    /// When the latest start, resume or recovery began.
+    pub started_at: Option<Timestamp>,
+    /// That start has been reported as failed.
+    pub has_failed: bool,
+    /// The machine may hold a learner's work.
+    pub in_use: bool,
+    /// The UID of the instance that has been Ready. It is not tested again, since a learner may be root in it.
+    pub ready_guest: Option<String>,
+    pub guests_lost: Option<i32>,
+    /// The UIDs of the volume claims that the machine was first and last Ready with.
+    pub first_disk: Option<String>,
+    pub ready_disk: Option<String>,
+}
+
+/// A machine as the cluster and its guest show it.
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    /// Absent too if the VM of that name is somebody else's.
+    pub vm: Option<Arc<Vm>>,
+    /// Present until it has gone, not just until it is told to.
+    pub instance: Option<Instance>,
+    pub has_secret: bool,
+    pub has_service: bool,
+    /// Of a persistent disk's claim.
+    pub disk_uid: Option<String>,
+    /// What the instance's agent has said.
+    pub guest: Option<Arc<Report>>,
+    /// The instance booted from user-data that has been replaced since.
+    pub has_outdated_user_data: bool,
+    /// Its agent has never answered, while some guest is asking for an agent that the operator no longer has.
+    pub may_lack_agent: bool,
+
+    // The rest is what came of this reconcile's actions.
+    /// The egress policy is known to be as this reconcile wanted it.
+    pub is_egress_applied: bool,
+    /// What keeps the machine from working until somebody acts.
+    pub obstacle: Option<Finding>,
+    /// A request that failed, and will be made again.
+    pub error: Option<Finding>,
+    pub drifted: Vec<Drifted>,
+}
+
+/// All that a boot depends on, besides what is observed.
+#[derive(Clone, Copy)]
+pub struct Boot<'a> {
+    pub record: &'a Record,
+    /// False if the guest is to be stopped.
+    pub running: bool,
+    pub is_persistent: bool,
+    pub drift: Option<&'a Drift>,
+    /// The Lab whose tools and setup the guest needs, or why it cannot be had. A spare has none.
+    pub lab: Result<Option<&'a Lab>, &'a Finding>,
+    pub config: &'a Config,
+    /// Since when the operator has been at work without a break. No guest can boot without it.
+    pub available_since: Timestamp,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    NamespacePolicy,
+    CreateVm,
+    Secret,
+    Service,
+    VolumeClaim,
+    Milestones,
+    Egress,
+    RunStrategy,
+}
+
+impl Step {
+    /// The VM is created halted and started last: it must exist to own its Secret, and must not boot without it.
+    pub const ALL: [Self; 8] = [
+        Self::NamespacePolicy,
+        Self::CreateVm,
+        Self::Secret,
+        Self::Service,
+        Self::VolumeClaim,
+        Self::Milestones,
+        Self::Egress,
+        Self::RunStrategy,
+    ];
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Create the VM, halted. Unlike `Apply`, this never changes a VM that turns out to exist, which might stop it.
+    CreateVm,
+    /// Create, update, repair or delete this object so that it is as desired. Usually that takes no write.
+    Apply(Part),
+    Annotate(BootAnnotations),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    /// A write was refused or keeps failing, or a hand edit that breaks the machine is being kept.
+    Blocked(Finding),
+    /// KubeVirt is not running the guest yet.
+    Starting(Finding),
+    /// The guest runs, and its agent has not answered.
+    Booting,
+    /// The stages or the isolation test are under way.
+    Provisioning(Finding),
+    SettingUp,
+    AwaitingProbe,
+    Ready,
+    /// The instance has been Ready, and no longer passes its probe.
+    Unresponsive(Finding),
+    /// A stage or the setup failed, or a tool is missing.
+    Failed(Finding),
+    /// The start deadline has passed, with this still in the way.
+    Overdue(Finding),
+    /// The guest is to be stopped, and its instance has not gone yet.
+    Stopping,
+    Stopped,
+}
+
+impl State {
+    /// The Ready condition. A session adds advice and history to it.
+    pub fn finding(&self) -> Finding {
+        let (reason, message) = match self {
+            Self::Blocked(finding)
+            | Self::Starting(finding)
+            | Self::Provisioning(finding)
+            | Self::Unresponsive(finding)
+            | Self::Failed(finding)
+            | Self::Overdue(finding) => return finding.clone(),
+            Self::Ready => return Finding::yes(Reason::Ready, "The machine is ready."),
+            Self::Booting => (Reason::Booting, "The guest is booting."),
+            Self::SettingUp => (Reason::RunningSetup, "The lab's setup script is running."),
+            Self::AwaitingProbe => {
+                (Reason::Provisioning, "The guest is provisioned, and waits for its readiness probe.")
+            }
+            Self::Stopping => (Reason::Stopping, "The guest is shutting down."),
+            Self::Stopped => (Reason::Stopped, "The guest is stopped."),
+        };
+        Finding::no(reason, message)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assessment {
+    pub state: State,
+    pub record: Record,
+    /// The VMReady condition.
+    pub vm_ready: Finding,
+    /// How far to take the guest. `None` if there is no agent to talk to, or no more need to.
+    pub goal: Option<Goal>,
+    /// When to look again, if nothing changes first.
+    pub recheck_at: Option<Timestamp>,
+}
+
+impl Observed {
+    /// The current boot, unless it or its VM is on its way out.
+    pub fn live_instance(&self) -> Option<&Instance> {
+        self.live_vm().and(self.instance.as_ref()).filter(|instance| !instance.is_terminating)
+    }
+
+    fn live_vm(&self) -> Option<&Vm> {
+        self.vm.as_deref().filter(|vm| !vm.meta.is_terminating)
+    }
+
+    fn vm_ready(&self) -> Finding {
+        match &self.vm {
+            Some(vm) if vm.meta.is_terminating => {
+                Finding::no(Reason::Starting, "The VM was deleted, and is made again once it has gone.")
+            }
+            // A VM's status can still say ready after its instance has been lost.
+            Some(vm) if vm.finding.holds != Some(true) || self.live_instance().is_some() => {
+                vm.finding.clone()
+            }
+            _ => kubevirt::starting(),
+        }
+    }
+}
+
+impl Boot<'_> {
+    /// What `step` has to do, if anything.
+    pub fn action(&self, step: Step, observed: &Observed) -> Option<Action> {
+        let part = match (step, observed.live_vm()) {
+            (Step::NamespacePolicy, _) => Part::NamespacePolicy,
+            (Step::CreateVm, _) => return observed.vm.is_none().then_some(Action::CreateVm),
+            (_, None) => return None,
+            (Step::Secret, _) => Part::Secret,
+            (Step::Service, _) => Part::Service,
+            (Step::VolumeClaim, _) => self.is_persistent.then_some(Part::VolumeClaim)?,
+            (Step::Milestones, _) => {
+                let (instance, stored, due) = self.milestones(observed)?;
+                return (due != stored).then(|| Action::Annotate(BootAnnotations::new(&instance.uid, due)));
+            }
+            (Step::Egress, _) => Part::EgressPolicy(self.egress(observed)),
+            (Step::RunStrategy, Some(vm)) => {
+                let has_disk = observed.disk_uid.is_some() || !self.is_persistent;
+                let is_complete = observed.has_secret && observed.has_service && has_disk;
+                let may_start = is_complete && observed.obstacle.is_none() && observed.error.is_none();
+                Part::Vm {
+                    running: self.running && (may_start || !vm.is_halted) && !self.must_reboot(observed),
+                }
+            }
+        };
+        Some(Action::Apply(part))
+    }
+
+    /// After an upgrade, a guest can be waiting for an agent that is gone. Only a new instance reads new user-data.
+    fn must_reboot(&self, observed: &Observed) -> bool {
+        let is_unheard = self.milestones(observed).is_some_and(|(_, stored, _)| !stored.is_closed);
+        is_unheard && observed.has_outdated_user_data && observed.may_lack_agent
+    }
+
+    /// For an instance that has not been Ready: the milestones that its VM has, and those that it should have.
+    fn milestones<'o>(&self, observed: &'o Observed) -> Option<(&'o Instance, Milestones, Milestones)> {
+        let (vm, instance) = observed.live_vm().zip(observed.live_instance())?;
+        if self.record.ready_guest.as_ref() == Some(&instance.uid) {
+            return None;
+        }
+        let stored = vm.annotations.of(&instance.uid);
+        let mut due = stored;
+        // The guest can close its provisioning egress early, but cannot extend it.
+        due.is_closed |= observed.guest.as_ref().is_some_and(|guest| guest.needs_no_network())
+            || self.egress_deadline(instance, stored).is_some_and(|deadline| deadline <= self.now);
+        if self.record.in_use && vm.is_running() && !due.is_closed {
+            due.running_since.get_or_insert(self.now);
+        }
+        // While egress is open the test can simply be run again, so only a leak is worth a write of its own.
+        if let Some(guest) =
+            observed.guest.as_ref().filter(|guest| due.is_closed || guest.evidence.has_leaked)
+        {
+            due.isolation = guest.evidence;
+        }
+        Some((instance, stored, due))
+    }
+
+    /// A machine in use may wait hours for a node and must still come back, so its time counts from when it runs.
+    fn egress_deadline(&self, instance: &Instance, milestones: Milestones) -> Option<Timestamp> {
+        let since = match self.record.in_use {
+            true => milestones.running_since?,
+            false => self.record.started_at.unwrap_or(instance.created).max(instance.created),
+        };
+        self.deadline(since.min(self.now))
+    }
+
+    fn egress(&self, observed: &Observed) -> Egress {
+        match self.milestones(observed) {
+            // An opening whose start could not be recorded would have no deadline.
+            Some((instance, stored, due)) if !due.is_closed && due.running_since == stored.running_since => {
+                Egress::Provisioning(instance.uid.clone())
+            }
+            Some((instance, ..)) if observed.guest.as_ref().is_some_and(|guest| guest.needs_canary()) => {
+                Egress::Canary(instance.uid.clone())
+            }
+            _ => Egress::Closed,
+        }
+    }
+
+    /// The deadline of what began at `since`. An outage of the operator starts it again, unless it has passed already.
+    fn deadline(&self, since: Timestamp) -> Option<Timestamp> {
+        let since = if self.record.has_failed { since } else { since.max(self.available_since) };
+        since.checked_add(self.config.start_deadline.to_std()).ok()
+    }
+
+    /// The state that the machine is in after this reconcile's actions.
+    pub fn assess(&self, observed: &Observed) -> Assessment {
+        let instance = observed.live_instance().filter(|_| self.running);
+        let was_ready = instance.is_some_and(|live| self.record.ready_guest.as_ref() == Some(&live.uid));
+        let mut record = self.record.clone();
+        if !was_ready && record.ready_guest.take().is_some() && self.running {
+            record.guests_lost = Some(record.guests_lost.unwrap_or(0).saturating_add(1));
+            (record.started_at, record.has_failed) = (Some(self.now), false);
+        }
+        let started_at = record.started_at.filter(|_| self.running && !was_ready);
+        let deadline = started_at.and_then(|since| Boot { record: &record, ..*self }.deadline(since));
+
+        let vm_ready = observed.vm_ready();
+        let state = match self.state(observed, &vm_ready, was_ready) {
+            settled @ (State::Ready | State::Failed(_)) => settled,
+            late if deadline.is_some_and(|deadline| deadline <= self.now) => State::Overdue(late.finding()),
+            state => state,
+        };
+        if state == State::Ready {
+            (record.in_use, record.ready_guest) = (true, instance.map(|instance| instance.uid.clone()));
+            record.first_disk = record.first_disk.or_else(|| observed.disk_uid.clone());
+            record.ready_disk = observed.disk_uid.clone().or(record.ready_disk);
+        }
+
+        let opening = self.milestones(observed).filter(|(.., due)| !due.is_closed);
+        let needs_polling = observed.obstacle.is_some()
+            || !observed.drifted.is_empty()
+            || (observed.has_outdated_user_data && state == State::Booting);
+        let times = [
+            deadline.filter(|_| state != State::Ready),
+            opening.and_then(|(instance, _, due)| self.egress_deadline(instance, due)),
+            needs_polling.then(|| self.now + POLL),
+        ];
+        let has_agent = instance.is_some() && observed.has_secret && observed.has_service;
+        Assessment {
+            goal: (has_agent && !was_ready).then(|| self.goal(observed)),
+            recheck_at: times.into_iter().flatten().filter(|&time| time > self.now).min(),
+            state,
+            record,
+            vm_ready,
+        }
+    }
+
+    /// The first thing, from the outside in, that keeps a learner from typing.
+    fn state(&self, observed: &Observed, vm_ready: &Finding, was_ready: bool) -> State {
+        if !self.running {
+            let is_going = observed.vm.as_ref().is_some_and(|vm| vm.has_instance || !vm.is_halted);
+            return if is_going || observed.instance.is_some() { State::Stopping } else { State::Stopped };
+        }
+        if let Some(blocker) = self.blocker(observed, was_ready) {
+            return State::Blocked(blocker);
+        }
+        if was_ready {
+            let silent = "The guest has stopped answering. It may be rebooting or out of memory; if this lasts, stop and \
+                          resume the session if its disk is persistent, or else reset it.";
+            return match vm_ready.reason {
+                Reason::Running => State::Ready,
+                Reason::Booting => State::Unresponsive(Finding::no(Reason::AgentUnreachable, silent)),
+                _ => State::Unresponsive(vm_ready.clone()),
+            };
+        }
+        let guest = observed.live_instance().and(observed.guest.as_deref());
+        let Some(guest) = guest.filter(|_| !vm_ready.reason.is_problem()) else {
+            let is_running = matches!(vm_ready.reason, Reason::Booting | Reason::Running);
+            return if is_running { State::Booting } else { State::Starting(vm_ready.clone()) };
+        };
+        if let Some(failure) = guest.failure() {
+            return State::Failed(failure);
+        }
+        if let Some(shortfall) = guest.shortfall() {
+            return State::Provisioning(shortfall);
+        }
+        match self.lab {
+            // A machine that is in use has had its setup, and no longer depends on the Lab.
+            Err(missing) if !self.record.in_use => return State::Provisioning(missing.clone()),
+            Ok(Some(lab)) if !self.has_used_disk(observed) => match missing_tool(lab, guest) {
+                Some(missing) => return State::Failed(missing),
+                None if lab.spec.setup.is_some() && !guest.has_run_setup() => return State::SettingUp,
+                None => {}
+            },
+            _ => {}
+        }
+        if vm_ready.holds == Some(true) { State::Ready } else { State::AwaitingProbe }
+    }
+
+    fn blocker(&self, observed: &Observed, was_ready: bool) -> Option<Finding> {
+        let is_whole =
+            observed.has_secret && observed.has_service && observed.live_vm().is_some_and(|vm| !vm.is_halted);
+        // A failed request does not take a working machine from its learner. It does keep a start from ending, as
+        // Ready or as Failed, since that request may have been the one to close the network.
+        let error = observed.error.as_ref().filter(|_| !(was_ready && is_whole));
+        if let Some(finding) = observed.obstacle.as_ref().or(error) {
+            return Some(finding.clone());
+        }
+        let is_being_replaced =
+            observed.vm.as_ref().is_some_and(|vm| vm.meta.is_terminating) || self.must_reboot(observed);
+        let kept = "Part of the machine was deleted or stopped by hand, and spec.drift keeps it so. Use the policy Repair.";
+        (!is_whole && !is_being_replaced).then(|| Finding::no(Reason::Drifted, kept))
+    }
+
+    fn goal(&self, observed: &Observed) -> Goal {
+        let is_recorded =
+            self.milestones(observed).is_some_and(|(_, stored, due)| stored.is_closed && stored == due);
+        let has_tools =
+            |lab: &&Lab| observed.guest.as_ref().is_some_and(|guest| missing_tool(lab, guest).is_none());
+        let lab = self.lab.ok().flatten().filter(|_| !self.has_used_disk(observed)).filter(has_tools);
+        let timeout_seconds = self.config.setup_timeout.seconds() * u64::from(self.config.time_scale.max(1));
+        Goal {
+            is_egress_closed: is_recorded
+                && observed.is_egress_applied
+                && self.egress(observed) == Egress::Closed,
+            setup: lab.and_then(|lab| lab.spec.setup.clone()).map(|script| Setup { script, timeout_seconds }),
+        }
+    }
+
+    /// Whether the data disk has been Ready. It holds a learner's work, so nothing added to the Lab since applies to it.
+    fn has_used_disk(&self, observed: &Observed) -> bool {
+        observed.disk_uid.is_some()
+            && [&self.record.first_disk, &self.record.ready_disk].contains(&&observed.disk_uid)
+    }
+}
+
+fn missing_tool(lab: &Lab, guest: &Report) -> Option<Finding> {
+    let tool = lab.spec.requires.iter().find(|&&tool| guest.lacks(tool))?;
+    let message = format!(
+        "The lab needs {tool:?}, and this machine has none. Run it on a real VM: `labyard local up --node vm`, or KubeVirt."
+    );
+    Some(Finding::no(Reason::MissingTool, message))
+}
+
+#[cfg(test)]
+mod tests;

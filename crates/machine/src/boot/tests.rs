@@ -1,0 +1,193 @@
+//! The actions of a boot. Its states are in the table of the operator's sessions.
+
+use labyard_protocol::{GuestState, Network};
+
+use super::*;
+use crate::guest::{Evidence, Isolation};
+
+const ENFORCED: Evidence = Evidence { is_enforced: true, has_leaked: false };
+const LEAKED: Evidence = Evidence { is_enforced: false, has_leaked: true };
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+/// A complete, running machine whose instance `a` was made at second 0. The start deadline is 10 s.
+struct Case {
+    record: Record,
+    observed: Observed,
+    config: Config,
+    available_since: i64,
+}
+
+impl Case {
+    fn new() -> Self {
+        let vm = Vm {
+            meta: Arc::default(),
+            finding: Finding::no(Reason::Booting, ""),
+            is_halted: false,
+            has_instance: true,
+            annotations: BootAnnotations::default(),
+            session_label: None,
+            tenant: None,
+            fingerprint: None,
+        };
+        let observed = Observed {
+            vm: Some(vm.into()),
+            instance: Some(Instance { uid: "a".into(), created: at(0), is_terminating: false }),
+            has_secret: true,
+            has_service: true,
+            is_egress_applied: true,
+            ..Observed::default()
+        };
+        let record = Record { started_at: Some(at(0)), ..Record::default() };
+        Self {
+            record,
+            observed,
+            config: serde_yaml::from_str("startDeadline: 10s").unwrap(),
+            available_since: 0,
+        }
+    }
+
+    fn vm(&mut self) -> &mut Vm {
+        Arc::make_mut(self.observed.vm.as_mut().unwrap())
+    }
+
+    fn guest_says(&mut self, network: Network, evidence: Evidence) {
+        let isolation = if evidence.has_leaked { Isolation::Leaking } else { Isolation::Unknown };
+        let state = GuestState { network, ..GuestState::default() };
+        self.observed.guest = Some(Report { state, evidence, isolation, ..Report::default() }.into());
+    }
+
+    fn boot(&self, now: i64) -> Boot<'_> {
+        Boot {
+            record: &self.record,
+            running: true,
+            is_persistent: false,
+            drift: None,
+            lab: Ok(None),
+            config: &self.config,
+            available_since: at(self.available_since),
+            now: at(now),
+        }
+    }
+
+    /// Records the milestones that are due, as a reconcile would, and gives the egress that follows.
+    fn egress(&mut self, now: i64) -> Egress {
+        if let Some(Action::Annotate(annotations)) = self.boot(now).action(Step::Milestones, &self.observed) {
+            self.vm().annotations = annotations;
+        }
+        self.boot(now).egress(&self.observed)
+    }
+
+    fn runs(&self) -> bool {
+        self.boot(1).action(Step::RunStrategy, &self.observed)
+            == Some(Action::Apply(Part::Vm { running: true }))
+    }
+
+    fn may_seal(&self) -> bool {
+        self.boot(1).assess(&self.observed).goal.unwrap().is_egress_closed
+    }
+}
+
+fn open() -> Egress {
+    Egress::Provisioning("a".into())
+}
+
+#[test]
+fn egress_closes_at_the_deadline_and_opens_again_only_for_a_new_instance() {
+    let mut case = Case::new();
+    assert_eq!([9, 10, 1].map(|now| case.egress(now)), [open(), Egress::Closed, Egress::Closed]);
+    case.observed.instance.as_mut().unwrap().uid = "b".into();
+    assert_eq!(case.egress(1), Egress::Provisioning("b".into()));
+}
+
+#[test]
+fn egress_closes_on_the_guests_word_once_it_has_reached_the_canary() {
+    let mut case = Case::new();
+    case.guest_says(Network::Released, Evidence::default());
+    assert_eq!(case.egress(1), open());
+    case.guest_says(Network::Released, ENFORCED);
+    assert!(!case.may_seal(), "the closing is not recorded yet");
+    assert_eq!(case.egress(1), Egress::Closed);
+    assert!(case.may_seal());
+    case.observed.is_egress_applied = false;
+    assert!(!case.may_seal());
+    case.guest_says(Network::Needed, ENFORCED);
+    assert_eq!(case.egress(1), Egress::Closed);
+}
+
+#[test]
+fn a_leak_is_recorded_at_once_and_leaves_only_the_canary_open() {
+    let mut case = Case::new();
+    case.guest_says(Network::Needed, LEAKED);
+    assert_eq!((case.egress(1), case.vm().annotations.of("a").isolation), (open(), LEAKED));
+    case.guest_says(Network::Released, LEAKED);
+    assert_eq!((case.egress(1), case.may_seal()), (Egress::Canary("a".into()), false));
+}
+
+#[test]
+fn a_spare_that_an_earlier_release_closed_gets_the_canary_for_the_first_part_of_the_test() {
+    let mut case = Case::new();
+    case.vm().annotations =
+        BootAnnotations::new("a", Milestones { is_closed: true, ..Milestones::default() });
+    case.guest_says(Network::Sealed, Evidence::default());
+    assert_eq!(case.egress(1), Egress::Canary("a".into()));
+}
+
+#[test]
+fn a_machine_in_use_gets_its_whole_opening_however_long_it_waited_for_a_node() {
+    let mut case = Case::new();
+    case.record.in_use = true;
+    case.vm().finding = Finding::no(Reason::Unschedulable, "");
+    assert_eq!(case.egress(3000), open());
+    case.vm().finding = Finding::no(Reason::Booting, "");
+    assert_eq!(case.boot(3600).egress(&case.observed), Egress::Closed, "its clock has not been recorded");
+    assert_eq!([3600, 3609, 3610].map(|now| case.egress(now)), [open(), open(), Egress::Closed]);
+}
+
+#[test]
+fn a_spare_that_is_claimed_late_is_open_until_its_sessions_deadline() {
+    let mut case = Case::new();
+    case.record.started_at = Some(at(8));
+    assert_eq!([17, 18].map(|now| case.egress(now)), [open(), Egress::Closed]);
+}
+
+#[test]
+fn an_outage_starts_the_deadline_again_unless_the_start_had_failed() {
+    let mut case = Case::new();
+    case.available_since = 100;
+    let is_overdue =
+        |case: &Case, now| matches!(case.boot(now).assess(&case.observed).state, State::Overdue(_));
+    assert_eq!((is_overdue(&case, 109), case.egress(109), is_overdue(&case, 110)), (false, open(), true));
+    case.record.has_failed = true;
+    assert!(is_overdue(&case, 101));
+}
+
+#[test]
+fn a_vm_is_started_only_when_whole_and_never_stopped_for_an_error() {
+    let mut case = Case::new();
+    case.observed.error = Some(Finding::no(Reason::ApiError, ""));
+    assert!(case.runs());
+    case.vm().is_halted = true;
+    assert!(!case.runs());
+    case.observed.error = None;
+    assert!(case.runs());
+    case.observed.has_secret = false;
+    assert!(!case.runs());
+}
+
+#[test]
+fn only_a_guest_that_was_never_heard_is_rebooted_for_a_missing_agent() {
+    let mut case = Case::new();
+    case.observed.has_outdated_user_data = true;
+    assert!(case.runs());
+    case.observed.may_lack_agent = true;
+    assert!(!case.runs());
+    case.record.ready_guest = Some("a".into());
+    assert!(case.runs());
+    case.record.ready_guest = None;
+    case.vm().annotations =
+        BootAnnotations::new("a", Milestones { is_closed: true, ..Milestones::default() });
+    assert!(case.runs());
+}

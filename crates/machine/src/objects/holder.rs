@@ -1,0 +1,71 @@
+//! Whose a VM is, and the labels and owner reference that say so.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube_core::{ObjectMeta, ResourceExt};
+use labyard_api::{LabPool, LabSession, names};
+use serde_json::{Value, json};
+
+use super::TENANT;
+
+/// The session that uses a VM, or the pool that keeps it spare.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    pub name: String,
+    pub uid: String,
+    pub tenancy: Tenancy,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Tenancy {
+    Spare,
+    /// With a hash of the session's lab and user.
+    Session(String),
+}
+
+impl Holder {
+    pub fn session(session: &LabSession) -> Self {
+        let lab = session.spec.lab.as_ref().map_or("", |lab| lab.as_str());
+        let tenant = names::hash(&[lab, session.spec.user.as_deref().unwrap_or_default()]);
+        Self {
+            name: session.name_any(),
+            uid: session.uid().unwrap_or_default(),
+            tenancy: Tenancy::Session(tenant),
+        }
+    }
+
+    pub fn pool(pool: &LabPool) -> Self {
+        Self { name: pool.name_any(), uid: pool.uid().unwrap_or_default(), tenancy: Tenancy::Spare }
+    }
+
+    pub(super) fn mark(&self, metadata: &mut ObjectMeta) {
+        let (kind, label) = match &self.tenancy {
+            Tenancy::Spare => ("LabPool", names::POOL_LABEL),
+            Tenancy::Session(tenant) => {
+                metadata.annotations.get_or_insert_default().insert(TENANT.into(), tenant.clone());
+                ("LabSession", names::SESSION_LABEL)
+            }
+        };
+        metadata.labels.get_or_insert_default().insert(label.into(), names::label_value(&self.name));
+        metadata.owner_references = Some(vec![controller("labyard.dev/v1", kind, &self.name, &self.uid)]);
+    }
+
+    /// The merge patch that makes a VM this session's, if the VM is still at resourceVersion `version`.
+    pub fn claim_patch(&self, version: &str) -> Value {
+        let mut metadata = ObjectMeta { resource_version: Some(version.into()), ..ObjectMeta::default() };
+        self.mark(&mut metadata);
+        let mut patch = json!({"metadata": metadata});
+        patch["metadata"]["labels"][names::POOL_LABEL] = Value::Null;
+        patch
+    }
+}
+
+pub(super) fn controller(api_version: &str, kind: &str, name: &str, uid: &str) -> OwnerReference {
+    OwnerReference {
+        api_version: api_version.into(),
+        kind: kind.into(),
+        name: name.into(),
+        uid: uid.into(),
+        controller: Some(true),
+        block_owner_deletion: None,
+    }
+}

@@ -1,0 +1,219 @@
+//! The network fails closed: one policy isolates every guest in a namespace, and a second can only open egress.
+
+use std::net::IpAddr;
+
+use http::Uri;
+use ipnet::IpNet;
+use k8s_openapi::api::networking::v1::{
+    IPBlock, NetworkPolicyEgressRule, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort,
+    NetworkPolicySpec,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use labyard_api::{Config, EgressMode, Machine, OwnedKind, names};
+
+use super::{Egress, Object, string_map};
+use crate::{Installation, Key};
+
+/// Private, shared, loopback, link-local and reserved ranges, and Azure's host address, which looks public.
+const NOT_INTERNET_V4: [&str; 11] = [
+    "0.0.0.0/8",
+    "10.0.0.0/8",
+    "100.64.0.0/10",
+    "127.0.0.0/8",
+    "168.63.129.16/32",
+    "169.254.0.0/16",
+    "172.16.0.0/12",
+    "192.0.0.0/24",
+    "192.168.0.0/16",
+    "198.18.0.0/15",
+    "224.0.0.0/3",
+];
+/// Unique-local, link-local and multicast ranges, and those that can carry a private IPv4 address.
+const NOT_INTERNET_V6: [&str; 6] = ["::/8", "2001::/32", "2002::/16", "fc00::/7", "fe80::/9", "ff00::/8"];
+
+/// Has no owner, so that garbage collection can never remove it from under a running guest.
+pub fn namespace_policy(installation: &Installation, namespace: &str) -> Object {
+    let is_lab_vm =
+        LabelSelectorRequirement { key: names::VM_LABEL.into(), operator: "Exists".into(), values: None };
+    let spec = NetworkPolicySpec {
+        pod_selector: LabelSelector { match_expressions: Some(vec![is_lab_vm]), match_labels: None }.into(),
+        policy_types: Some(vec!["Ingress".into(), "Egress".into()]),
+        ingress: Some(vec![NetworkPolicyIngressRule {
+            from: Some(vec![operator(installation)]),
+            ports: Some(vec![tcp(labyard_protocol::PORT)]),
+        }]),
+        egress: None,
+    };
+    let labels = string_map([(names::MANAGED_BY, names::MANAGER)]);
+    Object::new(OwnedKind::NetworkPolicy, &Key::new(namespace, names::NAMESPACE_POLICY), labels, spec)
+}
+
+/// What one VM may reach, if anything.
+pub(super) fn egress_policy(
+    installation: &Installation,
+    vm: &Key,
+    machine: &Machine,
+    egress: &Egress,
+) -> Option<NetworkPolicySpec> {
+    let config = &installation.config;
+    let to_operator =
+        |ports| NetworkPolicyEgressRule { to: Some(vec![operator(installation)]), ports: Some(ports) };
+    let mut rules = Vec::new();
+    let is_provisioning = matches!(egress, Egress::Provisioning(_));
+    if machine.egress.mode == EgressMode::Internet
+        || (is_provisioning && config.network.provision_from_internet)
+    {
+        rules.push(NetworkPolicyEgressRule { to: Some(internet(config)), ports: None });
+    }
+    match egress {
+        Egress::Provisioning(_) => {
+            rules.push(NetworkPolicyEgressRule { to: None, ports: Some(vec![port("UDP", 53), tcp(53)]) });
+            // The canary is open too, so that finding it shut later proves that this policy has really gone.
+            rules.push(to_operator(vec![tcp(names::DOWNLOAD_PORT), tcp(names::CANARY_PORT)]));
+            rules.extend(mirrors(config));
+        }
+        Egress::Canary(_) => rules.push(to_operator(vec![tcp(names::CANARY_PORT)])),
+        Egress::Closed => {}
+    }
+    let pods = match egress {
+        Egress::Provisioning(instance) | Egress::Canary(instance) => {
+            selector([(names::VM_LABEL, &vm.name), (names::VMI_UID_LABEL, instance)])
+        }
+        Egress::Closed => selector([(names::VM_LABEL, &vm.name)]),
+    };
+    (!rules.is_empty()).then(|| NetworkPolicySpec {
+        pod_selector: pods.into(),
+        policy_types: Some(vec!["Egress".into()]),
+        egress: Some(rules),
+        ingress: None,
+    })
+}
+
+fn selector<const N: usize>(labels: [(&str, &str); N]) -> LabelSelector {
+    LabelSelector { match_labels: Some(string_map(labels)), match_expressions: None }
+}
+
+fn port(protocol: &str, port: u16) -> NetworkPolicyPort {
+    NetworkPolicyPort {
+        protocol: Some(protocol.into()),
+        port: Some(IntOrString::Int(port.into())),
+        end_port: None,
+    }
+}
+
+fn tcp(number: u16) -> NetworkPolicyPort {
+    port("TCP", number)
+}
+
+fn namespace(name: &str) -> NetworkPolicyPeer {
+    let namespace_selector = Some(selector([("kubernetes.io/metadata.name", name)]));
+    NetworkPolicyPeer { namespace_selector, ..NetworkPolicyPeer::default() }
+}
+
+fn operator(installation: &Installation) -> NetworkPolicyPeer {
+    let pod_selector = Some(selector([(names::APP_LABEL, names::OPERATOR)]));
+    NetworkPolicyPeer { pod_selector, ..namespace(&installation.namespace) }
+}
+
+fn addresses(cidr: String, except: Option<Vec<String>>) -> NetworkPolicyPeer {
+    NetworkPolicyPeer { ip_block: Some(IPBlock { cidr, except }), ..NetworkPolicyPeer::default() }
+}
+
+fn internet(config: &Config) -> Vec<NetworkPolicyPeer> {
+    let family = |all: &str, reserved: &[&str], is_v4: bool| {
+        let own = config.network.cluster_ranges.iter().filter(|range| range.addr().is_ipv4() == is_v4);
+        let reserved = reserved.iter().map(ToString::to_string);
+        addresses(all.into(), Some(reserved.chain(own.map(|range| range.trunc().to_string())).collect()))
+    };
+    vec![family("0.0.0.0/0", &NOT_INTERNET_V4, true), family("::/0", &NOT_INTERNET_V6, false)]
+}
+
+fn mirrors(config: &Config) -> Vec<NetworkPolicyEgressRule> {
+    let range = |range: IpNet| addresses(range.trunc().to_string(), None);
+    let by_address = |(address, port): (IpAddr, u16)| NetworkPolicyEgressRule {
+        to: Some(vec![range(address.into())]),
+        ports: Some(vec![tcp(port)]),
+    };
+    let mut rules: Vec<_> = config.download_urls().filter_map(address_and_port).map(by_address).collect();
+    rules.dedup();
+    let ranges = config.network.mirror_ranges.iter().copied().map(range);
+    let peers: Vec<_> =
+        ranges.chain(config.network.mirror_namespaces.iter().map(|name| namespace(name))).collect();
+    // A rule with no peers would allow everything.
+    if !peers.is_empty() {
+        rules.push(NetworkPolicyEgressRule { to: Some(peers), ports: None });
+    }
+    rules
+}
+
+fn address_and_port(url: &str) -> Option<(IpAddr, u16)> {
+    let url: Uri = url.parse().ok()?;
+    let default_port = if url.scheme_str() == Some("https") { 443 } else { 80 };
+    Some((url.host()?.trim_matches(['[', ']']).parse().ok()?, url.port_u16().unwrap_or(default_port)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn policy(config: &str, machine: &str, egress: Egress) -> Option<Value> {
+        let installation = Installation::placeholder(serde_yaml::from_str(config).unwrap());
+        let machine = Machine::standard().with(&serde_yaml::from_str(machine).unwrap());
+        egress_policy(&installation, &Key::new("labs", "vm"), &machine, &egress).map(|spec| json!(spec))
+    }
+
+    #[test]
+    fn the_canarys_opening_has_one_port_for_one_instance() {
+        let spec = policy("{}", "{}", Egress::Canary("instance".into())).unwrap();
+        assert_eq!(spec["podSelector"]["matchLabels"][names::VMI_UID_LABEL], "instance");
+        assert_eq!(spec["egress"].as_array().unwrap().len(), 1);
+        assert_eq!(spec["egress"][0]["ports"], json!([{"protocol": "TCP", "port": names::CANARY_PORT}]));
+    }
+
+    fn reaches(spec: &Value, address: &str) -> bool {
+        let address: IpAddr = address.parse().unwrap();
+        let holds = |range: &Value| {
+            range.as_str().is_some_and(|range| range.parse::<IpNet>().unwrap().contains(&address))
+        };
+        let peers =
+            spec["egress"].as_array().unwrap().iter().filter_map(|rule| rule["to"].as_array()).flatten();
+        peers.map(|peer| &peer["ipBlock"]).any(|block| {
+            holds(&block["cidr"]) && !block["except"].as_array().into_iter().flatten().any(holds)
+        })
+    }
+
+    #[test]
+    fn a_ready_guest_without_egress_has_no_opening() {
+        assert_eq!(policy("{}", "{}", Egress::Closed), None);
+    }
+
+    #[test]
+    fn the_internet_is_only_public_addresses() {
+        let spec =
+            policy("network: {clusterRanges: [203.0.113.0/24]}", "egress: {mode: Internet}", Egress::Closed)
+                .unwrap();
+        assert_eq!(spec["egress"].as_array().unwrap().len(), 1);
+        for public in ["198.51.100.7", "2001:db8::1"] {
+            assert!(reaches(&spec, public), "{public}");
+        }
+        let private = "10.96.0.1 172.20.0.1 192.168.1.1 100.64.0.1 169.254.0.1 203.0.113.9 fd00::1 fe80::1 64:ff9b::a00:1";
+        for address in private.split(' ') {
+            assert!(!reaches(&spec, address), "{address}");
+        }
+    }
+
+    #[test]
+    fn provisioning_opens_the_mirrors_and_the_proxy_to_one_instance() {
+        let config = "{mirrors: {apt: 'http://10.1.2.3:81/debian'}, proxy: {url: 'http://10.1.2.5:3128'}, \
+            network: {provisionFromInternet: false}}";
+        let spec = policy(config, "{}", Egress::Provisioning("instance".into())).unwrap();
+        assert_eq!(spec["podSelector"]["matchLabels"][names::VMI_UID_LABEL], "instance");
+        assert_eq!(
+            ["10.1.2.3", "10.1.2.4", "10.1.2.5", "198.51.100.7"].map(|address| reaches(&spec, address)),
+            [true, false, true, false]
+        );
+    }
+}

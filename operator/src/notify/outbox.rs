@@ -1,0 +1,117 @@
+//! Which notifications a session owes.
+//!
+//! They are recorded in the very status write that makes them true, and marked as each receiver takes them.
+//! So a restart can repeat a delivery, under the same id, but never lose one.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use labyard_api::{
+    ConditionType, Lab, LabSessionStatus, Notification, NotificationType, Phase, Webhook, stored_time,
+};
+
+/// How long a receiver has to take a notification.
+const PATIENCE: Duration = Duration::from_secs(72 * 3600);
+
+/// Adds what `status` shows and does not list yet.
+pub fn record(status: &mut LabSessionStatus, lab: Option<&Lab>, webhooks: &[Webhook], now: Timestamp) {
+    if webhooks.is_empty() {
+        return;
+    }
+    let resets = status.observed_resets.unwrap_or(0).to_string();
+    let ready = status.condition(ConditionType::Ready);
+    let new = |kind, key: &str, time: Option<&Time>, reason: Option<String>| Notification {
+        kind,
+        key: key.to_owned(),
+        time: time.cloned().unwrap_or(stored_time(now)),
+        reason,
+        delivered_to: Vec::new(),
+    };
+    let passed = || status.steps.iter().filter(|step| step.passed);
+    let mut due = Vec::new();
+    let reason = ready.map(|ready| ready.reason.clone());
+    match status.phase {
+        Some(Phase::Ready) => due.push(new(
+            NotificationType::SessionReady,
+            &resets,
+            ready.map(|ready| &ready.last_transition_time),
+            None,
+        )),
+        Some(Phase::Failed) => due.push(new(NotificationType::SessionFailed, &resets, None, reason.clone())),
+        _ => {}
+    }
+    due.extend(
+        passed().map(|step| new(NotificationType::StepPassed, &step.id, step.passed_at.as_ref(), None)),
+    );
+    if lab.is_some_and(|lab| !lab.spec.steps.is_empty() && status.current_step(&lab.spec).is_none()) {
+        due.push(new(
+            NotificationType::LabCompleted,
+            "",
+            passed().filter_map(|step| step.passed_at.as_ref()).max(),
+            None,
+        ));
+    }
+    if status.phase == Some(Phase::Ended) {
+        due.push(new(NotificationType::SessionEnded, "", status.ended_at.as_ref(), reason));
+    }
+
+    // An earlier machine's notifications cannot come up again, so the list does not grow with resets.
+    status.notifications.retain(|old| {
+        let is_of_a_machine =
+            matches!(old.kind, NotificationType::SessionReady | NotificationType::SessionFailed);
+        !is_of_a_machine || old.key == resets || webhooks.iter().any(|webhook| is_owed(old, webhook, now))
+    });
+    due.retain(|new| status.notifications.iter().all(|old| (old.kind, &old.key) != (new.kind, &new.key)));
+    status.notifications.extend(due);
+}
+
+/// When a notification is given up on.
+pub fn lapse_time(notification: &Notification) -> Option<Timestamp> {
+    notification.time.0.checked_add(PATIENCE).ok()
+}
+
+pub fn is_owed(notification: &Notification, webhook: &Webhook, now: Timestamp) -> bool {
+    let is_fresh = lapse_time(notification).is_some_and(|limit| now < limit);
+    is_fresh && !notification.delivered_to.iter().any(|name| name == webhook.name.as_str())
+}
+
+/// When to try again: soon at first, then at a quarter of the notification's age.
+pub fn retry_time(notification: &Notification, now: Timestamp) -> Timestamp {
+    let age: Duration = now.duration_since(notification.time.0).try_into().unwrap_or_default();
+    now + (age / 4).clamp(Duration::from_secs(1), Duration::from_secs(600))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn webhooks() -> Vec<Webhook> {
+        serde_yaml::from_str("[{name: lms, url: 'http://localhost', secret: lms}]").unwrap()
+    }
+
+    fn recorded(status: &mut LabSessionStatus, phase: Phase, resets: i32) -> Vec<String> {
+        (status.phase, status.observed_resets) = (Some(phase), Some(resets));
+        record(status, None, &webhooks(), Timestamp::UNIX_EPOCH);
+        status.notifications.iter().map(|found| format!("{:?} {}", found.kind, found.key)).collect()
+    }
+
+    #[test]
+    fn a_state_that_has_passed_is_still_owed_until_it_is_delivered() {
+        let status = &mut LabSessionStatus::default();
+        assert_eq!(recorded(status, Phase::Failed, 0), ["SessionFailed 0"]);
+        assert_eq!(recorded(status, Phase::Failed, 0), ["SessionFailed 0"]);
+        assert_eq!(recorded(status, Phase::Ready, 1), ["SessionFailed 0", "SessionReady 1"]);
+        status.notifications.iter_mut().for_each(|found| found.delivered_to.push("lms".into()));
+        assert_eq!(recorded(status, Phase::Ready, 1), ["SessionReady 1"]);
+    }
+
+    #[test]
+    fn a_receiver_that_is_added_later_is_not_sent_old_history() {
+        let status = &mut LabSessionStatus::default();
+        recorded(status, Phase::Ended, 0);
+        let is_owed_after =
+            |time| is_owed(&status.notifications[0], &webhooks()[0], Timestamp::UNIX_EPOCH + time);
+        assert_eq!([PATIENCE / 2, PATIENCE].map(is_owed_after), [true, false]);
+    }
+}

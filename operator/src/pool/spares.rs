@@ -1,0 +1,153 @@
+//! Boots each spare, and keeps its state for the pool that counts it and the sessions that may claim it.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use labyard_api::{Config, LabPool, Machine};
+use labyard_machine::boot::{Boot, Record};
+use labyard_machine::objects::{Desired, Holder};
+use labyard_machine::observed::Vm;
+use labyard_machine::{Installation, Key, kubevirt};
+use parking_lot::Mutex;
+
+use super::plan::SpareState;
+use crate::availability::{Availability, Moment};
+use crate::machine::{Index, Machines};
+use crate::resources::Store;
+use crate::runtime::api::Error;
+use crate::runtime::queue::{Lane, Next, Turn};
+
+pub struct Spares {
+    installation: Arc<Installation>,
+    availability: Arc<Availability>,
+    machines: Arc<Machines>,
+    pools: Arc<Store<LabPool>>,
+    pool_lane: Arc<Lane>,
+    /// Each spare's state at its last reconcile, and when its latest boot began.
+    known: Mutex<HashMap<Key, (SpareState, Timestamp)>>,
+    /// Spares that a session is about to claim, so that others need not race it.
+    reserved: Mutex<HashSet<Key>>,
+}
+
+/// Keeps other sessions off a spare until it is dropped.
+pub struct Reservation<'a> {
+    spares: &'a Spares,
+    pub vm: Arc<Vm>,
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.spares.reserved.lock().remove(&self.vm.meta.key);
+    }
+}
+
+/// A spare has no status, so its record is only when its boot began. One that was ready gets a whole deadline again.
+pub fn record(vm: &Vm, known: Option<&(SpareState, Timestamp)>, now: Timestamp) -> Record {
+    let started_at = match known {
+        Some((SpareState::Ready, _)) => now,
+        Some((_, started_at)) => *started_at,
+        None => vm.meta.created,
+    };
+    Record { started_at: Some(started_at), ..Record::default() }
+}
+
+pub fn boot<'a>(record: &'a Record, machine: &Machine, config: &'a Config, moment: Moment) -> Boot<'a> {
+    let Moment { now, available_since, .. } = moment;
+    let is_persistent = machine.is_persistent();
+    Boot { record, running: true, is_persistent, drift: None, lab: Ok(None), config, available_since, now }
+}
+
+impl Spares {
+    pub fn new(
+        installation: Arc<Installation>,
+        availability: Arc<Availability>,
+        machines: Arc<Machines>,
+        pools: Arc<Store<LabPool>>,
+        pool_lane: Arc<Lane>,
+    ) -> Self {
+        Self {
+            installation,
+            availability,
+            machines,
+            pools,
+            pool_lane,
+            known: Mutex::default(),
+            reserved: Mutex::default(),
+        }
+    }
+
+    pub async fn reconcile(self: Arc<Self>, key: Key, turn: Turn) -> Result<Next, Error> {
+        let Some(moment) = self.availability.moment(&key.namespace)? else { return Ok(Next::NEVER) };
+        let stored = self.machines.objects.vms().get(&key);
+        let spare = stored
+            .and_then(|stored| Some((self.pool_of(stored.vm()?)?, stored.machine()?, stored.vm()?.clone())));
+        let Some((pool, machine, vm)) = spare else {
+            self.known.lock().remove(&key);
+            return Ok(Next::NEVER);
+        };
+        let config = &self.installation.config;
+        let record = record(&vm, self.known.lock().get(&key), moment.now);
+        let desired = Desired { key: key.clone(), machine, holder: Holder::pool(&pool) };
+        let boot = boot(&record, &desired.machine, config, moment);
+        let (machine, failure) = self.machines.reconcile(&desired, boot, turn.is_failing).await?;
+
+        // A session that has claimed the VM meanwhile must give the guest's watcher its own goal again.
+        if !self.machines.objects.vm(&key).is_some_and(|vm| self.is_free(&vm)) {
+            self.machines.guests.wake_holder(&key);
+        }
+        let state = SpareState::of(&machine.assessment.state, &machine.observed, config);
+        let earlier = self.known.lock().insert(key, (state.clone(), record.started_at.unwrap_or(moment.now)));
+        if earlier.is_none_or(|(earlier, _)| earlier != state) {
+            self.pool_lane.add_after(Key::of(&pool.metadata), super::BATCH);
+        }
+        failure.map_or(Ok(Next::earliest(moment.now, [machine.assessment.recheck_at])), Err)
+    }
+
+    /// The pool of a spare, unless either is being deleted: a claim on such a VM would succeed, and then lose it.
+    fn pool_of(&self, vm: &Vm) -> Option<Arc<LabPool>> {
+        let owner = vm.meta.owner.as_ref().filter(|_| !vm.meta.is_terminating)?;
+        let pool = self.pools.valid(&vm.meta.key.sibling(&owner.name))?;
+        (pool.metadata.uid.as_ref() == Some(&owner.uid) && pool.metadata.deletion_timestamp.is_none())
+            .then_some(pool)
+    }
+
+    /// Whether this VM is a spare that a session may claim.
+    pub fn is_free(&self, vm: &Vm) -> bool {
+        self.pool_of(vm).is_some()
+    }
+
+    /// `fingerprint` is that of the machine that is wanted, if it is known.
+    pub(super) fn state(&self, vm: &Vm, fingerprint: Option<&str>) -> SpareState {
+        if vm.meta.is_terminating {
+            return SpareState::Terminating;
+        }
+        if vm.fingerprint.as_deref().is_none_or(|own| fingerprint.is_some_and(|wanted| own != wanted)) {
+            return SpareState::Outdated;
+        }
+        let known = self.known.lock().get(&vm.meta.key).map(|(state, _)| state.clone());
+        known.unwrap_or_else(|| SpareState::Booting { progress: 0, finding: kubevirt::starting() })
+    }
+
+    /// Reserves a ready spare of this machine, or else the one nearest to ready.
+    pub fn reserve(&self, namespace: &str, machine: &Machine) -> Option<Reservation<'_>> {
+        let spares =
+            self.machines.objects.vms_by(Index::Spares { namespace, fingerprint: &machine.fingerprint() });
+        let mut reserved = self.reserved.lock();
+        let mut best: Option<(_, Arc<Vm>)> = None;
+        for vm in spares.into_iter().filter(|vm| !reserved.contains(&vm.meta.key) && self.is_free(vm)) {
+            let state = self.state(&vm, None);
+            let rank = state.rank().map(|rank| (rank, Reverse(vm.meta.created)));
+            if rank > best.as_ref().map(|(rank, _)| *rank) {
+                best = rank.map(|rank| (rank, vm));
+            }
+            if state == SpareState::Ready {
+                break;
+            }
+        }
+        let (_, vm) = best?;
+        reserved.insert(vm.meta.key.clone());
+        Some(Reservation { spares: self, vm })
+    }
+}

@@ -1,0 +1,87 @@
+//! Answers a plan's questions, from the API server where a cache could mislead it.
+
+use labyard_api::{Finding, OwnedKind, SessionLimits, names};
+use labyard_machine::Key;
+use labyard_machine::observed::ObservedObject;
+use tokio::sync::MutexGuard;
+
+use super::placement::Candidate;
+use super::plan::{Observed, Question};
+use super::{Context, slots};
+use crate::machine::Index;
+use crate::pool::spares::Reservation;
+use crate::runtime::api::Error;
+
+/// What keeps an answer true until the plan has acted on it.
+#[derive(Default)]
+pub struct Locks<'a> {
+    pub admission: Option<MutexGuard<'a, ()>>,
+    spare: Option<Reservation<'a>>,
+}
+
+impl Context {
+    pub(super) async fn answer<'a>(
+        &'a self,
+        question: Question,
+        observed: &mut Observed<'_>,
+        locks: &mut Locks<'a>,
+    ) -> Result<(), Error> {
+        let (key, objects) = (Key::of(&observed.session.metadata), &self.machines.objects);
+        match question {
+            Question::NamedVm(name) => {
+                let vm = objects.fetch(OwnedKind::VirtualMachine, &name).await?;
+                // The VM may have been orphaned or collected because this session is being deleted.
+                self.sessions.confirm(&key, Some(observed.session)).await?;
+                observed.answers.named_vm = Some(vm.and_then(|vm| self.candidate(&vm)));
+            }
+            Question::EarlierVms => {
+                let mut found: Vec<_> =
+                    observed.vms.iter().filter_map(|vm| objects.vms().get(&vm.meta.key)).collect();
+                let label = &names::label_value(&key.name);
+                for vm in objects.vms_by(Index::SessionLabel { namespace: &key.namespace, label }) {
+                    // The cache may not have seen it lose its owner yet.
+                    if !vm.meta.is_terminating && !observed.vms.iter().any(|own| own.meta.key == vm.meta.key)
+                    {
+                        found.extend(objects.fetch(OwnedKind::VirtualMachine, &vm.meta.key).await?);
+                    }
+                }
+                observed.answers.earlier_vms =
+                    Some(found.iter().filter_map(|vm| self.candidate(vm)).collect());
+            }
+            Question::Wait => {
+                if self.has_limits() {
+                    locks.admission = Some(self.memory.admission.lock().await);
+                }
+                let place =
+                    self.line(&key.namespace, Some(&key.name)).into_iter().find(|(found, _)| *found == key);
+                observed.answers.wait = Some(place.and_then(|(_, wait)| wait));
+            }
+            Question::Spare(machine) => {
+                locks.spare = self.spares.reserve(&key.namespace, &machine);
+                let stored = locks.spare.as_ref().and_then(|spare| objects.vms().get(&spare.vm.meta.key));
+                observed.answers.spare =
+                    Some(stored.and_then(|vm| self.candidate(&vm)).filter(|spare| spare.is_free_spare));
+            }
+        }
+        Ok(())
+    }
+
+    fn candidate(&self, stored: &ObservedObject) -> Option<Candidate> {
+        let vm = stored.vm()?.clone();
+        Some(Candidate { machine: stored.machine(), is_free_spare: self.spares.is_free(&vm), vm })
+    }
+
+    fn has_limits(&self) -> bool {
+        self.installation.config.limits != SessionLimits::default()
+    }
+
+    /// The sessions that want a slot, each with what it must wait for. Without limits there is no line.
+    pub(super) fn line(&self, namespace: &str, joining: Option<&str>) -> Vec<(Key, Option<Finding>)> {
+        if !self.has_limits() {
+            return Vec::new();
+        }
+        let (sessions, vms) = (self.sessions.valid_in(namespace), self.machines.objects.vms_in(namespace));
+        let line = slots::line(&sessions, &vms, joining, self.installation.config.limits);
+        line.into_iter().map(|(session, wait)| (Key::of(&session.metadata), wait)).collect()
+    }
+}

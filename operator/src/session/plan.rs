@@ -1,0 +1,318 @@
+//! Decides what becomes of a session: whether it goes on, which VM is its own, and what must be written for that.
+//!
+//! A VM's name is always stored in the status before the VM is claimed or made, so an operator that dies in between
+//! finishes the job and does not start a second. Likewise a VM is deleted only once the stored status has let go of it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use labyard_api::{
+    Config, Finding, Lab, LabClass, LabSession, LabSessionStatus, Machine, Phase, Reason, Start, State,
+};
+use labyard_machine::boot::{Boot, Record};
+use labyard_machine::objects::{Desired, Holder};
+use labyard_machine::observed::Vm;
+use labyard_machine::resolve::{ValidMachine, resolve};
+use labyard_machine::{Key, problems};
+
+use super::lifetime::{Expiry, Limit, Timing};
+use super::placement::{self, Candidate, Placement};
+use super::{retention, slots, transition};
+use crate::availability::Moment;
+
+/// All that a session's plan depends on.
+pub struct Observed<'a> {
+    pub session: &'a LabSession,
+    /// Its Lab, or why that cannot be had.
+    pub lab: Result<Option<&'a Lab>, &'a Finding>,
+    pub class: Option<&'a LabClass>,
+    pub config: &'a Config,
+    pub moment: Moment,
+    pub has_kubevirt: bool,
+    /// The VMs that it owns.
+    pub vms: Vec<Arc<Vm>>,
+    /// When the learner last did something. The guest is asked only near an expiry.
+    pub activity: Option<Timestamp>,
+    /// The expiry that its terminals have been warned of.
+    pub warned: Option<Timestamp>,
+    pub answers: Answers,
+}
+
+/// A fact that costs a request or a lock, and so is looked up only when a plan asks for it.
+#[derive(Debug)]
+pub enum Question {
+    /// What the API server has under the name in the status, and whether the session is still as it was read.
+    NamedVm(Key),
+    /// The VMs that the session owns, and those of earlier sessions of its name.
+    EarlierVms,
+    /// What it must wait for, under the setting `limits`. No other session is admitted until its start is recorded.
+    Wait,
+    /// The best spare of this machine, which is then reserved for it.
+    Spare(ValidMachine),
+}
+
+/// Each is `None` until its [`Question`] has been asked.
+#[derive(Default)]
+pub struct Answers {
+    pub named_vm: Option<Option<Candidate>>,
+    pub earlier_vms: Option<Vec<Candidate>>,
+    pub wait: Option<Option<Finding>>,
+    pub spare: Option<Option<Candidate>>,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    /// Store the plan's status now. This is the one status write that is not the reconcile's last.
+    RecordStart,
+    /// One conditional write that makes a spare or an orphan, and all that it owns, this session's.
+    Claim(Arc<Vm>),
+    DeleteVm(Arc<Vm>),
+    /// By the setting `retention`.
+    DeleteSession,
+    StopWatchingGuest(Key),
+    Warn(Expiry),
+}
+
+pub struct Plan {
+    pub actions: Vec<Action>,
+    /// The machines to reconcile after those actions. A session has at most one.
+    pub machines: Vec<Desired>,
+    /// Why their guests are not to run.
+    pub hold: Option<(Phase, Finding)>,
+    /// The status, before the machines have their say.
+    pub status: LabSessionStatus,
+    /// The session has ended or failed for good, so it has no expiry to keep up.
+    pub is_over: bool,
+    pub recheck_at: Option<Timestamp>,
+}
+
+impl Plan {
+    /// A plan that changes nothing.
+    pub fn keep(session: &LabSession) -> Self {
+        let status = session.status.clone().unwrap_or_default();
+        Self {
+            actions: Vec::new(),
+            machines: Vec::new(),
+            hold: None,
+            status,
+            is_over: false,
+            recheck_at: None,
+        }
+    }
+
+    /// The boot of one of the plan's machines.
+    pub fn boot<'a>(&self, observed: &Observed<'a>, desired: &Desired, record: &'a Record) -> Boot<'a> {
+        Boot {
+            record,
+            running: self.hold.is_none(),
+            is_persistent: desired.machine.is_persistent(),
+            drift: observed.session.spec.drift.as_ref(),
+            lab: observed.lab,
+            config: observed.config,
+            available_since: observed.moment.available_since,
+            now: observed.moment.now,
+        }
+    }
+}
+
+impl Observed<'_> {
+    pub fn timing(&self) -> Timing<'_> {
+        let warning = self.config.expiry_warning.to_std();
+        Timing {
+            session: self.session,
+            lab: self.lab.ok().flatten(),
+            class_start: self.class.and_then(|class| class.spec.start()),
+            class_end: self.class.and_then(|class| self.moment.class_end(class, warning)),
+            activity: self.activity,
+            warning,
+            moment: self.moment,
+        }
+    }
+}
+
+/// The session's plan, or the question that must be answered first.
+pub fn plan(observed: &Observed<'_>) -> Result<Plan, Question> {
+    let (session, now) = (observed.session, observed.moment.now);
+    let mut plan = Plan::keep(session);
+    let expiry = observed.timing().expiry(&plan.status);
+
+    if let Some(ending) = ending(session, expiry, now) {
+        transition::end(&mut plan.status, session, ending, now);
+        plan.is_over = true;
+        if session.phase() == Phase::Ended {
+            remove(observed, &mut plan, now);
+        }
+    } else if let Some(remove_at) = retention::failed_machine_removal(session, observed.config) {
+        // A machine that never became ready stays until its deadline, so that its logs can be read.
+        plan.actions.extend(vm_key(session, &plan.status).map(Action::StopWatchingGuest));
+        plan.is_over = true;
+        remove(observed, &mut plan, remove_at);
+    } else {
+        if session.is_reset_pending() {
+            transition::forget_machine(&mut plan.status);
+        }
+        place(observed, &mut plan)?;
+        let is_shown = |expiry: &Expiry| observed.timing().expiry_in_warning() == Some(expiry.at);
+        plan.actions.extend(
+            expiry.filter(is_shown).filter(|expiry| observed.warned != Some(expiry.at)).map(Action::Warn),
+        );
+        if plan.status.phase == Some(Phase::Failed) && plan.machines.is_empty() && observed.vms.is_empty() {
+            // It failed before it had a machine, and carries on if its Lab is mended in time.
+            remove(observed, &mut plan, now);
+        }
+    }
+    Ok(plan)
+}
+
+/// Why the session is over, if it is.
+fn ending(session: &LabSession, expiry: Option<Expiry>, now: Timestamp) -> Option<Finding> {
+    if let Some(ready) = session.ready_condition().filter(|_| session.phase() == Phase::Ended) {
+        return Some(Finding::no(Reason::parse(&ready.reason).unwrap_or(Reason::Ended), &ready.message));
+    }
+    if session.is_ended() {
+        return Some(Finding::no(
+            Reason::Ended,
+            "The session was ended. Its machine is gone and its grades are kept.",
+        ));
+    }
+    // A class ends its sessions itself.
+    expiry.filter(|expiry| expiry.limit != Limit::ClassEnd && expiry.at <= now).map(Expiry::finding)
+}
+
+/// Deletes the session's VMs from `remove_at`, and the session itself when its retention is over.
+fn remove(observed: &Observed<'_>, plan: &mut Plan, remove_at: Timestamp) {
+    let now = observed.moment.now;
+    if now < remove_at {
+        plan.recheck_at = Some(remove_at);
+        return;
+    }
+    delete_vms_but(None, observed, plan);
+    match retention::deletion_time(observed.session, observed.class, observed.config) {
+        Some(due) if now < due => plan.recheck_at = Some(due),
+        Some(_) => match retention::owed_until(&plan.status, observed.config, now) {
+            None => plan.actions.push(Action::DeleteSession),
+            until => plan.recheck_at = until,
+        },
+        None => {}
+    }
+}
+
+/// Left to the garbage collector, they would wait their turn.
+fn delete_vms_but(keep: Option<&String>, observed: &Observed<'_>, plan: &mut Plan) {
+    let unwanted =
+        observed.vms.iter().filter(|vm| !vm.meta.is_terminating && Some(&vm.meta.key.name) != keep);
+    plan.actions.extend(unwanted.cloned().map(Action::DeleteVm));
+}
+
+/// Gives the session its VM: the one that it has, an earlier one of its own, a spare, or a new one.
+fn place(observed: &Observed<'_>, plan: &mut Plan) -> Result<(), Question> {
+    let (session, now, holder) = (observed.session, observed.moment.now, Holder::session(observed.session));
+    let has_history = plan.status.observed_resets.is_some();
+    if has_history || observed.has_kubevirt {
+        plan.status.observed_resets = Some(session.spec.resets.unwrap_or(0));
+    }
+    if !observed.has_kubevirt {
+        transition::without_kubevirt(&mut plan.status, session, now);
+        return Ok(());
+    }
+
+    let mut placement = match vm_key(session, &plan.status) {
+        None => Placement::Choose,
+        Some(key) if observed.vms.iter().any(|vm| vm.meta.key == key) => Placement::Keep,
+        Some(key) => {
+            let named = observed.answers.named_vm.as_ref().ok_or(Question::NamedVm(key))?;
+            placement::of_named_vm(&holder, &plan.status, named.as_ref())
+        }
+    };
+    let mut has_begun = false;
+    if matches!(placement, Placement::Choose) {
+        plan.status.vm_name = None;
+        let candidates = observed.answers.earlier_vms.as_ref().ok_or(Question::EarlierVms)?;
+        if let Some((vm, machine)) = placement::earlier_vm(&holder, &plan.status, has_history, candidates) {
+            transition::adopt(&mut plan.status, session, &vm.meta.key.name, machine, now);
+            has_begun = true;
+            placement =
+                if vm.meta.is_owned_by(&holder.uid) { Placement::Keep } else { Placement::Claim(vm.clone()) };
+        }
+    }
+
+    // Stopping an ephemeral guest would destroy its files, so it does not happen even if the schema let it through.
+    let can_stop =
+        plan.status.vm_name.is_none() || plan.status.machine.as_ref().is_some_and(Machine::is_persistent);
+    if session.spec.state == Some(State::Stopped) && can_stop {
+        let message = "The session is stopped and its disk is kept. Resume it to carry on.";
+        plan.hold = Some((Phase::Stopped, Finding::no(Reason::Stopped, message)));
+    } else if !has_begun && (matches!(placement, Placement::Choose) || !slots::has_started(session)) {
+        let spare = begin(observed, &holder, plan)?;
+        placement = spare.map_or(placement, Placement::Claim);
+        has_begun = plan.hold.is_none();
+    }
+
+    plan.actions.extend(has_begun.then_some(Action::RecordStart));
+    let stored = session.status.as_ref().filter(|_| has_history && !session.is_reset_pending());
+    if has_begun || stored.is_some_and(|stored| stored.vm_name == plan.status.vm_name) {
+        delete_vms_but(plan.status.vm_name.clone().as_ref(), observed, plan);
+    }
+    if let Placement::Claim(vm) = placement {
+        plan.actions.push(Action::Claim(vm));
+    }
+    match vm_key(session, &plan.status).zip(plan.status.machine.clone()) {
+        Some((key, machine)) => {
+            plan.machines.push(Desired { key, machine: ValidMachine::recorded(machine), holder })
+        }
+        None => {
+            let incomplete =
+                || (Phase::Failed, problems::invalid("The status is incomplete", &"reset the session"));
+            let (phase, finding) = plan.hold.clone().unwrap_or_else(incomplete);
+            transition::without_machine(&mut plan.status, session, phase, finding, now);
+        }
+    }
+    Ok(())
+}
+
+/// Begins a start or a resume, and returns the spare to claim, if any. If the session must wait, sets `plan.hold`.
+fn begin(observed: &Observed<'_>, holder: &Holder, plan: &mut Plan) -> Result<Option<Arc<Vm>>, Question> {
+    let machine = match machine_of(observed, &plan.status) {
+        Ok(machine) => machine,
+        Err(finding) => {
+            let phase = if finding.reason == Reason::LabNotFound { Phase::Pending } else { Phase::Failed };
+            plan.hold = Some((phase, finding));
+            return Ok(None);
+        }
+    };
+    if !slots::holds_slot(observed.session, &observed.vms)
+        && let Some(wait) = observed.answers.wait.as_ref().ok_or(Question::Wait)?
+    {
+        plan.hold = Some((Phase::Pending, wait.clone()));
+        return Ok(None);
+    }
+    let mut spare = None;
+    if plan.status.vm_name.is_none() {
+        spare = observed.answers.spare.as_ref().ok_or_else(|| Question::Spare(machine.clone()))?.as_ref();
+        let (start, name) = match spare {
+            Some(spare) => (Start::Warm, spare.vm.meta.key.name.clone()),
+            None => (Start::Cold, placement::cold_name(holder, &plan.status)),
+        };
+        // The spare's spelling of the same machine, so that none of its objects needs rewriting.
+        let machine = spare.and_then(|spare| spare.machine.as_ref()).unwrap_or(&machine);
+        transition::name_vm(&mut plan.status, &name, machine);
+        plan.status.start = Some(start);
+    }
+    transition::begin(&mut plan.status, observed.session, observed.moment.now);
+    Ok(spare.map(|spare| spare.vm.clone()))
+}
+
+fn machine_of(observed: &Observed<'_>, status: &LabSessionStatus) -> Result<ValidMachine, Finding> {
+    // After a reset, a machine that never worked is resolved again, so that mending the Lab helps.
+    let is_settled = status.started_at.is_some() || status.ready_at.is_some();
+    if let Some(machine) = status.machine.clone().filter(|_| is_settled) {
+        return Ok(ValidMachine::recorded(machine));
+    }
+    resolve(observed.config, observed.lab.map_err(Finding::clone)?, observed.session.spec.machine.as_ref())
+        .map_err(|error| problems::unprovisionable(&error))
+}
+
+/// The VM that a status names.
+pub fn vm_key(session: &LabSession, status: &LabSessionStatus) -> Option<Key> {
+    Some(Key::new(session.metadata.namespace.as_deref().unwrap_or_default(), status.vm_name.as_ref()?))
+}
