@@ -21,6 +21,7 @@ const IPV4: &[u8] = &[8, 0];
 const TCP: u8 = 6;
 const UDP: u8 = 17;
 const SYN: u8 = 0x02;
+const RST: u8 = 0x04;
 const ACK: u8 = 0x10;
 
 /// Offsets in a frame.
@@ -28,6 +29,8 @@ const IP_HEADER: usize = 14;
 const IP_CHECKSUM: usize = IP_HEADER + 10;
 const SOURCE: usize = IP_HEADER + 12;
 const DESTINATION: usize = IP_HEADER + 16;
+/// From the start of the TCP header.
+const TCP_CHECKSUM: usize = 16;
 
 /// One of the cluster's loopback addresses, as guests know it.
 pub fn as_seen(address: Ipv4Addr) -> Ipv4Addr {
@@ -88,6 +91,24 @@ impl Firewall {
     }
 }
 
+/// Turns a request for a TCP connection into its refusal, as kube-router would send it. False for any other frame.
+/// If it were dropped instead, every round of a guest's isolation test would wait out its timeout.
+pub fn turn_into_refusal(frame: &mut [u8]) -> bool {
+    let Some(Packet { transport, .. }) = Packet::parse(frame).filter(|packet| packet.opens) else {
+        return false;
+    };
+    // Swapping the two hardware addresses, IP addresses and ports changes no checksum.
+    for (first, length) in [(0, 6), (SOURCE, 4), (transport, 2)] {
+        frame[first..first + 2 * length].rotate_left(length);
+    }
+    let sequence = u32::from(word(frame, transport + 4)) << 16 | u32::from(word(frame, transport + 6));
+    let [a, b, c, d] = sequence.wrapping_add(1).to_be_bytes();
+    for (offset, new) in [(8, [a, b]), (10, [c, d]), (12, [frame[transport + 12], RST | ACK])] {
+        replace_word(frame, transport + offset, new, &[transport + TCP_CHECKSUM]);
+    }
+    true
+}
+
 /// A whole TCP or UDP packet over IPv4. Policies cannot speak of anything else.
 #[derive(Clone, Copy)]
 struct Packet {
@@ -123,16 +144,24 @@ impl Packet {
         })
     }
 
-    /// Replaces the first octet of a TCP packet's address, and mends both checksums as RFC 1624 describes.
+    /// Replaces the first octet of a TCP packet's address.
     fn translate(self, frame: &mut [u8], address: usize, first_octet: u8) {
-        let old = word(frame, address);
-        frame[address] = first_octet;
-        let new = word(frame, address);
-        for checksum in [IP_CHECKSUM, self.transport + 16] {
-            let mended = !add(add(!word(frame, checksum), !old), new);
-            frame[checksum..checksum + 2].copy_from_slice(&mended.to_be_bytes());
-        }
+        replace_word(
+            frame,
+            address,
+            [first_octet, frame[address + 1]],
+            &[IP_CHECKSUM, self.transport + TCP_CHECKSUM],
+        );
     }
+}
+
+/// Also mends the checksums at these offsets, as RFC 1624 describes.
+fn replace_word(frame: &mut [u8], at: usize, new: [u8; 2], checksums: &[usize]) {
+    for &checksum in checksums {
+        let mended = !add(add(!word(frame, checksum), !word(frame, at)), u16::from_be_bytes(new));
+        frame[checksum..checksum + 2].copy_from_slice(&mended.to_be_bytes());
+    }
+    frame[at..at + 2].copy_from_slice(&new);
 }
 
 fn word(bytes: &[u8], at: usize) -> u16 {
@@ -234,6 +263,23 @@ mod tests {
             firewall().inbound(&mut reply);
             assert_eq!(reply, frame(TCP, "10.20.0.10:7471", guest, ACK));
         }
+    }
+
+    #[test]
+    fn a_request_for_a_connection_becomes_its_refusal_and_nothing_else_does() {
+        let (guest, operator) = ("10.0.2.15:40000", "10.20.0.10:7474");
+        let mut refusal = frame(TCP, operator, guest, RST | ACK);
+        // It acknowledges the request's sequence number, 0, and so its checksum is one less.
+        let checksum = word(&refusal, 50) - 1;
+        refusal[45] = 1;
+        refusal[50..52].copy_from_slice(&checksum.to_be_bytes());
+
+        let mut request = frame(TCP, guest, operator, SYN);
+        assert!(turn_into_refusal(&mut request));
+        assert_eq!(request, refusal);
+        assert!(
+            !turn_into_refusal(&mut request) && !turn_into_refusal(&mut frame(UDP, guest, operator, SYN))
+        );
     }
 
     #[test]

@@ -4,9 +4,9 @@ use std::io;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
-use super::firewall::{Firewall, GATEWAY};
+use super::firewall::{Firewall, GATEWAY, turn_into_refusal};
 use crate::node::Egress;
 
 /// Holds QEMU's largest frame several times over.
@@ -30,38 +30,53 @@ pub async fn run(
     egress: watch::Receiver<Egress>,
 ) {
     let ((from_guest, to_guest), (from_network, to_network)) = (card.split(), uplink.split());
-    let outbound =
-        carry(from_guest, to_network, |frame| firewall.outbound(frame, |to| egress.borrow().allows(to)));
-    let inbound = carry(from_network, to_guest, |frame| {
+    let (to_guest, to_network) = (Mutex::new(to_guest), Mutex::new(to_network));
+    let outbound = carry(from_guest, &to_network, &to_guest, |frame| {
+        if firewall.outbound(frame, |to| egress.borrow().allows(to)) {
+            Some(Direction::Onward)
+        } else {
+            turn_into_refusal(frame).then_some(Direction::Back)
+        }
+    });
+    let inbound = carry(from_network, &to_guest, &to_network, |frame| {
         firewall.inbound(frame);
-        true
+        Some(Direction::Onward)
     });
     if let Err(error) = tokio::try_join!(outbound, inbound) {
         tracing::debug!(%error, "a guest's network has ended");
     }
 }
 
-/// Copies the frames that `pass` accepts, as it leaves them. Each follows its length, in four bytes.
-async fn carry(
+enum Direction {
+    Onward,
+    Back,
+}
+
+/// Sends each frame where `route` says, as it leaves it, or else drops it. Each follows its length, in four bytes.
+async fn carry<W: AsyncWrite + Unpin>(
     mut from: impl AsyncRead + Unpin,
-    mut to: impl AsyncWrite + Unpin,
-    pass: impl Fn(&mut [u8]) -> bool,
+    onward: &Mutex<W>,
+    back: &Mutex<W>,
+    route: impl Fn(&mut [u8]) -> Option<Direction>,
 ) -> io::Result<()> {
-    let (mut input, mut output) = (Vec::with_capacity(BUFFER), Vec::new());
+    let (mut input, mut outputs) = (Vec::with_capacity(BUFFER), [Vec::new(), Vec::new()]);
     while input.len() < BUFFER && from.read_buf(&mut input).await? > 0 {
         let mut done = 0;
         while let Some((length, rest)) = input[done..].split_first_chunk_mut::<4>()
             && let Some(frame) = rest.get_mut(..u32::from_be_bytes(*length) as usize)
         {
-            if pass(frame) {
+            if let Some(direction) = route(frame) {
+                let output = &mut outputs[direction as usize];
                 output.extend_from_slice(length);
                 output.extend_from_slice(frame);
             }
             done += length.len() + frame.len();
         }
         input.drain(..done);
-        to.write_all(&output).await?;
-        output.clear();
+        for (output, to) in outputs.iter_mut().zip([onward, back]).filter(|(output, _)| !output.is_empty()) {
+            to.lock().await.write_all(output).await?;
+            output.clear();
+        }
     }
     Ok(())
 }
@@ -72,13 +87,17 @@ mod tests {
 
     #[tokio::test]
     async fn frames_survive_being_split_anywhere() {
-        let sent = b"\0\0\0\x03one\0\0\0\x04drop\0\0\0\x05three";
+        let sent = b"\0\0\0\x03one\0\0\0\x04drop\0\0\0\x04back\0\0\0\x05three";
+        let route = |frame: &mut [u8]| match &*frame {
+            b"drop" => None,
+            b"back" => Some(Direction::Back),
+            _ => Some(Direction::Onward),
+        };
         for split in 0..sent.len() {
-            let mut received = Vec::new();
-            carry(sent[..split].chain(&sent[split..]), &mut received, |frame| frame != b"drop")
-                .await
-                .unwrap();
-            assert_eq!(received, b"\0\0\0\x03one\0\0\0\x05three");
+            let (onward, back) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+            carry(sent[..split].chain(&sent[split..]), &onward, &back, route).await.unwrap();
+            assert_eq!(onward.into_inner(), b"\0\0\0\x03one\0\0\0\x05three");
+            assert_eq!(back.into_inner(), b"\0\0\0\x04back");
         }
     }
 }
