@@ -3,14 +3,20 @@ PROFILE ?= release
 BIN := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 DIST ?= target/dist
 TEST := LABYARD_OFFLINE=1 cargo test --locked --workspace
+# `--all-targets` leaves out the tests that a plain `cargo test` does not run.
+ALL_TARGETS := --all-targets --test vm --test journey --test upgrade
 # The end-to-end tests run the binaries, so those are built first.
-BUILD_TESTS := cargo build --locked --workspace --all-targets --test vm
+BUILD_TESTS := cargo build --locked --workspace $(ALL_TARGETS)
+BUILD_JOURNEY := cargo build --locked --workspace --bins --test journey
+# Takes a kind of node and a command.
+ON_LOCAL_CLUSTER := LABYARD_JOURNEY_UPGRADE=scripts/restart-local-operator.sh \
+	scripts/with-local-cluster.sh $(or $(CARGO_TARGET_DIR),target)/debug
 
 .NOTPARALLEL:
-.PHONY: help terminal build run down test test-vm lint manifests image dist bench soak
+.PHONY: help terminal build run down check test test-vm test-cluster test-local test-slow lint manifests image dist bench soak
 
 help: ## List these commands
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
 
 # `build` goes on without xterm.js. What is shipped must not.
 terminal:
@@ -29,8 +35,12 @@ run: build ## Start the one-machine cluster and boot a lab VM
 down: ## Stop the one-machine cluster and its guests
 	$(BIN)/labyard local down
 
+check: ## Unit tests and the seeded simulation, with no cluster, sandbox or network
+	@scripts/setup.sh build unit
+	$(TEST) --lib --bins --no-fail-fast
+
 test: ## Unit, property, API-server, sandbox and browser tests
-	@scripts/setup.sh build conda test image browser
+	@scripts/setup.sh build conda unit test image browser
 	scripts/fetch-xterm.sh
 	scripts/web-tools.sh test
 	$(BUILD_TESTS)
@@ -41,10 +51,27 @@ test-vm: ## Boot real guests and use them
 	$(BUILD_TESTS)
 	$(TEST) --test vm -- --nocapture
 
+# Ctrl-C would end Cargo at once. With the trap it reaches only the journey, and make waits for the clean-up.
+test-cluster: ## A learner's journey on the kubeconfig's cluster. It restarts that cluster's operator
+	@scripts/setup.sh build
+	$(BUILD_JOURNEY)
+	trap '' INT; $(TEST) --test journey
+
+test-local: ## test-cluster on a new one-machine cluster of sandboxes, which have no Docker
+	@scripts/setup.sh build conda test
+	$(BUILD_JOURNEY)
+	LABYARD_JOURNEY_SKIP="docker $$LABYARD_JOURNEY_SKIP" $(ON_LOCAL_CLUSTER) sandbox $(MAKE) test-cluster
+
+test-slow: ## What CI leaves out: an upgrade from the release, and test-cluster on real guests
+	@scripts/setup.sh build conda test vm
+	$(BUILD_TESTS)
+	released=$$(scripts/build-released.sh) && LABYARD_RELEASED_BIN=$$released $(TEST) --test upgrade
+	LABYARD_JOURNEY_TIME_SCALE=$${LABYARD_JOURNEY_TIME_SCALE:-3} $(ON_LOCAL_CLUSTER) vm $(MAKE) test-cluster
+
 lint: ## rustfmt, clippy, shellcheck, the pages' linter and types, and the dependencies' licences
 	@scripts/setup.sh build conda lint
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets --test vm -- --deny warnings
+	cargo clippy --locked --workspace $(ALL_TARGETS) -- --deny warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	scripts/lint-web.sh
 	scripts/lint-monitoring.sh

@@ -1,13 +1,14 @@
-# NOT YET RUN. Labyard was developed without KubeVirt, and this workflow is the first thing to try on it.
-name: Smoke test on KubeVirt (not yet run)
+# Not yet run on GitHub.
+name: The journey on KubeVirt (not yet run)
 on:
   workflow_dispatch:
 permissions:
   contents: read
 env:
   KUBEVIRT: https://github.com/kubevirt/kubevirt/releases/download/v1.9.0
+  RUSTUP_TOOLCHAIN: "1.95"
 jobs:
-  smoke:
+  journey:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:
@@ -15,7 +16,7 @@ jobs:
       - name: Build
         run: |
           rustup toolchain install 1.95 --profile minimal
-          RUSTUP_TOOLCHAIN=1.95 make image
+          make image
           echo "$PWD/target/release" >>"$GITHUB_PATH"
       - name: Let the node use KVM
         run: sudo chmod a+rw /dev/kvm
@@ -44,7 +45,7 @@ jobs:
           kind load image-archive --name labyard image.tar
           kubectl apply -f manifests/install/namespace.yaml
           helm install labyard charts/labyard -n labyard-system --set image.tag=ci --wait
-      - run: labyard doctor --smoke
+      - run: make test-cluster
       - if: failure()
         run: labyard report report.tar.gz
       - if: failure()
