@@ -34,6 +34,10 @@ struct Inner {
     reaper: Child,
 }
 
+/// A process that is stopped until this is dropped, which a failing test does too.
+#[must_use]
+pub struct Frozen(Pid);
+
 #[must_use]
 pub struct Builder {
     node: Node,
@@ -167,6 +171,14 @@ impl Cluster {
         eventually("the process to end", async || self.pid(process).await.is_none().then_some(())).await;
     }
 
+    /// Stops a process as a stalled machine would: its sockets stay open, and it answers nothing.
+    pub async fn freeze(&self, process: &str) -> Frozen {
+        let pid = self.pid(process).await.unwrap_or_else(|| panic!("{process} is not running"));
+        let frozen = Frozen(Pid::from_raw(pid));
+        kill(frozen.0, Signal::SIGSTOP).unwrap();
+        frozen
+    }
+
     pub async fn restart(&self, process: &str) {
         self.kill(process).await;
         self.up().await.success();
@@ -242,6 +254,12 @@ impl Cluster {
     /// How long a session may take to become Ready.
     pub(crate) fn boot_patience(&self) -> Duration {
         if self.0.settings.node == Node::Vm { Duration::from_secs(1800) } else { crate::wait::PATIENCE }
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        let _ = kill(self.0, Signal::SIGCONT);
     }
 }
 

@@ -10,16 +10,18 @@
 mod cluster;
 mod command;
 mod guide;
+mod history;
 mod namespace;
 mod relay;
 mod status;
 mod terminal;
 mod wait;
 
-pub use cluster::{Builder, Cluster, Node};
+pub use cluster::{Builder, Cluster, Frozen, Node};
 pub use command::{Command, Output, binary, read, repository};
+pub use history::History;
 pub use namespace::Namespace;
 pub use relay::{Faults, RelayedOperator};
-pub use status::{condition, faulty, text};
+pub use status::{condition, faulty, text, time};
 pub use terminal::Terminal;
-pub use wait::{eventually, eventually_within};
+pub use wait::{concurrently, eventually, eventually_within};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{Namespace, eventually};
@@ -15,6 +16,11 @@ pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
 /// A string field, such as `/status/vmName`.
 pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_else(|| panic!("no {pointer} in {object:#}"))
+}
+
+/// A time in an object's status, such as `expiresAt`.
+pub fn time(object: &Value, field: &str) -> Timestamp {
+    text(object, &format!("/status/{field}")).parse().unwrap()
 }
 
 /// The spec of a session whose simulated guest has this fault.

@@ -1,8 +1,11 @@
 //! Each way of not being ready has its own reason, a message that says what to do, and an Event.
 
+use futures::FutureExt;
 use futures::future::join_all;
-use labyard_tests::{Cluster, Namespace, Node, condition, eventually, faulty, text};
+use labyard_tests::{Cluster, Namespace, Node, concurrently, condition, eventually, faulty, text};
 use serde_json::{Value, json};
+
+use crate::{api_errors, slots};
 
 async fn assert_named(ns: &Namespace, name: &str, reason: &str, advice: &str) -> Value {
     let session = ns.reason("LabSession", name, reason).await;
@@ -103,17 +106,28 @@ async fn a_reset_takes_up_a_mended_machine_only_if_the_session_was_never_ready()
 async fn on_a_strict_cluster() {
     let config = "{startDeadline: 25s, retention: 2s, limits: {perUser: 1, perNamespace: 3}, network: {allowUnenforcedPolicies: true}}";
     let cluster = Cluster::builder(Node::Simulated).config(config).start().await;
-    tokio::join!(
-        the_deadline_fails_a_session_and_frees_its_slot(cluster.namespace().await),
-        sessions_over_a_limit_wait_in_order(cluster.namespace().await),
-        the_risk_of_unenforced_policies_can_be_accepted(cluster.namespace().await),
-        a_pool_that_never_schedules_backs_off(cluster.namespace().await),
-    );
+    let ns = async || cluster.namespace().await;
+    concurrently([
+        the_deadline_fails_a_session_and_frees_its_slot(ns().await).boxed_local(),
+        sessions_over_a_limit_wait_in_order(ns().await).boxed_local(),
+        the_risk_of_unenforced_policies_can_be_accepted(ns().await).boxed_local(),
+        a_pool_that_never_schedules_backs_off(ns().await).boxed_local(),
+        api_errors::a_session_shows_the_error_and_carries_on_when_it_stops(ns().await).boxed_local(),
+        api_errors::the_deadline_applies_and_pools_and_classes_show_the_error(ns().await).boxed_local(),
+        slots::a_failed_session_counts_until_its_machine_goes_and_is_then_deleted(ns().await).boxed_local(),
+        slots::ended_and_deleted_sessions_count_until_their_machines_go(ns().await).boxed_local(),
+        slots::a_session_is_stopped_and_frees_its_slot_only_once_its_instance_has_gone(ns().await)
+            .boxed_local(),
+    ])
+    .await;
     an_unreadable_session_stalls_no_other(cluster.namespace().await).await;
     missing_kubevirt_is_named_and_waited_for(cluster.namespace().await).await;
 }
 
 async fn the_deadline_fails_a_session_and_frees_its_slot(ns: Namespace) {
+    // The retention setting deletes these sessions soon after they fail.
+    let history = ns.history("LabSession").await;
+    let failed = async |name| history.first(name, |session| session["status"]["phase"] == "Failed").await;
     let cases = [
         ("missing", "ImagePullFailed"),
         ("never-boots", "StartDeadlineExceeded"),
@@ -126,11 +140,16 @@ async fn the_deadline_fails_a_session_and_frees_its_slot(ns: Namespace) {
     ns.session("next", json!({})).await;
     ns.reason("LabSession", "next", "WaitingForSlot").await;
     for (fault, reason) in cases {
-        let session = ns.wait("LabSession", fault, |session| session["status"]["phase"] == "Failed").await;
-        assert_named(&ns, fault, reason, "Not ready after 25s").await;
+        let session = failed(fault).await;
+        let ready = condition(&session, "Ready");
+        assert!(
+            ready["reason"] == reason && text(ready, "/message").contains("Not ready after 25s"),
+            "{ready}"
+        );
+        assert_eq!(ns.event(fault, reason).await["type"], "Warning");
         ns.gone("VirtualMachine", text(&session, "/status/vmName")).await;
     }
-    let hung = ns.get("LabSession", "hang-images").await.unwrap();
+    let hung = failed("hang-images").await;
     assert!(hung["status"]["stages"][4]["log"].is_string(), "{hung:#}");
     ns.ready("next").await;
 }
@@ -161,8 +180,10 @@ async fn sessions_over_a_limit_wait_in_order(ns: Namespace) {
 }
 
 async fn the_risk_of_unenforced_policies_can_be_accepted(ns: Namespace) {
-    ns.session("a", faulty("no-isolation")).await;
-    assert_eq!(condition(&ns.ready("a").await, "Isolated")["status"], "False");
+    ns.session("leaks", faulty("no-isolation")).await;
+    ns.session("silent", faulty("no-isolation-total-loss")).await;
+    assert_eq!(condition(&ns.ready("leaks").await, "Isolated")["status"], "False");
+    assert_ne!(condition(&ns.ready("silent").await, "Isolated")["status"], "True");
 }
 
 async fn a_pool_that_never_schedules_backs_off(ns: Namespace) {

@@ -1,12 +1,8 @@
 //! Expiry, stop and resume, reset, end and protect.
 
 use jiff::Timestamp;
-use labyard_tests::{Namespace, condition, eventually, text};
+use labyard_tests::{Namespace, condition, eventually, text, time};
 use serde_json::{Value, json};
-
-fn time(session: &Value, field: &str) -> Timestamp {
-    text(session, &format!("/status/{field}")).parse().unwrap()
-}
 
 async fn graded_session(ns: &Namespace, mut spec: Value) -> Value {
     let step = json!({"id": "one", "title": "One", "task": "Do it.", "check": "true"});
@@ -43,6 +39,42 @@ async fn an_extension_stops_at_the_cap_and_a_lab_edit_takes_no_time_back() {
     ns.resource("Lab", "intro", json!({"lifetime": {"maxTtl": "1s"}})).await;
     let session = ns.wait("LabSession", "a", |session| session["status"]["score"].is_null()).await;
     assert_eq!((minutes(&session), &session["status"]["phase"]), (120, &json!("Ready")));
+}
+
+#[tokio::test]
+async fn the_time_shown_stands_when_the_lab_is_deleted_and_made_again_shorter() {
+    let ns = Namespace::shared().await;
+    ns.resource("Lab", "intro", json!({"lifetime": {"ttl": "1h", "maxTtl": "2h"}})).await;
+    for name in ["plain", "extended"] {
+        ns.session(name, json!({"lab": "intro"})).await;
+        ns.ready(name).await;
+    }
+    let minutes_after_edit = async |name: &str, spec: Value| {
+        let edited = ns.patch("LabSession", name, json!({"spec": spec})).await;
+        let is_seen =
+            |session: &Value| session["status"]["observedGeneration"] == edited["metadata"]["generation"];
+        let session = ns.wait("LabSession", name, is_seen).await;
+        time(&session, "expiresAt").duration_since(time(&session, "readyAt")).as_mins()
+    };
+
+    // The marker shows when the operator has seen each change to the Lab.
+    ns.delete("Lab", "intro").await;
+    eventually("the operator to miss the Lab", async || {
+        let name = format!("marker-{}", fastrand::u32(..));
+        ns.session(&name, json!({"lab": "intro"})).await;
+        let marker = ns.wait("LabSession", &name, |session| condition(session, "Ready").is_object()).await;
+        ns.delete("LabSession", &name).await;
+        (condition(&marker, "Ready")["reason"] == "LabNotFound").then_some(())
+    })
+    .await;
+    assert_eq!(minutes_after_edit("plain", json!({"drift": {"policy": "Report"}})).await, 60);
+    assert_eq!(minutes_after_edit("extended", json!({"ttl": "5h"})).await, 120);
+
+    ns.session("marker", json!({"lab": "intro"})).await;
+    ns.resource("Lab", "intro", json!({"lifetime": {"ttl": "10m", "maxTtl": "10m"}})).await;
+    ns.ready("marker").await;
+    assert_eq!(minutes_after_edit("plain", json!({"drift": {"policy": "Repair"}})).await, 60);
+    assert_eq!(minutes_after_edit("extended", json!({"drift": {"policy": "Report"}})).await, 120);
 }
 
 #[tokio::test]

@@ -3,19 +3,26 @@
 // clippy.toml lets tests panic, but it does not know their helpers for tests.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod api_errors;
 mod class;
 mod cli;
 mod drift;
 mod failures;
 mod faults;
 mod gateway;
+mod installation;
+mod isolation;
 mod lifetimes;
 mod local;
 mod local_node;
 mod monitoring;
+mod outages;
 mod plan;
 mod pools;
 mod schema;
 mod sessions;
+mod slots;
 mod soak;
+mod undecodable;
+mod versions;
 mod webhooks;

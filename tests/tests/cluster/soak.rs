@@ -1,4 +1,4 @@
-//! Random use while the operator is killed and the API server restarted, and what must hold afterwards.
+//! Random use while processes are killed and frozen, and what must hold afterwards.
 //!
 //! `make soak` sets `LABYARD_SOAK` to "SESSIONS KILLS SEED". A seed fixes what is asked for, not how it interleaves.
 
@@ -15,6 +15,51 @@ use tokio::time::sleep;
 const STEPS: usize = 3;
 const LEARNERS_AT_ONCE: usize = 12;
 const PATIENCE: Duration = Duration::from_secs(600);
+
+/// On either side of the 10 s for which a leader carries on without renewing its lease.
+const WITHIN_GRACE: Duration = Duration::from_secs(2);
+const PAST_GRACE: Duration = Duration::from_secs(11);
+
+#[derive(Clone, Copy)]
+enum Fault {
+    Kill(&'static [&'static str]),
+    Freeze(&'static str, Duration),
+}
+
+/// The kills of the operator, with five freezes and one restart of the API server to every ten.
+fn schedule(kills: usize) -> Vec<Fault> {
+    let faults_of = |kill: usize| {
+        let control_plane = if kill % 20 < 10 { WITHIN_GRACE } else { PAST_GRACE };
+        let freeze = match kill % 10 {
+            0 => Some(Fault::Freeze("operator", WITHIN_GRACE)),
+            1 => Some(Fault::Freeze("node", WITHIN_GRACE)),
+            2 => Some(Fault::Freeze("operator", PAST_GRACE)),
+            3 => Some(Fault::Freeze("kube-apiserver", control_plane)),
+            7 => Some(Fault::Freeze("etcd", WITHIN_GRACE)),
+            _ => None,
+        };
+        let killed: &[&str] = if kill % 10 == 1 { &["operator", "kube-apiserver"] } else { &["operator"] };
+        [Fault::Kill(killed)].into_iter().chain(freeze)
+    };
+    (0..kills).flat_map(faults_of).collect()
+}
+
+impl Fault {
+    async fn strike(self, cluster: &Cluster) {
+        match self {
+            Self::Kill(processes) => {
+                for process in processes {
+                    cluster.kill(process).await;
+                }
+                cluster.up().await.success();
+            }
+            Self::Freeze(process, time) => {
+                let _frozen = cluster.freeze(process).await;
+                sleep(time).await;
+            }
+        }
+    }
+}
 
 /// What one learner was told.
 #[derive(Default)]
@@ -126,12 +171,13 @@ async fn nothing_is_lost_shared_leaked_or_restarted() {
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
     let run = Run { http, gateway: cluster.gateway().await, token: ns.token("labyard-backend").await, ns };
 
-    // Learners are let in at the pace of the kills, so that every kill meets work in progress.
-    let killed = AtomicUsize::new(0);
+    // Learners are let in at the pace of the faults, so that every fault meets work in progress.
+    let schedule = schedule(kills);
+    let struck = AtomicUsize::new(0);
     let learners: Vec<_> = (0..sessions).map(|index| (index, random.fork())).collect();
     let finished = AtomicUsize::new(0);
     let learning = stream::iter(learners).map(async |(index, random)| {
-        while index * kills >= (killed.load(Ordering::Relaxed) + 1) * sessions {
+        while index * schedule.len() >= (struck.load(Ordering::Relaxed) + 1) * sessions {
             sleep(Duration::from_millis(20)).await;
         }
         let name = format!("s{index}");
@@ -140,17 +186,13 @@ async fn nothing_is_lost_shared_leaked_or_restarted() {
         (name, record)
     });
     let faults = async {
-        for kill in 0..kills {
-            while finished.load(Ordering::Relaxed) * kills < kill * sessions + sessions / 8 {
+        for (index, fault) in schedule.iter().enumerate() {
+            while finished.load(Ordering::Relaxed) * schedule.len() < index * sessions + sessions / 8 {
                 sleep(Duration::from_millis(10)).await;
             }
-            killed.fetch_add(1, Ordering::Relaxed);
+            struck.fetch_add(1, Ordering::Relaxed);
             sleep(Duration::from_millis(random.u64(..400))).await;
-            cluster.kill("operator").await;
-            if kill % 10 == 1 {
-                cluster.kill("kube-apiserver").await;
-            }
-            cluster.up().await.success();
+            fault.strike(&cluster).await;
         }
     };
     let (records, ()) =
@@ -159,12 +201,13 @@ async fn nothing_is_lost_shared_leaked_or_restarted() {
     verify(&run, &records).await;
     let count = |of: fn(&Record) -> usize| records.values().map(of).sum::<usize>();
     println!(
-        "soak: {sessions} sessions ({} warm, {} ended), {} resets, {} passes, {kills} kills, {} API server restarts, seed {seed}: all held, in {:.0?}",
+        "soak: {sessions} sessions ({} warm, {} ended), {} resets, {} passes, {kills} kills, {} API server restarts, {} freezes, seed {seed}: all held, in {:.0?}",
         count(|record| record.is_warm.into()),
         count(|record| record.machine.is_none().into()),
         count(|record| record.resets),
         count(|record| record.passed.len()),
         (0..kills).filter(|kill| kill % 10 == 1).count(),
+        schedule.len() - kills,
         began.elapsed(),
     );
 }

@@ -8,8 +8,10 @@ mod doctor;
 mod generated;
 mod help;
 mod install;
+mod layout;
 mod links;
 mod pod;
+mod public_items;
 mod report;
 mod schema;
 
