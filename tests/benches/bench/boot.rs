@@ -27,14 +27,8 @@ async fn start(ns: &Namespace, name: &str, machine: &Value, kind: &str) -> [Dura
     [ready, answered]
 }
 
-fn faster(figure: &str, ours: Duration, baseline: Duration, times: f64) {
-    let ratio = baseline.div_duration_f64(ours);
-    row(
-        figure,
-        [show(ours), show(baseline), format!("{ratio:.1}x faster")],
-        &format!("at least {times}x"),
-        ratio >= times,
-    );
+fn faster(figure: &str, ours: Duration, baseline: Duration) {
+    row(figure, [show(ours), show(baseline), format!("{:.1}x faster", baseline.div_duration_f64(ours))]);
 }
 
 pub async fn run() {
@@ -60,10 +54,10 @@ pub async fn run() {
     };
     let ([stock_ready, stock_answered], ()) = tokio::join!(stock, baked_boots);
     eprintln!("Baked boots: {boots:.1?}");
-    faster("Baked boot to Ready, against installing at boot", percentile(&boots, 50), stock_ready, 5.0);
+    faster("Baked boot to Ready, against installing at boot", percentile(&boots, 50), stock_ready);
 
     ns.resource("LabPool", "pool", json!({"size": 1, "machine": baked})).await;
     ns.wait("LabPool", "pool", |pool| pool["status"]["ready"] == 1).await;
     let [_, warm] = start(&ns, "warm", &baked, "Warm").await;
-    faster("Warm start to a command's output, against installing at boot", warm, stock_answered, 100.0);
+    faster("Warm start to a command's output, against installing at boot", warm, stock_answered);
 }

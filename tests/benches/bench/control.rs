@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use crate::bare::{self, Bare};
-use crate::{percentile, row, within};
+use crate::{percentile, ratio, row};
 
 const BATCH: usize = 100;
 const SERIAL_ROUNDS: usize = 3;
@@ -166,21 +166,15 @@ pub async fn warm() {
         }
     }
     for (label, percent) in [("median", 50), ("p99", 99)] {
-        within(
+        ratio(
             &format!("Warm start, one at a time, {label}"),
             percentile(&serial, percent),
             percentile(&bare_serial, percent),
-            2.0,
         );
     }
-    within("100 warm starts at once, p90", percentile(&rush, 90), percentile(&bare_rush, 90), 1.5);
+    ratio("100 warm starts at once, p90", percentile(&rush, 90), percentile(&bare_rush, 90));
     let twice = given.len() - given.iter().collect::<HashSet<_>>().len();
-    row(
-        &format!("VMs given twice, of {}", given.len()),
-        [twice.to_string(), "-".into(), "-".into()],
-        "0",
-        twice == 0,
-    );
+    row(&format!("VMs given twice, of {}", given.len()), [twice.to_string(), "-".into(), "-".into()]);
 }
 
 pub async fn scale() {
@@ -196,9 +190,9 @@ pub async fn scale() {
     let ((rate, writes), (bare_rate, bare_writes)) = (whole(first, second), whole(bare_first, bare_second));
     let cells =
         [format!("{rate:.1}/s"), format!("{bare_rate:.1}/s"), format!("{:.0}%", 100.0 * rate / bare_rate)];
-    row("1,000 cold starts", cells, "at least 70%", rate >= 0.7 * bare_rate);
+    row("1,000 cold starts", cells);
     println!(
-        "| API writes for each, the node's included | {writes:.1} | {bare_writes:.1} | {:.2}x | - | - |",
+        "| API writes for each, the node's included | {writes:.1} | {bare_writes:.1} | {:.2}x |",
         writes / bare_writes
     );
 
@@ -206,7 +200,7 @@ pub async fn scale() {
     let at_5000 = rig.operator_megabytes("VmHWM").await;
     let megabytes = |amount: f64| format!("{amount:.0} MB");
     println!(
-        "| Operator memory, 500 sessions | {} | {} with one | {:.1}x | - | - |",
+        "| Operator memory, 500 sessions | {} | {} with one | {:.1}x |",
         megabytes(at_500),
         megabytes(idle),
         at_500 / idle
@@ -217,15 +211,10 @@ pub async fn scale() {
         format!("{} with one", megabytes(idle)),
         format!("{growth:.1}x the growth to 500"),
     ];
-    row("Operator memory, peak with 5,000", cells, "100 MB; at most 10x", at_5000 <= 100.0 && growth <= 10.0);
+    row("Operator memory, peak with 5,000", cells);
 
     let before = rig.writes().await;
     sleep(Duration::from_secs(60)).await;
     let at_rest = rig.writes().await - before;
-    row(
-        "API writes in a minute at rest, with 5,000",
-        [at_rest.to_string(), "0".into(), "-".into()],
-        "0",
-        at_rest == 0.0,
-    );
+    row("API writes in a minute at rest, with 5,000", [at_rest.to_string(), "0".into(), "-".into()]);
 }

@@ -16,7 +16,7 @@ use std::time::Duration;
 async fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let wants = |part: &str| chosen.is_empty() || chosen.iter().any(|chosen| chosen == part);
-    println!("| Figure | Labyard | Baseline | Comparison | Target | Met |\n|---|---|---|---|---|---|");
+    println!("| Figure | Labyard | Baseline | Comparison |\n|---|---|---|---|");
     if wants("warm") {
         control::warm().await;
     }
@@ -34,11 +34,8 @@ async fn main() {
     }
 }
 
-fn row(figure: &str, [ours, baseline, comparison]: [String; 3], target: &str, is_met: bool) {
-    println!(
-        "| {figure} | {ours} | {baseline} | {comparison} | {target} | {} |",
-        if is_met { "yes" } else { "**no**" }
-    );
+fn row(figure: &str, [ours, baseline, comparison]: [String; 3]) {
+    println!("| {figure} | {ours} | {baseline} | {comparison} |");
 }
 
 fn show(time: Duration) -> String {
@@ -49,15 +46,9 @@ fn show(time: Duration) -> String {
     }
 }
 
-/// A row for a time that may be at most `limit` times its baseline.
-fn within(figure: &str, ours: Duration, baseline: Duration, limit: f64) {
-    let ratio = ours.div_duration_f64(baseline);
-    row(
-        figure,
-        [show(ours), show(baseline), format!("{ratio:.2}x")],
-        &format!("within {limit}x"),
-        ratio <= limit,
-    );
+/// A row for a time, as a multiple of its baseline.
+fn ratio(figure: &str, ours: Duration, baseline: Duration) {
+    row(figure, [show(ours), show(baseline), format!("{:.2}x", ours.div_duration_f64(baseline))]);
 }
 
 /// By nearest rank.

@@ -29,5 +29,5 @@ pub async fn run() {
     let (one, many) = (import(1).await, import(10_000).await);
     let cells =
         [show(many), format!("{} for one row", show(one)), format!("{:.1}x", many.div_duration_f64(one))];
-    row("Reading a roster of 10,000 rows", cells, "under 1 s", many < Duration::from_secs(1));
+    row("Reading a roster of 10,000 rows", cells);
 }

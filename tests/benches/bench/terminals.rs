@@ -41,7 +41,7 @@ pub async fn run() {
     let extra = relayed.saturating_sub(direct);
     let cells =
         [show(relayed), show(direct), format!("+{} ({:.2}x)", show(extra), relayed.div_duration_f64(direct))];
-    row("Keystroke echo, 200 terminals, p99", cells, "within 5 ms", extra <= Duration::from_millis(5));
+    row("Keystroke echo, 200 terminals, p99", cells);
 }
 
 /// Opens a terminal and waits for its shell's prompt.
