@@ -73,14 +73,15 @@ impl Availability {
     /// `None` until every cache holds the namespace: deciding on a partial view could give a session a second VM.
     /// Each object is queued again when a cache catches up.
     pub fn moment(&self, namespace: &str) -> Result<Option<Moment>, Error> {
-        let mut available_since = Timestamp::MIN;
+        let now = self.term.now()?;
+        let mut available_since = self.term.steady_since(now);
         for watch in &self.watches {
             match watch.synced(namespace) {
                 (Synced::NotYet | Synced::Forbidden, _) => return Ok(None),
                 (Synced::NoSuchKind | Synced::Yes, since) => available_since = available_since.max(since),
             }
         }
-        Ok(Some(Moment { now: self.term.now()?, available_since, outage: self.term.outage }))
+        Ok(Some(Moment { now, available_since, outage: self.term.outage }))
     }
 
     /// Whether the operator is confined to this namespace, among others, and may no longer read it.

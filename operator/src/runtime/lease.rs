@@ -23,6 +23,8 @@ const LEASE_DURATION: Duration = Duration::from_secs(15);
 /// How long the leader carries on without renewing.
 const GRACE: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(2);
+/// A longer gap between renewals means that this process or the API server stalled, and the gateway with it.
+const STALL: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(1);
 
 /// A shorter gap between leaders is a failover, through which the other replica has been serving learners.
@@ -44,6 +46,8 @@ pub struct Term {
     /// The latest outage, which may be long past.
     pub outage: Option<Outage>,
     renewed: Mutex<Instant>,
+    /// When the term began, or its latest stall ended.
+    recovered: Mutex<Timestamp>,
 }
 
 impl Term {
@@ -51,6 +55,22 @@ impl Term {
     pub fn now(&self) -> Result<Timestamp, Error> {
         let now = Timestamp::now();
         if Instant::now() < self.deadline() { Ok(now) } else { Err(Error::Stale) }
+    }
+
+    /// Since when the lease has been renewed without a stall. During one, that is `now`.
+    pub fn steady_since(&self, now: Timestamp) -> Timestamp {
+        if self.is_stalled() { now } else { *self.recovered.lock() }
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.renewed.lock().elapsed() > STALL
+    }
+
+    fn note_renewal(&self, asked: Instant) {
+        if self.is_stalled() {
+            *self.recovered.lock() = Timestamp::now();
+        }
+        *self.renewed.lock() = asked;
     }
 
     fn deadline(&self) -> Instant {
@@ -76,7 +96,8 @@ impl Election {
             let asked = Instant::now();
             match timeout(GRACE, self.write_lease()).await {
                 Ok(Ok(Some(lease))) => {
-                    return Arc::new(Term { outage: recorded_outage(&lease), renewed: Mutex::new(asked) });
+                    let (renewed, recovered) = (Mutex::new(asked), Mutex::new(Timestamp::now()));
+                    return Arc::new(Term { outage: recorded_outage(&lease), renewed, recovered });
                 }
                 Ok(Err(error)) => debug!(%error),
                 Ok(Ok(None)) | Err(_) => {}
@@ -93,7 +114,7 @@ impl Election {
                 (Instant::now(), self.write_lease().await)
             };
             match timeout_at(term.deadline(), renew).await {
-                Ok((asked, Ok(Some(_)))) => *term.renewed.lock() = asked,
+                Ok((asked, Ok(Some(_)))) => term.note_renewal(asked),
                 Ok((_, Err(error))) => debug!(%error),
                 Ok((_, Ok(None))) | Err(_) => return,
             }

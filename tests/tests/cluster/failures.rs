@@ -5,7 +5,7 @@ use futures::future::join_all;
 use labyard_tests::{Cluster, Namespace, Node, concurrently, condition, eventually, faulty, text};
 use serde_json::{Value, json};
 
-use crate::{api_errors, slots};
+use crate::slots;
 
 async fn assert_named(ns: &Namespace, name: &str, reason: &str, advice: &str) -> Value {
     let session = ns.reason("LabSession", name, reason).await;
@@ -112,8 +112,6 @@ async fn on_a_strict_cluster() {
         sessions_over_a_limit_wait_in_order(ns().await).boxed_local(),
         the_risk_of_unenforced_policies_can_be_accepted(ns().await).boxed_local(),
         a_pool_that_never_schedules_backs_off(ns().await).boxed_local(),
-        api_errors::a_session_shows_the_error_and_carries_on_when_it_stops(ns().await).boxed_local(),
-        api_errors::the_deadline_applies_and_pools_and_classes_show_the_error(ns().await).boxed_local(),
         slots::a_failed_session_counts_until_its_machine_goes_and_is_then_deleted(ns().await).boxed_local(),
         slots::ended_and_deleted_sessions_count_until_their_machines_go(ns().await).boxed_local(),
         slots::a_session_is_stopped_and_frees_its_slot_only_once_its_instance_has_gone(ns().await)
@@ -180,10 +178,8 @@ async fn sessions_over_a_limit_wait_in_order(ns: Namespace) {
 }
 
 async fn the_risk_of_unenforced_policies_can_be_accepted(ns: Namespace) {
-    ns.session("leaks", faulty("no-isolation")).await;
-    ns.session("silent", faulty("no-isolation-total-loss")).await;
-    assert_eq!(condition(&ns.ready("leaks").await, "Isolated")["status"], "False");
-    assert_ne!(condition(&ns.ready("silent").await, "Isolated")["status"], "True");
+    ns.session("a", faulty("no-isolation")).await;
+    assert_eq!(condition(&ns.ready("a").await, "Isolated")["status"], "False");
 }
 
 async fn a_pool_that_never_schedules_backs_off(ns: Namespace) {

@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use futures::FutureExt;
 use kube::api::Patch;
-use labyard_tests::{Cluster, Namespace, Node, concurrently, faulty, text};
+use labyard_tests::{Cluster, Namespace, Node, faulty, text};
 use serde_json::{Value, json};
 
 const VM: &str = "VirtualMachine";
@@ -27,18 +26,15 @@ async fn versions_may_differ() {
     let vm = text(&booting, "/status/vmName");
     upgraded.wait(VM, vm, |vm| vm["status"]["printableStatus"] == "Running").await;
 
-    let upgrade = async {
-        replace_the_agent(&cluster);
-        cluster.up().await.success();
-        let ready = upgraded.ready("booting").await;
-        assert_eq!((text(&ready, "/status/vmName"), &ready["status"]["guestsLost"]), (vm, &Value::Null));
-        assert!(cluster.log("node").contains("404 Not Found"), "the guest never asked for the old agent");
-        assert_eq!(upgraded.ready("running").await["status"]["readyGuest"], running["status"]["readyGuest"]);
-    };
     // The operator would write its own version over the objects, so this comes before it is back.
-    let audit = drift_says_when_it_cannot_tell(&audited, text(&session, "/status/vmName"));
-    let audit = std::panic::AssertUnwindSafe(audit).catch_unwind().await;
-    concurrently([upgrade.boxed_local(), async { audit.unwrap() }.boxed_local()]).await;
+    drift_says_when_it_cannot_tell(&audited, text(&session, "/status/vmName")).await;
+
+    replace_the_agent(&cluster);
+    cluster.up().await.success();
+    let ready = upgraded.ready("booting").await;
+    assert_eq!((text(&ready, "/status/vmName"), &ready["status"]["guestsLost"]), (vm, &Value::Null));
+    assert!(cluster.log("node").contains("404 Not Found"), "the guest never asked for the old agent");
+    assert_eq!(upgraded.ready("running").await["status"]["readyGuest"], running["status"]["readyGuest"]);
 }
 
 /// Gives the operator an agent with another checksum, as a new release does.
@@ -55,6 +51,10 @@ async fn drift_says_when_it_cannot_tell(ns: &Namespace, vm: &str) {
     // The CLI now renders another VM than the operator wrote, as one of another version would.
     let patch = Patch::Merge(json!({"status": {"machine": {"cpu": 3}}}));
     ns.dynamic("LabSession").patch_status("a", &Default::default(), &patch).await.unwrap();
+    let recorded = ns.get(VM, vm).await.unwrap();
+    let machine =
+        text(&recorded, "/metadata/annotations/labyard.dev~1machine").replace(r#""cpu":2"#, r#""cpu":3"#);
+    ns.patch(VM, vm, json!({"metadata": {"annotations": {"labyard.dev/machine": machine}}})).await;
     assert_eq!(ns.labyard(["drift"]).await.success(), "OK\n");
 
     ns.patch(VM, vm, json!({"spec": {"template": {"spec": {"domain": {"cpu": {"cores": 7}}}}}})).await;

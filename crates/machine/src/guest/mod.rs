@@ -177,6 +177,18 @@ mod tests {
     }
 
     #[test]
+    fn that_setting_also_accepts_a_canary_that_stays_out_of_reach() {
+        let config = serde_yaml::from_str("network: {allowUnenforcedPolicies: true}").unwrap();
+        let mut conversation = Conversation::new("token", Evidence::default(), &config);
+        let passes_at = |second| {
+            let silence = Reply::Dialled(Greetings { canary: 0, control: 0 }, GuestState::default());
+            conversation.record(silence, Timestamp::from_second(second).unwrap());
+            conversation.report().unwrap().passes_isolation()
+        };
+        assert_eq!([0, 14, 15].map(passes_at), [false, false, true]);
+    }
+
+    #[test]
     fn a_guest_that_calls_itself_sealed_is_tested_all_the_same() {
         assert_eq!(calls(Network::Sealed, true, 0, "{}")[1..5], ["dial"; 4]);
     }
