@@ -28,7 +28,7 @@ pub struct Faults {
     pub refuse_watches: bool,
     /// Writes whose path has this text reach the API server, but their replies never come back.
     pub swallow_replies: Option<&'static str>,
-    /// Writes whose path ends with one of these get the answer that a full Service range gives, which is a 500.
+    /// These writes, as `METHOD /path`, get the answer that a full Service range gives, which is a 500.
     pub fail_writes: Vec<String>,
 }
 
@@ -147,7 +147,8 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Result<Re
     let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else {
         return Ok(StatusCode::BAD_REQUEST.into_response());
     };
-    if is_write && faults.fail_writes.iter().any(|end| path.ends_with(end)) {
+    let line = format!("{} {path}", head.method);
+    if is_write && faults.fail_writes.iter().any(|failing| line == *failing) {
         let message = "Internal error occurred: failed to allocate a serviceIP: range is full";
         let status = json!({"kind": "Status", "status": "Failure", "reason": "InternalError", "code": 500, "message": message});
         return Ok((StatusCode::INTERNAL_SERVER_ERROR, status.to_string()).into_response());
@@ -155,7 +156,6 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Result<Re
     if is_write {
         sleep(faults.write_delay).await;
     }
-    let line = format!("{} {path}", head.method);
     head.headers.remove(header::HOST);
     let Ok(reply) = shared.upstream.send(Request::from_parts(head, body.into())).await else {
         return Ok(StatusCode::BAD_GATEWAY.into_response());

@@ -54,10 +54,10 @@ pub fn decide<'a>(
     let (mut create, mut current) = (Vec::new(), Vec::new());
     for member in &class.spec.members {
         let own = by_user.get(&*member.user).map_or(&[][..], Vec::as_slice);
-        let standing = own
+        let counted = own
             .iter()
             .find(|session| !session.is_ended() || !session.annotations().contains_key(ENDED_BY_CLASS));
-        match standing {
+        match counted {
             Some(&session) => current.push(session),
             None if opens_at.is_none() => create.push(session_for(class, &member.user, &taken)),
             None => {}

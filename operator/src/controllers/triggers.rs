@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use labyard_api::{LabClass, LabPool, LabSession, OwnedKind, Phase, names};
 use labyard_machine::Key;
 use labyard_machine::objects::KINDS;
@@ -153,6 +154,10 @@ impl Triggers {
     }
 
     fn class_changed(&self, key: &Key, old: Option<&Stored<LabClass>>, new: Option<&Stored<LabClass>>) {
+        let end = |class: &Stored<LabClass>| class.valid().and_then(|class| class.spec.end());
+        if old.is_some() && old.map(end) != new.map(end) {
+            self.session.availability.note_class_edit(key, new.map(|_| Timestamp::now()));
+        }
         self.lanes.classes.add(key.clone(), Normal);
         // Members' lifetimes and retention depend on the class's times.
         let times = |class: Option<&Stored<LabClass>>| {

@@ -80,19 +80,19 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
             return Ok(Next::NEVER);
         }
     };
+    let (config, objects) = (&context.installation.config, &context.machines.objects);
     let lab = context.labs.named(&key.namespace, session.spec.lab.as_ref());
     let class = class_of(&session.metadata).and_then(|class| context.classes.valid(&class));
+    let class_end = |class| context.availability.class_end(class, moment, config.expiry_warning.to_std());
     let mut observed = Observed {
         session: &session,
         lab: lab.as_ref().map(Option::as_deref),
         class: class.as_deref(),
-        config: &context.installation.config,
+        class_end: class.as_deref().and_then(class_end),
+        config,
         moment,
-        has_kubevirt: context.machines.objects.has_kubevirt(&key.namespace),
-        vms: context
-            .machines
-            .objects
-            .vms_by(Index::Owner(session.metadata.uid.as_deref().unwrap_or_default())),
+        has_kubevirt: objects.has_kubevirt(&key.namespace),
+        vms: objects.vms_by(Index::Owner(session.metadata.uid.as_deref().unwrap_or_default())),
         activity: None,
         warned: context.memory.warned.lock().get(&key).copied(),
         answers: Answers::default(),
@@ -101,26 +101,23 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
 
     // Plan and apply: first for the session itself, then for each of its machines.
     let mut stored = session.clone();
-    let plan = match context.plan_and_apply(&mut observed, &mut stored).await {
-        Ok(plan) => plan,
+    let (plan, mut failure) = match context.plan_and_apply(&mut observed, &mut stored).await {
+        Ok(applied) => applied,
         Err(error) if matches!(error, Error::Stale) || !turn.is_failing => return Err(error),
         Err(error) => {
             let status = stored.status.clone().unwrap_or_default();
-            context
-                .write_status(
-                    &stored,
-                    &status::after_error(&observed, status, problems::api_error(&error)),
-                    moment.now,
-                )
-                .await?;
+            let status = status::after_error(&observed, status, problems::api_error(&error));
+            context.write_status(&stored, &status, moment.now).await?;
             return Err(error);
         }
     };
-    let (mut machines, mut failure) = (Vec::new(), None);
+    let lasting_error = failure.as_ref().filter(|_| turn.is_failing).map(problems::api_error);
+    let mut machines = Vec::new();
     let record = status::boot_record(&plan.status);
     for desired in &plan.machines {
         let boot = plan.boot(&observed, desired, &record);
-        let (machine, error) = context.machines.reconcile(desired, boot, turn.is_failing).await?;
+        let (mut machine, error) = context.machines.reconcile(desired, boot, turn.is_failing).await?;
+        machine.observed.error = machine.observed.error.or(lasting_error.clone());
         context.announce_repairs(&session, &machine);
         machines.push(machine);
         failure = failure.or(error);
@@ -138,11 +135,12 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
 
 impl Context {
     /// Plans, and carries out the plan's actions. `stored` is kept as the API server has the session.
+    /// An earlier VM that cannot be deleted holds nothing else up, so that error is returned beside the plan.
     async fn plan_and_apply(
         &self,
         observed: &mut Observed<'_>,
         stored: &mut Arc<LabSession>,
-    ) -> Result<Plan, Error> {
+    ) -> Result<(Plan, Option<Error>), Error> {
         let mut locks = Locks::default();
         let mut plan = loop {
             match plan::plan(observed) {
@@ -151,6 +149,7 @@ impl Context {
             }
         };
         let (key, objects) = (Key::of(&stored.metadata), &self.machines.objects);
+        let mut failure = None;
         for action in std::mem::take(&mut plan.actions) {
             match action {
                 Action::RecordStart => {
@@ -159,18 +158,19 @@ impl Context {
                     locks.admission = None;
                 }
                 Action::Claim(vm) => {
-                    let (kind, patch) =
-                        (OwnedKind::VirtualMachine, Holder::session(stored).claim_patch(&vm.meta.version));
-                    objects
-                        .or_stale(kind, &vm.meta.key, objects.patch(kind, &vm.meta.key, &patch).await)
-                        .await?;
+                    let patch = Holder::session(stored).claim_patch(&vm.meta.version);
+                    let claimed = objects.patch(OwnedKind::VirtualMachine, &vm.meta.key, &patch).await;
+                    objects.or_stale(OwnedKind::VirtualMachine, &vm.meta.key, claimed).await?;
                     if vm.meta.owner.is_some() {
                         self.metrics.spare_claimed();
                     }
                 }
                 Action::DeleteVm(vm) => {
                     self.sessions.confirm(&key, Some(stored)).await?;
-                    objects.delete(OwnedKind::VirtualMachine, &vm.meta, false).await?;
+                    match objects.delete(OwnedKind::VirtualMachine, &vm.meta, false).await {
+                        Err(error) if error.is_answer() && !plan.machines.is_empty() => failure = Some(error),
+                        deleted => deleted?,
+                    }
                 }
                 Action::DeleteSession => self.delete(stored).await?,
                 Action::StopWatchingGuest(vm) => self.machines.guests.stop_watching(&vm),
@@ -183,7 +183,7 @@ impl Context {
                 }
             }
         }
-        Ok(plan)
+        Ok((plan, failure))
     }
 
     async fn delete(&self, session: &LabSession) -> Result<(), Error> {

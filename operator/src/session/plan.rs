@@ -26,6 +26,8 @@ pub struct Observed<'a> {
     /// Its Lab, or why that cannot be had.
     pub lab: Result<Option<&'a Lab>, &'a Finding>,
     pub class: Option<&'a LabClass>,
+    /// When that class ends.
+    pub class_end: Option<Timestamp>,
     pub config: &'a Config,
     pub moment: Moment,
     pub has_kubevirt: bool,
@@ -117,14 +119,13 @@ impl Plan {
 
 impl Observed<'_> {
     pub fn timing(&self) -> Timing<'_> {
-        let warning = self.config.expiry_warning.to_std();
         Timing {
             session: self.session,
             lab: self.lab.ok().flatten(),
             class_start: self.class.and_then(|class| class.spec.start()),
-            class_end: self.class.and_then(|class| self.moment.class_end(class, warning)),
+            class_end: self.class_end,
             activity: self.activity,
-            warning,
+            warning: self.config.expiry_warning.to_std(),
             moment: self.moment,
         }
     }

@@ -20,6 +20,10 @@ pub fn failed_machine_removal(session: &LabSession, config: &Config) -> Option<T
 pub fn deletion_time(session: &LabSession, class: Option<&LabClass>, config: &Config) -> Option<Timestamp> {
     let retention = config.retention.as_ref().filter(|_| !session.is_protected())?;
     let over = match failed_unused(session) {
+        // It was used before a reset, and may be reset again for as long as it was told that it had.
+        Some(status) if status.ready_at.is_some() => {
+            failed_machine_removal(session, config).max(Some(status.expires_at.as_ref()?.0))?
+        }
         Some(status) => failed_machine_removal(session, config).max(Some(status.failed_at.as_ref()?.0))?,
         None => session.status.as_ref()?.ended_at.as_ref()?.0,
     };
@@ -62,6 +66,14 @@ mod tests {
         assert_eq!(removal("", FAILED, "retention: 1h"), [None, Some(3660)]);
         assert_eq!(removal("", &format!("{failed}, inUse: true"), "retention: 1h"), [None, None]);
         assert_eq!(removal("resets: 1", &failed, "retention: 1h"), [None, None]);
+    }
+
+    #[test]
+    fn a_session_that_fails_after_a_reset_keeps_its_grades_for_the_time_that_was_shown() {
+        let used = format!("{FAILED}, {STARTED}, readyAt: '1970-01-01T00:00:00Z'");
+        assert_eq!(removal("", &used, "retention: 1h"), [Some(900), None]);
+        let limited = format!("{used}, expiresAt: '1970-01-01T01:00:00Z'");
+        assert_eq!(removal("", &limited, "retention: 1h"), [Some(900), Some(7200)]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use labyard_api::{Finding, LabSession, Phase, Reason, SessionLimits, State};
+use labyard_machine::objects::{Holder, Tenancy};
 use labyard_machine::observed::Vm;
 
 /// Whether the session has been let in, and its machine is meant to be running.
@@ -60,14 +61,25 @@ pub fn line<'a>(
     }
     let user = |session: &'a LabSession| session.spec.user.as_deref().filter(|user| !user.is_empty());
     let mut by_user: HashMap<Option<&str>, usize> = HashMap::new();
-    let (running, rest): (Vec<&LabSession>, Vec<_>) = sessions.iter().map(Arc::as_ref).partition(|session| {
-        let uid = session.metadata.uid.as_deref().unwrap_or_default();
-        holds_slot(session, &vms_by_owner.remove(uid).unwrap_or_default())
-    });
-    running.iter().for_each(|session| *by_user.entry(user(session)).or_default() += 1);
-    // The VMs that are left belong to sessions that have been deleted.
-    let mut total =
-        running.len() + vms_by_owner.values().filter(|vms| vms.iter().any(|vm| is_active(vm))).count();
+    let (mut total, mut rest) = (0, Vec::new());
+    for session in sessions.iter().map(Arc::as_ref) {
+        let own = vms_by_owner.remove(session.metadata.uid.as_deref().unwrap_or_default()).unwrap_or_default();
+        if holds_slot(session, &own) {
+            // After a reset, the earlier machine is still shutting down beside the new one.
+            let machines = own.iter().filter(|vm| is_active(vm)).count().max(1);
+            *by_user.entry(user(session)).or_default() += machines;
+            total += machines;
+        } else {
+            rest.push(session);
+        }
+    }
+    // The VMs that are left belong to deleted sessions, whose user is known only by a hash of it and the lab.
+    let leftovers: Vec<_> = vms_by_owner.into_values().flatten().filter(|vm| is_active(vm)).collect();
+    total += leftovers.len();
+    let leftovers_of = |session: &LabSession| {
+        let is_own = |vm: &&Arc<Vm>| vm.tenant.clone().map(Tenancy::Session) == Some(Holder::session(session).tenancy);
+        leftovers.iter().filter(is_own).count()
+    };
 
     let is_joining = |session: &LabSession| joining.is_some() && session.metadata.name.as_deref() == joining;
     let mut waiting: Vec<_> =
@@ -76,7 +88,7 @@ pub fn line<'a>(
     let verdict = |session: &'a LabSession| {
         let own = by_user.entry(user(session)).or_default();
         let wait = if let Some(limit) =
-            limits.per_user.filter(|&limit| user(session).is_some() && *own >= limit)
+            limits.per_user.filter(|&limit| user(session).is_some() && *own + leftovers_of(session) >= limit)
         {
             Some(format!(
                 "Waiting for one of this user's sessions to end or stop: limits.perUser is {limit}. \
@@ -139,6 +151,13 @@ mod tests {
             assert!(admitted_beside(&sessions, &[], "perUser: 2").contains(&"new".into()), "{status}");
         }
         assert_eq!(admitted_beside(&[("new", "", "{}")], &["deleted"], "perNamespace: 1"), [""; 0]);
+    }
+
+    #[test]
+    fn a_reset_sessions_earlier_machine_counts_too() {
+        let sessions = [("old", "", "{phase: Starting}"), ("new", "", "{}")];
+        assert_eq!(admitted_beside(&sessions, &["old", "old"], "perNamespace: 2"), [""; 0]);
+        assert_eq!(admitted_beside(&sessions, &["old"], "perNamespace: 2"), ["new"]);
     }
 
     #[test]

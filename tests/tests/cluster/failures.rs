@@ -113,6 +113,7 @@ async fn on_a_strict_cluster() {
         the_risk_of_unenforced_policies_can_be_accepted(ns().await).boxed_local(),
         a_pool_that_never_schedules_backs_off(ns().await).boxed_local(),
         slots::a_failed_session_counts_until_its_machine_goes_and_is_then_deleted(ns().await).boxed_local(),
+        slots::a_deleted_sessions_machine_counts_against_its_user(ns().await).boxed_local(),
         slots::ended_and_deleted_sessions_count_until_their_machines_go(ns().await).boxed_local(),
         slots::a_session_is_stopped_and_frees_its_slot_only_once_its_instance_has_gone(ns().await)
             .boxed_local(),

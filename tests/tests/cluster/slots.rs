@@ -80,3 +80,14 @@ pub async fn a_session_is_stopped_and_frees_its_slot_only_once_its_instance_has_
     assert_eq!(ns.reason("LabSession", "slow", "Stopped").await["status"]["phase"], "Stopped");
     ns.ready("next").await;
 }
+
+/// Needs `perUser: 1`.
+pub async fn a_deleted_sessions_machine_counts_against_its_user(ns: Namespace) {
+    let history = ns.history("LabSession").await;
+    ns.session("first", json!({"user": "ada", "machine": {"image": "simulated/slow-stop"}})).await;
+    let vm = text(&ns.ready("first").await, "/status/vmName").to_owned();
+    ns.delete("LabSession", "first").await;
+    ns.session("second", json!({"user": "ada"})).await;
+    history.first("second", is_admitted).await;
+    assert!(ns.get(VMI, &vm).await.is_none(), "the slot was freed before the instance had gone");
+}

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use labyard_api::{LabClass, LabSession, Links, names};
 
-use super::{Allowed, Pass, Permission, Target};
+use super::{Allowed, Credential, Permission, Target};
 use crate::link::{self, Claims, Holder};
 use crate::problem::{Error, Result};
 use crate::store::Store;
@@ -90,7 +90,7 @@ impl<P> Allowed<P> {
     /// Resolves when the caller's link stops being good for the session. For other callers it never does.
     pub fn lapse(&self) -> impl Future<Output = ()> + Send + use<P> {
         let states =
-            if let Pass::Link(_, Some(session)) = &self.pass { Some(self.watch(session)) } else { None };
+            if let Credential::Link(_, Some(session)) = &self.credential { Some(self.watch(session)) } else { None };
         async move {
             let Some(states) = states else { return pending().await };
             states.take_while(|state| ready(state.is_some())).for_each(|_| ready(())).await;

@@ -78,7 +78,7 @@ permissions! {
 pub struct Allowed<P> {
     /// Reaches only the path's namespace.
     pub store: Store,
-    pass: Pass,
+    credential: Credential,
     target: Target,
     permission: PhantomData<fn() -> P>,
 }
@@ -100,7 +100,7 @@ struct Caller {
     user: Arc<UserInfo>,
 }
 
-enum Pass {
+enum Credential {
     Kubernetes(Caller),
     /// With the very session that the link was held against, on a route of a session.
     Link(Claims, Option<Box<LabSession>>),
@@ -114,22 +114,22 @@ impl<P> Allowed<P> {
 
     /// The session that the path names.
     pub async fn session(&self) -> Result<LabSession> {
-        match &self.pass {
-            Pass::Link(_, Some(session)) => Ok(LabSession::clone(session)),
+        match &self.credential {
+            Credential::Link(_, Some(session)) => Ok(LabSession::clone(session)),
             _ => self.store.get(&self.target.name).await,
         }
     }
 
     /// The caller's link, if that is what let them in.
     pub fn link(&self) -> Option<&Claims> {
-        if let Pass::Link(claims, _) = &self.pass { Some(claims) } else { None }
+        if let Credential::Link(claims, _) = &self.credential { Some(claims) } else { None }
     }
 
     /// Requires a second permission on the same target.
     pub async fn also<Q: Permission>(&self, gateway: &Gateway) -> Result<()> {
-        match &self.pass {
-            Pass::Kubernetes(caller) => gateway.access.authorize::<Q>(caller, &self.target).await,
-            Pass::Link(..) => Err(holder::beyond_link()),
+        match &self.credential {
+            Credential::Kubernetes(caller) => gateway.access.authorize::<Q>(caller, &self.target).await,
+            Credential::Link(..) => Err(holder::beyond_link()),
         }
     }
 }
@@ -143,10 +143,10 @@ impl<P: Permission> FromRequestParts<Arc<Gateway>> for Allowed<P> {
         let token = token
             .or_else(|| holder::offered_token(&parts.headers))
             .ok_or(Error::Unauthenticated("send a Kubernetes token as `Authorization: Bearer TOKEN`"))?;
-        let mut pass = if token.starts_with(link::PREFIX) {
-            Pass::Link(gateway.link_key.verify(token, Timestamp::now())?, None)
+        let mut credential = if token.starts_with(link::PREFIX) {
+            Credential::Link(gateway.link_key.verify(token, Timestamp::now())?, None)
         } else {
-            Pass::Kubernetes(gateway.access.authenticate(token).await?)
+            Credential::Kubernetes(gateway.access.authenticate(token).await?)
         };
 
         let path = Path::<Target>::from_request_parts(parts, gateway).await;
@@ -157,13 +157,13 @@ impl<P: Permission> FromRequestParts<Arc<Gateway>> for Allowed<P> {
             object_name(&target.name)?;
         }
         let store = Store::new(gateway.clients.clone(), &target.ns);
-        match &mut pass {
-            Pass::Kubernetes(caller) => gateway.access.authorize::<P>(caller, &target).await?,
-            Pass::Link(claims, session) => {
+        match &mut credential {
+            Credential::Kubernetes(caller) => gateway.access.authorize::<P>(caller, &target).await?,
+            Credential::Link(claims, session) => {
                 *session = holder::authorize::<P>(claims, &target, &parts.uri, &store).await?.map(Box::new);
             }
         }
-        Ok(Self { store, pass, target, permission: PhantomData })
+        Ok(Self { store, credential, target, permission: PhantomData })
     }
 }
 

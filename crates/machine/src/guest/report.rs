@@ -170,7 +170,7 @@ impl Report {
             Isolation::CanaryUnreachable => (
                 Reason::CanaryUnreachable,
                 "The guest cannot reach the operator's canary while its policy allows that, so its isolation cannot be tested.",
-                "Let guests reach port 7472 of the operator's Service or advertiseAddress",
+                "Route guests to ports 7472 and 7474 of the operator's Service or advertiseAddress",
             ),
         };
         let setting = "setting network.allowUnenforcedPolicies";

@@ -71,7 +71,7 @@ pub(super) fn egress_policy(
             rules.push(NetworkPolicyEgressRule { to: None, ports: Some(vec![port("UDP", 53), tcp(53)]) });
             // The canary is open too, so that finding it shut later proves that this policy has really gone.
             rules.push(to_operator(vec![tcp(names::DOWNLOAD_PORT), tcp(names::CANARY_PORT)]));
-            rules.extend(mirrors(config));
+            rules.extend(mirrors(installation));
         }
         Egress::Canary(_) => rules.push(to_operator(vec![tcp(names::CANARY_PORT)])),
         Egress::Closed => {}
@@ -129,7 +129,19 @@ fn internet(config: &Config) -> Vec<NetworkPolicyPeer> {
     vec![family("0.0.0.0/0", &NOT_INTERNET_V4, true), family("::/0", &NOT_INTERNET_V6, false)]
 }
 
-fn mirrors(config: &Config) -> Vec<NetworkPolicyEgressRule> {
+/// Every pod of a namespace but the operator's, whose control port must stay closed.
+fn mirror_namespace(installation: &Installation, name: &str) -> NetworkPolicyPeer {
+    let others = LabelSelectorRequirement {
+        key: names::APP_LABEL.into(),
+        operator: "NotIn".into(),
+        values: Some(vec![names::OPERATOR.into()]),
+    };
+    let others = LabelSelector { match_expressions: Some(vec![others]), match_labels: None };
+    NetworkPolicyPeer { pod_selector: (name == installation.namespace).then_some(others), ..namespace(name) }
+}
+
+fn mirrors(installation: &Installation) -> Vec<NetworkPolicyEgressRule> {
+    let config = &installation.config;
     let range = |range: IpNet| addresses(range.trunc().to_string(), None);
     let by_address = |(address, port): (IpAddr, u16)| NetworkPolicyEgressRule {
         to: Some(vec![range(address.into())]),
@@ -139,7 +151,7 @@ fn mirrors(config: &Config) -> Vec<NetworkPolicyEgressRule> {
     rules.dedup();
     let ranges = config.network.mirror_ranges.iter().copied().map(range);
     let peers: Vec<_> =
-        ranges.chain(config.network.mirror_namespaces.iter().map(|name| namespace(name))).collect();
+        ranges.chain(config.network.mirror_namespaces.iter().map(|name| mirror_namespace(installation, name))).collect();
     // A rule with no peers would allow everything.
     if !peers.is_empty() {
         rules.push(NetworkPolicyEgressRule { to: Some(peers), ports: None });
@@ -171,6 +183,16 @@ mod tests {
         assert_eq!(spec["podSelector"]["matchLabels"][names::VMI_UID_LABEL], "instance");
         assert_eq!(spec["egress"].as_array().unwrap().len(), 1);
         assert_eq!(spec["egress"][0]["ports"], json!([{"protocol": "TCP", "port": names::CANARY_PORT}]));
+    }
+
+    #[test]
+    fn a_mirror_namespace_never_opens_the_operators_pods() {
+        let config = "network: {mirrorNamespaces: [mirrors, labyard-system]}";
+        let spec = policy(config, "{}", Egress::Provisioning("instance".into())).unwrap();
+        let rule = spec["egress"].as_array().unwrap().iter().find(|rule| rule["to"][1]["namespaceSelector"].is_object());
+        let others = json!([{"key": names::APP_LABEL, "operator": "NotIn", "values": [names::OPERATOR]}]);
+        let selectors = [0, 1].map(|peer| &rule.unwrap()["to"][peer]["podSelector"]["matchExpressions"]);
+        assert_eq!(selectors, [&Value::Null, &others]);
     }
 
     fn reaches(spec: &Value, address: &str) -> bool {
