@@ -10,12 +10,11 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{DeserializeGuard, NamespaceResourceScope, Status};
 use kube::{Api, Client, Config, Resource};
-use labyard_api::{Malformed, ObjectName};
 use labyard_client::Sessions;
 use labyard_client::decode::{self, Listing};
 use serde::de::DeserializeOwned;
 
-use crate::options::Options;
+use crate::options::{Options, object_name};
 use crate::{output, text};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -39,7 +38,7 @@ impl Cluster {
         }
         let client = Client::try_from(config.clone()).context("cannot use the kubeconfig's credentials")?;
         let namespace = options.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        name(&namespace).context("bad namespace")?;
+        object_name(&namespace).context("bad namespace")?;
         Ok(Self { client, config, namespace, scope: scope(options) })
     }
 
@@ -152,11 +151,6 @@ fn scope(options: &Options) -> String {
 pub fn resource(api_version: &str, kind: &str) -> ApiResource {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
-}
-
-/// Accepts what Kubernetes accepts as a name. Names become parts of URLs, so nothing else may pass.
-pub fn name(text: &str) -> Result<String, Malformed> {
-    text.parse().map(|name: ObjectName| name.to_string())
 }
 
 pub fn is_loopback(host: &str) -> bool {

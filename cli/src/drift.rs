@@ -25,6 +25,8 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let Listing { items: found, undecodable } =
         audit::listing(&cluster.client, namespace).await.map_err(explain)?;
     undecodable.iter().for_each(|session| output::note(format!("not checked: {session}")));
+    let unchecked: Vec<_> =
+        undecodable.iter().map(|it| json!({"namespace": it.namespace, "name": it.name})).collect();
     let is_certain = |deviation: &&Deviation| deviation.problem != Problem::Unknown;
     let (result, verdict, code, named): (_, _, _, Vec<_>) = match found.iter().any(|found| is_certain(&found))
     {
@@ -33,7 +35,7 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
         false => ("Unknown", "UNKNOWN", 1, found.iter().collect()),
     };
     match options.output {
-        Some(format) => format.print(&json!({"result": result, "objects": found}))?,
+        Some(format) => format.print(&json!({"result": result, "objects": found, "unchecked": unchecked}))?,
         None => {
             let names = named.iter().map(|deviation| name(deviation, args.all_namespaces));
             output::print([verdict.to_owned()].into_iter().chain(names).collect::<Vec<_>>().join(" "))?;

@@ -12,9 +12,9 @@ use labyard_api::{Duration, LabSession, gradebook};
 use labyard_client::wire::{Learner, Link, LinkQuery};
 use serde_json::json;
 
-use crate::cluster::{self, Cluster};
+use crate::cluster::Cluster;
 use crate::gateway::{Gateway, Subject};
-use crate::options::Options;
+use crate::options::{Options, object_name};
 use crate::output;
 
 /// Requests in flight for a class.
@@ -25,7 +25,7 @@ const FOR_OTHERS: &str =
 #[derive(clap::Args)]
 pub struct OpenArgs {
     /// The session
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     /// Only print the link, without starting a browser
     #[arg(long)]
@@ -37,7 +37,7 @@ pub struct OpenArgs {
 #[derive(clap::Args)]
 pub struct ClassArgs {
     /// The class
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     #[command(flatten)]
     terms: Terms,

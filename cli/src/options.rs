@@ -4,14 +4,20 @@ use std::io::{BufRead, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use labyard_api::{Malformed, ObjectName};
 
 use crate::output::Format;
+
+/// Accepts what Kubernetes accepts as a name. Names become parts of URLs, so nothing else may pass.
+pub fn object_name(text: &str) -> Result<String, Malformed> {
+    text.parse().map(|name: ObjectName| name.to_string())
+}
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Options {
     /// The namespace to work in [default: the context's]
-    #[arg(short, long, global = true, value_parser = crate::cluster::name)]
+    #[arg(short, long, global = true, value_parser = object_name)]
     pub namespace: Option<String>,
 
     /// The kubeconfig context to use

@@ -34,7 +34,8 @@ pub struct Moment {
 /// one whole warning after its return.
 fn class_end(class: &LabClass, set_at: Timestamp, moment: Moment, warning: Duration) -> Option<Timestamp> {
     let end = class.spec.end()?;
-    let was_told_to = class.annotations().get(ENDED_EARLY).is_some_and(|mark| mark.starts_with(&format!("{end}/")));
+    let was_told_to =
+        class.annotations().get(ENDED_EARLY).is_some_and(|mark| mark.starts_with(&format!("{end}/")));
     let mut conditions = class.status.iter().flat_map(|status| &status.conditions);
     let was_open = conditions.next().is_some_and(|ready| ready.reason != Reason::Ended.as_str());
     let is_owed_a_warning = was_open && !was_told_to && set_at < moment.available_since;
@@ -119,9 +120,7 @@ mod tests {
     /// When a class ends, if the operator has been at work since second 200 and warns for 50 s.
     fn end(ends_at: i64, set_at: i64, reason: Option<&str>, annotations: Value) -> i64 {
         let at = |second| Timestamp::from_second(second).unwrap();
-        let ready = |reason| {
-            json!({"type": "Ready", "status": "False", "reason": reason, "message": "", "lastTransitionTime": at(0)})
-        };
+        let ready = |reason| json!({"type": "Ready", "status": "False", "reason": reason, "message": "", "lastTransitionTime": at(0)});
         let class = json!({
             "metadata": {"annotations": annotations},
             "spec": {"lab": "a", "endsAt": at(ends_at)},
@@ -134,7 +133,10 @@ mod tests {
 
     #[test]
     fn an_open_class_gets_a_whole_warning_after_any_absence_however_long_ago_it_was_due() {
-        assert_eq!([10, 150, 210, 260].map(|due| end(due, 0, Some("Starting"), json!({}))), [250, 250, 250, 260]);
+        assert_eq!(
+            [10, 150, 210, 260].map(|due| end(due, 0, Some("Starting"), json!({}))),
+            [250, 250, 250, 260]
+        );
     }
 
     #[test]

@@ -31,7 +31,8 @@ async fn service_address(client: &Client, namespace: &str) -> anyhow::Result<IpA
     let spec = service.and_then(|service| service.spec).unwrap_or_default();
     let name = format!("the Service {namespace}/{}", names::OPERATOR);
     let address = spec.cluster_ip.and_then(|address| address.parse().ok());
-    let address = address.with_context(|| format!("guests need {name} to have a ClusterIP; or set advertiseAddress"))?;
+    let address = address
+        .with_context(|| format!("guests need {name} to have a ClusterIP; or set advertiseAddress"))?;
     // A guest that cannot reach this port looks as if a policy were stopping it.
     ensure!(
         spec.ports.iter().flatten().any(|port| port.port == i32::from(names::CONTROL_PORT)),

@@ -148,7 +148,7 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Result<Re
         return Ok(StatusCode::BAD_REQUEST.into_response());
     };
     let line = format!("{} {path}", head.method);
-    if is_write && faults.fail_writes.iter().any(|failing| line == *failing) {
+    if is_write && faults.fail_writes.contains(&line) {
         let message = "Internal error occurred: failed to allocate a serviceIP: range is full";
         let status = json!({"kind": "Status", "status": "Failure", "reason": "InternalError", "code": 500, "message": message});
         return Ok((StatusCode::INTERNAL_SERVER_ERROR, status.to_string()).into_response());

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::early_end;
 use super::roster::{self, Hints};
-use crate::cluster::{self, Cluster};
-use crate::options::Options;
+use crate::cluster::Cluster;
+use crate::options::{Options, object_name};
 use crate::output::{self, Format};
 use crate::{session, text};
 
@@ -27,7 +27,7 @@ pub struct ImportArgs {
     #[arg(long)]
     lab: ObjectName,
     /// The name of the class
-    #[arg(long, value_parser = cluster::name)]
+    #[arg(long, value_parser = object_name)]
     name: String,
     /// When the machines must be ready: '2030-01-11 09:00' in this computer's zone, or 2030-01-11T09:00+09:00
     #[arg(long, value_name = "TIME", value_parser = time)]

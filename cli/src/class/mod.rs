@@ -14,8 +14,8 @@ use kube::api::ListParams;
 use labyard_api::{LabSession, gradebook};
 use labyard_client::decode::Listing;
 
-use crate::cluster::{self, Cluster};
-use crate::options::Options;
+use crate::cluster::Cluster;
+use crate::options::{Options, object_name};
 use crate::text;
 
 #[derive(clap::Subcommand)]
@@ -31,7 +31,7 @@ pub enum Command {
     /// End every session of a class now, keeping the grades
     End {
         /// The class
-        #[arg(value_parser = cluster::name)]
+        #[arg(value_parser = object_name)]
         name: String,
     },
 }

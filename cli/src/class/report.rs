@@ -16,8 +16,8 @@ use labyard_api::{Lab, LabClass, LabSession, ObjectName};
 use labyard_client::decode::{Listing, Undecodable};
 
 use super::grid;
-use crate::cluster::{self, Cluster};
-use crate::options::Options;
+use crate::cluster::Cluster;
+use crate::options::{Options, object_name};
 use crate::session::wait;
 use crate::{output, text};
 
@@ -26,7 +26,7 @@ const REDRAW: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 pub struct StatusArgs {
     /// The class
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     /// Print the whole grid once, as when the output is not a terminal
     #[arg(long)]
@@ -36,7 +36,7 @@ pub struct StatusArgs {
 #[derive(clap::Args)]
 pub struct GradesArgs {
     /// The class
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     /// The lab of an earlier class that had the same name
     #[arg(long)]

@@ -7,15 +7,15 @@ use kube::ResourceExt;
 use labyard_client::wire::{CheckQuery, CheckReply, CheckResult};
 use labyard_protocol::last_lines;
 
-use crate::cluster::{self, Cluster};
+use crate::cluster::Cluster;
 use crate::gateway::Gateway;
-use crate::options::Options;
+use crate::options::{Options, object_name};
 use crate::{output, session, text};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The session
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     /// A step's id, or its number from 1 [default: the first that has not passed]
     step: Option<String>,

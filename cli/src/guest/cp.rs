@@ -8,9 +8,8 @@ use anyhow::{Context, Result, bail};
 use labyard_protocol::{archive, limits};
 use tokio::io::AsyncWriteExt;
 
-use crate::cluster;
 use crate::gateway::Gateway;
-use crate::options::Options;
+use crate::options::{Options, object_name};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +28,7 @@ enum Place<'a> {
 impl<'a> Place<'a> {
     /// As with scp, `./a:b` names a local file that has a colon in its name.
     fn parse(text: &'a str) -> Self {
-        match text.split_once(':').filter(|(session, _)| cluster::name(session).is_ok()) {
+        match text.split_once(':').filter(|(session, _)| object_name(session).is_ok()) {
             Some((session, "" | "~")) => Self::Guest { session, path: "/root" },
             Some((session, path)) => Self::Guest { session, path: path.strip_prefix("~/").unwrap_or(path) },
             None => Self::Local(text.into()),

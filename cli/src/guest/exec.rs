@@ -10,13 +10,13 @@ use tokio::io::AsyncRead;
 use tokio_util::io::ReaderStream;
 
 use crate::gateway::{Gateway, Socket};
-use crate::options::Options;
-use crate::{cluster, output, text};
+use crate::options::{Options, object_name};
+use crate::{output, text};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The session
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     /// The program and its arguments, run as root in /root. For pipes, use: bash -c '...'
     #[arg(required = true, trailing_var_arg = true)]

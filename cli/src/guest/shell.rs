@@ -16,8 +16,8 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_util::io::ReaderStream;
 
 use crate::gateway::{self, Gateway, Socket};
-use crate::options::Options;
-use crate::{cluster, output, text};
+use crate::options::{Options, object_name};
+use crate::{output, text};
 
 const PING_EVERY: Duration = Duration::from_secs(10);
 /// A connection that answers no ping for this long is taken for dead.
@@ -28,7 +28,7 @@ const CTRL_C: u8 = 3;
 #[derive(clap::Args)]
 pub struct Args {
     /// The session
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     /// Which shell to join. All who give the same name share one
     #[arg(long, value_name = "NAME", default_value_t = TerminalQuery::default().id)]

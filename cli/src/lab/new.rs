@@ -8,7 +8,8 @@ use include_dir::{Dir, include_dir};
 use labyard_api::names;
 use labyard_content::source;
 
-use crate::{cluster, output};
+use crate::options::object_name;
+use crate::output;
 
 static EXAMPLE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/example-lab");
 
@@ -28,7 +29,7 @@ pub fn run(Args { dir }: &Args) -> Result<ExitCode> {
         .with_context(|| format!("cannot write {shown}"))?;
 
     let folder_name = dir.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    if cluster::name(&folder_name).is_err() {
+    if object_name(&folder_name).is_err() {
         let outline = dir.join("lab.yaml");
         let name = names::hashed(&folder_name, &[&folder_name]);
         std::fs::write(&outline, format!("name: {name}\n{}", source::read_text(&outline)?))?;

@@ -26,9 +26,9 @@ use serde_json::Value;
 use self::diff::Field;
 use self::saved::Saved;
 use self::set::Set;
-use crate::cluster::{self, Cluster};
+use crate::cluster::Cluster;
 use crate::manifest::{self, Files, Manifest};
-use crate::options::Options;
+use crate::options::{Options, object_name};
 use crate::{output, text};
 
 const LABYARD: &str = "labyard.dev";
@@ -40,7 +40,7 @@ struct Source {
     #[command(flatten)]
     files: Files,
     /// Keep these objects as a named set, and destroy those of the set that the files no longer have
-    #[arg(long, value_name = "NAME", value_parser = cluster::name)]
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
     set: Option<String>,
 }
 

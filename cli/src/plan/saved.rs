@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Action, Change, Request, intent};
-use crate::cluster::{self, Cluster};
+use crate::cluster::Cluster;
 use crate::manifest::Manifest;
-use crate::options::Options;
+use crate::options::{Options, object_name};
 
 const FORMAT: &str = "labyard-plan/1";
 
@@ -114,7 +114,7 @@ impl Saved {
         }
         let manifest = |object: &Value| Manifest::new(Document::without_lines(object.clone(), &self.path));
         let manifests = self.objects.iter().map(manifest).collect::<Result<_>>()?;
-        Ok(Request { manifests, namespace: cluster::name(&self.namespace)?, set: self.set.clone() })
+        Ok(Request { manifests, namespace: object_name(&self.namespace)?, set: self.set.clone() })
     }
 
     /// Fails unless `changes` are still those that were saved.

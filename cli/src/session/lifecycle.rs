@@ -8,14 +8,14 @@ use labyard_api::{CannotExtend, Duration, Lab, LabSession, Phase};
 use labyard_client::{Edit, Error, Refusal};
 
 use super::wait;
-use crate::cluster::{self, Cluster};
-use crate::options::Options;
+use crate::cluster::Cluster;
+use crate::options::{Options, object_name};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The session
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     /// Return only once it has happened, and exit 1 if it will not
     #[arg(long)]
@@ -25,7 +25,7 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct ExtendArgs {
     /// The session
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     /// How much more time, such as 30m or 1h30m
     duration: Duration,

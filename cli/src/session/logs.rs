@@ -8,15 +8,15 @@ use labyard_protocol::{SETUP, STAGES};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cluster::{self, Cluster};
+use crate::cluster::Cluster;
 use crate::gateway::Gateway;
-use crate::options::Options;
+use crate::options::{Options, object_name};
 use crate::{output, text};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The session
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     /// Show only this stage
     #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(STAGES.iter().chain(&[SETUP])))]

@@ -10,8 +10,8 @@ use labyard_api::{
 };
 
 use super::{status, wait};
-use crate::cluster::{self, Cluster};
-use crate::options::Options;
+use crate::cluster::Cluster;
+use crate::options::{Options, object_name};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Args {
     /// The lab to work through. Without one, the session is a standard machine with no steps
     lab: Option<ObjectName>,
     /// The session's name [default: a generated one]
-    #[arg(long, value_parser = cluster::name)]
+    #[arg(long, value_parser = object_name)]
     name: Option<String>,
     /// Who the session is for. Without --name, their live session of this lab is reused
     #[arg(long)]

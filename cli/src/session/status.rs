@@ -11,13 +11,13 @@ use labyard_client::decode::Undecodable;
 use super::screen::Screen;
 use super::wait;
 use crate::cluster::{self, Cluster};
-use crate::options::Options;
+use crate::options::{Options, object_name};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The session
-    #[arg(value_parser = cluster::name)]
+    #[arg(value_parser = object_name)]
     name: String,
     /// First show each stage until the session is ready, and exit 1 if it will not be
     #[arg(long)]

@@ -4,23 +4,23 @@
 
 use std::io::{self, ErrorKind};
 use std::process::Stdio;
-use std::sync::Arc;
 
 use axum::extract::ws::WebSocket;
 use labyard_protocol::{Control, Frame, HEARTBEAT};
 use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdin;
 
+use crate::activity::Activity;
 use crate::process::{self, Job};
+use crate::root::Root;
 use crate::script::GRACE;
-use crate::server::Guest;
 use crate::socket::{self, Gone, Receiver, Sender};
 
-pub async fn serve(guest: Arc<Guest>, socket: WebSocket) {
+pub async fn serve(root: &Root, activity: &Activity, socket: WebSocket) {
     let (mut sender, mut receiver) = socket::split(socket);
     let last = match receiver.next().await {
         Some(Frame::Control(Control::Start { command })) if !command.is_empty() => {
-            run(&guest, &command, &mut sender, &mut receiver).await
+            run(root, activity, &command, &mut sender, &mut receiver).await
         }
         _ => Ok(Control::Error { message: "the first message must be `start`, with a command".into() }),
     };
@@ -30,13 +30,14 @@ pub async fn serve(guest: Arc<Guest>, socket: WebSocket) {
 }
 
 async fn run(
-    guest: &Guest,
+    root: &Root,
+    activity: &Activity,
     argv: &[String],
     sender: &mut Sender,
     receiver: &mut Receiver,
 ) -> Result<Control, Gone> {
-    let _active = guest.activity.begin();
-    let mut command = process::command(&guest.root, &argv[0]);
+    let _active = activity.begin();
+    let mut command = process::command(root, &argv[0]);
     let mut job = match Job::spawn(command.args(&argv[1..]).stdin(Stdio::piped())) {
         Ok(job) => job,
         Err(error) => {

@@ -26,9 +26,9 @@ use crate::{exec, files, provisioning, script, setup, socket};
 
 const LONGEST_POLL: Duration = Duration::from_secs(300);
 
-pub struct Guest {
-    pub root: Root,
-    pub activity: Activity,
+struct Guest {
+    root: Root,
+    activity: Activity,
     token: String,
     setup: Arc<setup::Runner>,
     terminals: Terminals,
@@ -167,7 +167,8 @@ async fn check(State(guest): Shared, Json(check): Json<Check>) -> Result<Json<Ch
 }
 
 async fn exec(State(guest): Shared, upgrade: WebSocketUpgrade) -> Response {
-    socket::bounded(upgrade).on_upgrade(|socket| exec::serve(guest, socket))
+    socket::bounded(upgrade)
+        .on_upgrade(async move |socket| exec::serve(&guest.root, &guest.activity, socket).await)
 }
 
 async fn download(State(guest): Shared, Query(file): Query<FileQuery>) -> Result<Response, Refusal> {
@@ -191,7 +192,8 @@ async fn terminal(
         terminal::Error::TooMany(_) => (StatusCode::CONFLICT, error.to_string()),
         terminal::Error::Spawn(_) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
     })?;
-    Ok(socket::bounded(upgrade).on_upgrade(|socket| terminal::serve(guest, viewer, socket)))
+    Ok(socket::bounded(upgrade)
+        .on_upgrade(async move |socket| terminal::serve(&guest.activity, viewer, socket).await))
 }
 
 fn failed(action: &'static str) -> impl Fn(io::Error) -> Refusal {

@@ -18,9 +18,9 @@ use tokio::process::Child;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
+use crate::activity::Activity;
 use crate::process::exit_code;
 use crate::root::Root;
-use crate::server::Guest;
 use crate::socket::{self, Gone, Sender};
 
 /// How long a viewer may hold up its shell.
@@ -199,13 +199,13 @@ async fn type_input(mut pty: OwnedWritePty, mut keys: mpsc::Receiver<Frame>) -> 
     std::future::pending().await
 }
 
-pub async fn serve(guest: Arc<Guest>, viewer: Viewer, socket: WebSocket) {
+pub async fn serve(activity: &Activity, viewer: Viewer, socket: WebSocket) {
     let (mut sender, mut receiver) = socket::split(socket);
     let Viewer { greeting, input, output } = viewer;
     let typing = async {
         while let Some(frame) = receiver.next().await {
             if matches!(frame, Frame::Stdin(_)) {
-                guest.activity.touch();
+                activity.touch();
             }
             let _ = input.send(frame).await;
         }

@@ -64,6 +64,6 @@ pub fn router(
         .route("/openapi.json", get(move || std::future::ready(document.clone())))
         .merge(pages)
         .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
-        .layer(middleware::map_response(problem::normalise))
+        .layer(middleware::map_response(|response| problem::normalise(response, limits::BODY_BYTES)))
         .with_state(Arc::new(gateway)))
 }

@@ -158,7 +158,7 @@ impl IntoResponse for Error {
 }
 
 /// Gives the same form to the errors that axum makes: unknown routes, wrong methods and rejected input.
-pub async fn normalise(response: Response) -> Response {
+pub async fn normalise(response: Response, body_limit: usize) -> Response {
     let status = response.status();
     if status.as_u16() < 400
         || response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == MEDIA_TYPE)
@@ -166,12 +166,11 @@ pub async fn normalise(response: Response) -> Response {
         return response;
     }
     let said = axum::body::to_bytes(response.into_body(), 64 << 10).await.unwrap_or_default();
-    let limit = crate::limits::BODY_BYTES;
     match status {
         StatusCode::NOT_FOUND => problem(status, "NotFound", "no such route; /openapi.json lists them"),
         StatusCode::METHOD_NOT_ALLOWED => problem(status, "Invalid", "this route does not take that method"),
         StatusCode::PAYLOAD_TOO_LARGE => {
-            problem(status, "TooLarge", &format!("a body is at most {limit} bytes"))
+            problem(status, "TooLarge", &format!("a body is at most {body_limit} bytes"))
         }
         _ => problem(status, "Invalid", &String::from_utf8_lossy(&said)),
     }

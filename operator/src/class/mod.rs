@@ -43,7 +43,8 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
 
     let (config, now) = (&context.installation.config, moment.now);
     let class = stored.as_deref().filter(|class| class.metadata.deletion_timestamp.is_none());
-    let ends_at = class.and_then(|class| context.availability.class_end(class, moment, config.expiry_warning.to_std()));
+    let ends_at =
+        class.and_then(|class| context.availability.class_end(class, moment, config.expiry_warning.to_std()));
     let sessions: Vec<&LabSession> = members.iter().map(Arc::as_ref).collect();
     let plan = plan::decide(class, &sessions, config.class_lead_time.to_std(), ends_at, now);
 

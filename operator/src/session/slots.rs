@@ -63,7 +63,8 @@ pub fn line<'a>(
     let mut by_user: HashMap<Option<&str>, usize> = HashMap::new();
     let (mut total, mut rest) = (0, Vec::new());
     for session in sessions.iter().map(Arc::as_ref) {
-        let own = vms_by_owner.remove(session.metadata.uid.as_deref().unwrap_or_default()).unwrap_or_default();
+        let own =
+            vms_by_owner.remove(session.metadata.uid.as_deref().unwrap_or_default()).unwrap_or_default();
         if holds_slot(session, &own) {
             // After a reset, the earlier machine is still shutting down beside the new one.
             let machines = own.iter().filter(|vm| is_active(vm)).count().max(1);
@@ -77,7 +78,8 @@ pub fn line<'a>(
     let leftovers: Vec<_> = vms_by_owner.into_values().flatten().filter(|vm| is_active(vm)).collect();
     total += leftovers.len();
     let leftovers_of = |session: &LabSession| {
-        let is_own = |vm: &&Arc<Vm>| vm.tenant.clone().map(Tenancy::Session) == Some(Holder::session(session).tenancy);
+        let is_own =
+            |vm: &&Arc<Vm>| vm.tenant.clone().map(Tenancy::Session) == Some(Holder::session(session).tenancy);
         leftovers.iter().filter(is_own).count()
     };
 

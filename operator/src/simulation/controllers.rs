@@ -51,7 +51,7 @@ impl World<'_> {
             session: &session,
             lab: Ok(None),
             class: None,
-class_end: None,
+            class_end: None,
             config: &self.setting.config,
             moment: self.moment(),
             has_kubevirt: true,

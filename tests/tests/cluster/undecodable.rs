@@ -71,6 +71,8 @@ async fn lists_go_on(ns: &Namespace, good: &str) {
     }
     let list: Value = serde_json::from_str(&warned(&ns.labyard(["list", "-o", "json"]).await)).unwrap();
     assert_eq!((text(&list, "/kind"), list["items"].as_array().unwrap().len()), ("List", 1));
+    let drift: Value = serde_json::from_str(&warned(&ns.labyard(["drift", "-o", "json"]).await)).unwrap();
+    assert_eq!((text(&drift, "/result"), text(&drift, "/unchecked/0/name")), ("Ok", "bad-session"));
     for command in ["status", "grades", "links"] {
         assert!(warned(&ns.labyard(["class", command, "monday"]).await).contains("alice"), "{command}");
     }

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 use labyard_api::limits;
 
-use super::table::Row;
-use super::{Duplicates, Hints};
+use super::{Duplicates, Hints, Row};
 use crate::text;
 
 const HEADINGS: [&str; 4] = ["user", "username", "login", "email"];

@@ -7,6 +7,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -18,6 +19,16 @@ use labyard_api::limits;
 use crate::text;
 
 const MAX_BYTES: u64 = 16 << 20;
+
+/// A row that is not blank.
+pub struct Row {
+    /// From 1, as the editor or the spreadsheet shows it.
+    pub number: usize,
+    /// The cells that are not empty, by column from 0.
+    pub cells: BTreeMap<usize, String>,
+    /// With the empty cells that were written out.
+    pub width: usize,
+}
 
 /// The flags that settle what a file leaves open.
 #[derive(Clone, Default, clap::Args)]

@@ -8,22 +8,12 @@ use calamine::{Data, Reader, SheetType, SheetVisible, Xlsx};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, SHIFT_JIS, UTF_8, WINDOWS_1252};
 
-use super::{Delimiter, Hints, members};
+use super::{Delimiter, Hints, Row, members};
 
 /// Enough to find a header beneath any title.
 const SAMPLE_ROWS: usize = 100;
 /// Lines with other than ASCII in them from which an encoding is guessed.
 const SAMPLE_LINES: usize = 100;
-
-/// A row that is not blank.
-pub struct Row {
-    /// From 1, as the editor or the spreadsheet shows it.
-    pub number: usize,
-    /// The cells that are not empty, by column from 0.
-    pub cells: BTreeMap<usize, String>,
-    /// With the empty cells that were written out.
-    pub width: usize,
-}
 
 pub fn read(bytes: &[u8], hints: &Hints, notes: &mut Vec<String>) -> Result<Vec<Row>> {
     if bytes.starts_with(b"PK\x03\x04") {

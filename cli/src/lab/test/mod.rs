@@ -24,10 +24,10 @@ use self::bench::Bench;
 use self::plan::{Selection, StepPlan};
 use self::report::{LabReport, Report};
 use self::runner::Runner;
-use crate::cluster::{self, Cluster};
+use crate::cluster::Cluster;
 use crate::gateway::Gateway;
 use crate::interrupt::{self, on_interrupt};
-use crate::options::Options;
+use crate::options::{Options, object_name};
 use crate::{output, session};
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub struct Args {
     #[command(flatten)]
     selection: Selection,
     /// Use this ready session in place of a new one, and put its /root back afterwards
-    #[arg(long, value_name = "NAME", value_parser = cluster::name)]
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
     session: Option<String>,
     /// Leave the session as the last case left it, to look into or to use with --session
     #[arg(long)]

@@ -89,8 +89,11 @@ impl<P> Allowed<P> {
 
     /// Resolves when the caller's link stops being good for the session. For other callers it never does.
     pub fn lapse(&self) -> impl Future<Output = ()> + Send + use<P> {
-        let states =
-            if let Credential::Link(_, Some(session)) = &self.credential { Some(self.watch(session)) } else { None };
+        let states = if let Credential::Link(_, Some(session)) = &self.credential {
+            Some(self.watch(session))
+        } else {
+            None
+        };
         async move {
             let Some(states) = states else { return pending().await };
             states.take_while(|state| ready(state.is_some())).for_each(|_| ready(())).await;

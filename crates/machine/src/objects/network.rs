@@ -150,8 +150,9 @@ fn mirrors(installation: &Installation) -> Vec<NetworkPolicyEgressRule> {
     let mut rules: Vec<_> = config.download_urls().filter_map(address_and_port).map(by_address).collect();
     rules.dedup();
     let ranges = config.network.mirror_ranges.iter().copied().map(range);
-    let peers: Vec<_> =
-        ranges.chain(config.network.mirror_namespaces.iter().map(|name| mirror_namespace(installation, name))).collect();
+    let peers: Vec<_> = ranges
+        .chain(config.network.mirror_namespaces.iter().map(|name| mirror_namespace(installation, name)))
+        .collect();
     // A rule with no peers would allow everything.
     if !peers.is_empty() {
         rules.push(NetworkPolicyEgressRule { to: Some(peers), ports: None });
@@ -189,7 +190,11 @@ mod tests {
     fn a_mirror_namespace_never_opens_the_operators_pods() {
         let config = "network: {mirrorNamespaces: [mirrors, labyard-system]}";
         let spec = policy(config, "{}", Egress::Provisioning("instance".into())).unwrap();
-        let rule = spec["egress"].as_array().unwrap().iter().find(|rule| rule["to"][1]["namespaceSelector"].is_object());
+        let rule = spec["egress"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|rule| rule["to"][1]["namespaceSelector"].is_object());
         let others = json!([{"key": names::APP_LABEL, "operator": "NotIn", "values": [names::OPERATOR]}]);
         let selectors = [0, 1].map(|peer| &rule.unwrap()["to"][peer]["podSelector"]["matchExpressions"]);
         assert_eq!(selectors, [&Value::Null, &others]);

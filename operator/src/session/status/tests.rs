@@ -83,7 +83,7 @@ fn with_observed<T>(case: &Value, decide: impl FnOnce(&Observed<'_>) -> T) -> T 
         session: &session,
         lab: if case["lab"] == "Missing" { Err(&missing) } else { Ok(lab.as_ref()) },
         class: None,
-class_end: None,
+        class_end: None,
         config: &Config::default(),
         moment: Moment { now: second("now"), available_since: second("back"), outage: None },
         has_kubevirt: true,
