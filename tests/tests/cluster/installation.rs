@@ -1,11 +1,11 @@
-//! An installation that loses a part of itself: one of the namespaces that it is confined to, or its key.
+//! An installation that loses a part of itself: one of the namespaces that it is confined to, its key or a port.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use labyard_api::names::{GATEWAY_PORT, HEALTH_PORT, SYSTEM_NAMESPACE};
+use labyard_api::names::{CONTROL_PORT, GATEWAY_PORT, HEALTH_PORT, SYSTEM_NAMESPACE};
 use labyard_tests::{Cluster, Namespace, Node, RelayedOperator, concurrently, eventually, text};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -46,6 +46,17 @@ async fn an_installation_carries_on_without_a_namespace_or_its_key() {
     eventually("health to clear", async || leader.health().await.filter(|(_, body)| !body.contains("lost")))
         .await;
     assert_eq!(diagnosis(&kept, "namespaces").await.0, "Ok");
+
+    a_replica_does_not_start_without_the_control_port(&cluster).await;
+}
+
+async fn a_replica_does_not_start_without_the_control_port(cluster: &Cluster) {
+    let system = cluster.namespace_named(SYSTEM_NAMESPACE).await;
+    let mut ports = system.get("Service", "labyard").await.unwrap()["spec"]["ports"].take();
+    ports.as_array_mut().unwrap().retain(|port| port["port"] != CONTROL_PORT);
+    system.patch("Service", "labyard", json!({"spec": {"ports": ports}})).await;
+    let replica = cluster.command("labyard-operator").args(["--listen=127.0.0.1", "--identity=third"]);
+    replica.await.fails_with("to have the port 7474");
 }
 
 /// Makes a namespace with the role binding that the chart gives it in a confined installation.

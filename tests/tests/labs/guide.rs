@@ -1,8 +1,13 @@
-//! The guide to writing a lab.
+//! The guides whose sessions need a real shell.
 
 use crate::sandbox;
 
 #[tokio::test]
 async fn the_guides_examples_work() {
     sandbox().await.follow_guide("docs/writing-labs.md").await;
+}
+
+#[tokio::test]
+async fn the_tutorial_works() {
+    sandbox().await.follow_guide("docs/tutorial.md").await;
 }
