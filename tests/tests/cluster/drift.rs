@@ -74,7 +74,10 @@ async fn untouched_machines_of_every_sort_are_ok_and_a_missing_permission_is_not
     ns.labyard(["stop", "stopped", "--wait"]).await.success();
     ns.wait("LabSession", "provisioning", |session| session["status"]["phase"] == "Provisioning").await;
     ns.wait("LabPool", "spares", |pool| pool["status"]["ready"] == 1).await;
-    assert_eq!(ns.labyard(["drift", "-o", "json"]).await.json(), json!({"result": "Ok", "objects": []}));
+    assert_eq!(
+        ns.labyard(["drift", "-o", "json"]).await.json(),
+        json!({"result": "Ok", "objects": [], "unchecked": []})
+    );
 
     let directory = tempfile::tempdir().unwrap();
     let mut kubeconfig: Value =

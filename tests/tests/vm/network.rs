@@ -38,8 +38,8 @@ pub async fn egress_follows_the_policies(ns: &Namespace) {
     let mirror: SocketAddr = url.split('/').nth(2).unwrap().parse().unwrap();
     let fetch =
         format!("curl --silent --fail --connect-timeout 3 http://{mirror}/debian/dists/trixie/InRelease");
-    let timed_out = 28;
-    bash(ns, &fetch).await.exits(timed_out);
+    let refused = 7;
+    bash(ns, &fetch).await.exits(refused);
 
     let rule = json!({"to": [{"ipBlock": {"cidr": format!("{}/32", mirror.ip())}}], "ports": [{"port": mirror.port()}]});
     ns.apply(json!({
@@ -49,6 +49,5 @@ pub async fn egress_follows_the_policies(ns: &Namespace) {
     .await;
     eventually("the mirror to open", async || (bash(ns, &fetch).await.code == 0).then_some(())).await;
     ns.delete("NetworkPolicy", "mirror").await;
-    eventually("the mirror to close", async || (bash(ns, &fetch).await.code == timed_out).then_some(()))
-        .await;
+    eventually("the mirror to close", async || (bash(ns, &fetch).await.code == refused).then_some(())).await;
 }
