@@ -63,7 +63,9 @@ pub async fn warm_claim(journey: &Journey) {
     };
 
     create_session(journey).await;
-    let has_machine = async || journey.session().await["status"]["start"].is_string().then_some(());
+    // The status names the spare before the claim is written, and until then the pool may still remove it.
+    let is_the_sessions = |vm: &Value| vm["metadata"]["ownerReferences"][0]["kind"] == "LabSession";
+    let has_machine = async || journey.list("VirtualMachine").await.iter().any(is_the_sessions).then_some(());
     journey.wait("the session to get a machine", has_machine).await;
     // Emptied at once, or the pool would boot a second guest beside this one.
     let empty = Patch::Merge(json!({"spec": {"size": 0}}));
