@@ -162,6 +162,7 @@ impl Screen<'_> {
                 Reason::PodRefused
                 | Reason::ImagePullFailed
                 | Reason::VMIRefused
+                | Reason::LaunchFailed
                 | Reason::CrashLoop
                 | Reason::Paused,
             ) => vec![kubectl(&format!("describe virtualmachine {vm}"), "see KubeVirt's events")],

@@ -74,6 +74,7 @@ named! {
         Unschedulable,
         ImagePullFailed,
         VMIRefused,
+        LaunchFailed,
         CrashLoop,
         DiskUnavailable,
         Paused,

@@ -185,9 +185,10 @@ pub struct Assessment {
 }
 
 impl Observed {
-    /// The current boot, unless it or its VM is on its way out.
+    /// The current boot, unless it, its pod or its VM is on its way out.
     pub fn live_instance(&self) -> Option<&Instance> {
-        self.live_vm().and(self.instance.as_ref()).filter(|instance| !instance.is_terminating)
+        let vm = self.live_vm().filter(|vm| !vm.is_pod_terminating);
+        vm.and(self.instance.as_ref()).filter(|instance| !instance.is_terminating)
     }
 
     fn live_vm(&self) -> Option<&Vm> {

@@ -105,6 +105,8 @@ pub struct Vm {
     pub is_halted: bool,
     /// Whether its status says that it has an instance.
     pub has_instance: bool,
+    /// That instance's pod is being ended, so its guest is as good as lost.
+    pub is_pod_terminating: bool,
     pub annotations: BootAnnotations,
     pub session_label: Option<String>,
     /// See [`TENANT`].
@@ -182,9 +184,10 @@ impl ObservedObject {
                 let spare = meta.owner_of_kind("LabPool").and_then(|_| machine_of(&comparable));
                 Detail::Vm(Arc::new(Vm {
                     meta: meta.clone(),
-                    finding: status.diagnose(),
+                    finding: status.diagnose(|| machine_of(&comparable)?.disk.storage_class.clone()),
                     is_halted: content["runStrategy"] == "Halted",
                     has_instance: status.created,
+                    is_pod_terminating: status.is_pod_terminating(),
                     annotations: BootAnnotations::read(annotation),
                     session_label: metadata
                         .labels

@@ -76,6 +76,7 @@ impl Cluster {
             finding: kubevirt::starting(),
             is_halted: true,
             has_instance: false,
+            is_pod_terminating: false,
             annotations: BootAnnotations::default(),
             session_label: None,
             tenant: None,

@@ -21,6 +21,7 @@ async fn a_vm_that_cannot_start_names_its_cause_at_once() {
     let cases = [
         ("image", faulty("missing"), "ImagePullFailed", "machine.image"),
         ("refused", faulty("refused"), "VMIRefused", "KubeVirt configuration"),
+        ("no-disk", faulty("no-disk"), "LaunchFailed", "is a containerDisk"),
         ("crash", faulty("crash-loop"), "CrashLoop", "virt-launcher"),
         ("node", json!({"machine": {"nodeSelector": {"gpu": "yes"}}}), "Unschedulable", "Add or free a node"),
         ("lab", json!({"lab": "nowhere"}), "LabNotFound", "Apply it"),
@@ -33,6 +34,19 @@ async fn a_vm_that_cannot_start_names_its_cause_at_once() {
     }))
     .await;
     assert_eq!(condition(&ns.get("LabSession", "leak").await.unwrap(), "Isolated")["status"], "False");
+}
+
+#[tokio::test]
+async fn an_evicted_guest_is_lost_at_once_and_not_when_it_has_gone() {
+    let ns = Namespace::shared().await;
+    ns.session("a", faulty("slow-stop")).await;
+    let before = ns.ready("a").await;
+    let (vm, history) = (text(&before, "/status/vmName"), ns.history("LabSession").await);
+    let evict = json!({"metadata": {"annotations": {"local.labyard.dev/evict": ""}}});
+    ns.patch("VirtualMachineInstance", vm, evict).await;
+    let unready = history.first("a", |session| condition(session, "Ready")["status"] == "False").await;
+    assert_eq!(condition(&unready, "Ready")["reason"], "GuestLost");
+    assert_eq!(ns.ready("a").await["status"]["guestsLost"], 1);
 }
 
 #[tokio::test]
@@ -119,6 +133,7 @@ async fn on_a_strict_cluster() {
             .boxed_local(),
     ])
     .await;
+    a_storage_class_that_does_not_exist_is_named(cluster.namespace().await).await;
     an_unreadable_session_stalls_no_other(cluster.namespace().await).await;
     missing_kubevirt_is_named_and_waited_for(cluster.namespace().await).await;
 }
@@ -190,6 +205,20 @@ async fn a_pool_that_never_schedules_backs_off(ns: Namespace) {
     };
     assert_eq!(condition(&ns.wait("LabPool", "p", is_backing_off).await, "Ready")["reason"], "Unschedulable");
     ns.delete("LabPool", "p").await;
+}
+
+async fn a_storage_class_that_does_not_exist_is_named(ns: Namespace) {
+    let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "fast"}, "provisioner": "none"});
+    ns.kubectl(["create", "--filename", "-"]).stdin(class.to_string()).await.success();
+    let on = |class| json!({"machine": {"disk": {"type": "Persistent", "storageClass": class}}});
+    for (name, spec, words) in
+        [("misspelt", on(Some("fsat")), "storage class fsat"), ("default", on(None), "default storage class")]
+    {
+        ns.session(name, spec).await;
+        assert_named(&ns, name, "DiskUnavailable", words).await;
+    }
+    ns.session("right", on(Some("fast"))).await;
+    ns.ready("right").await;
 }
 
 async fn an_unreadable_session_stalls_no_other(ns: Namespace) {

@@ -18,6 +18,8 @@ pub enum PodState {
         backing_off: bool,
         message: String,
     },
+    /// The pod runs, and virt-handler cannot start a guest in it.
+    LaunchFailed(String),
     Running {
         ready: bool,
     },
@@ -38,6 +40,7 @@ impl PodState {
         match self {
             Self::Refused(_) | Self::ClaimMissing(_) => "Pending",
             Self::Starting | Self::Unschedulable(_) | Self::PullFailed { .. } => "Scheduling",
+            Self::LaunchFailed(_) => "Scheduled",
             Self::Running { .. } | Self::Terminating => "Running",
             Self::Succeeded => "Succeeded",
             Self::Failed { .. } => "Failed",
@@ -64,6 +67,10 @@ impl PodState {
             Self::PullFailed { message, .. } => {
                 Condition::new("Synchronized", false, self.printable(), message)
             }
+            // Its reason is a whole sentence.
+            Self::LaunchFailed(message) => {
+                Condition::new("Synchronized", false, "Synchronizing with the Domain failed.", message)
+            }
             _ => return vec![ready],
         };
         vec![ready, other]
@@ -71,7 +78,7 @@ impl PodState {
 
     fn printable(&self) -> &'static str {
         match self {
-            Self::Starting | Self::Refused(_) => "Starting",
+            Self::Starting | Self::Refused(_) | Self::LaunchFailed(_) => "Starting",
             Self::ClaimMissing(_) => "ErrorPvcNotFound",
             Self::Unschedulable(_) => "ErrorUnschedulable",
             Self::PullFailed { backing_off: false, .. } => "ErrImagePull",

@@ -53,7 +53,7 @@ pub trait Backend: Sized + Send + Sync + 'static {
         Ok(())
     }
 
-    /// Makes a containerDisk available. An error is shown as `ErrImagePull`, and retried.
+    /// Makes a containerDisk available. An error is shown as `ErrImagePull` and retried, unless it is [`NoDisk`].
     fn pull(&self, image: &str) -> impl Future<Output = Result<()>> + Send;
 
     /// Boots a guest. An error is a pod that died before its guest ran: `CrashLoopBackOff`.
@@ -91,6 +91,11 @@ pub trait Guest: Send + Sync + 'static {
         tokio::time::sleep(Duration::from_millis(500))
     }
 }
+
+/// An image that can be pulled, and holds nothing to boot.
+#[derive(Debug, thiserror::Error)]
+#[error("it has no file in /disk/, so it is not a containerDisk")]
+pub(crate) struct NoDisk;
 
 pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
 

@@ -16,7 +16,7 @@ use super::network::Network;
 use super::placement::{QuotaPod, Reservation};
 use super::volumes::Mounts;
 use super::world::namespace;
-use super::{Backend, Exit, Guest, GuestSpec, Node, probe};
+use super::{Backend, Exit, Guest, GuestSpec, NoDisk, Node, probe};
 use crate::kubevirt::admission;
 use crate::kubevirt::spec::InstanceSpec;
 use crate::kubevirt::status::PodState;
@@ -138,6 +138,10 @@ impl<B: Backend> Pod<B> {
             self.hold(PodState::Refused(format!("cannot create the launcher pod: {error:#}")), RETRY * 2)
                 .await;
         }
+        while !mounts.can_bind(&node.client).await {
+            let why = "0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims.";
+            self.hold(PodState::Unschedulable(why.into()), RETRY * 2).await;
+        }
         let reservation = loop {
             match node.scheduler.place(&self.spec) {
                 Ok(reservation) => break reservation,
@@ -154,6 +158,10 @@ impl<B: Backend> Pod<B> {
         }
         let mut backoff = Duration::from_secs(10);
         while let Err(error) = node.backend.pull(&guest.image).await {
+            if error.is::<NoDisk>() {
+                self.set(PodState::LaunchFailed(format!("{error:#}")));
+                return std::future::pending().await;
+            }
             let message = format!("cannot pull image {:?}: {error:#}", guest.image);
             self.hold(PodState::PullFailed { backing_off: false, message: message.clone() }, RETRY * 4).await;
             self.hold(PodState::PullFailed { backing_off: true, message }, backoff).await;

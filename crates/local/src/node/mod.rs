@@ -25,6 +25,7 @@ use kube::{Api, Client, ResourceExt};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::task::JoinSet;
 
+pub(crate) use backend::NoDisk;
 pub use backend::{Backend, Capacity, Connection, Disk, Exit, Guest, GuestSpec, Prepared};
 pub use policy::{Destination, Egress};
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{DynamicObject, Patch};
 use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
@@ -69,9 +70,22 @@ impl Mounts {
         Ok(mounts)
     }
 
+    /// A cluster with no StorageClass binds every claim, so that a Lab written for another cluster runs here.
+    /// Once it has one, a claim needs a class that exists.
+    pub async fn can_bind(&self, client: &Client) -> bool {
+        let unbound: Vec<_> = self.claims.iter().filter(|claim| !is_bound(claim)).collect();
+        if unbound.is_empty() {
+            return true;
+        }
+        let classes = Api::<StorageClass>::all(client.clone()).list_metadata(&Default::default()).await;
+        let names: Vec<_> = classes.iter().flatten().map(ResourceExt::name_any).collect();
+        let class_of = |claim: &PersistentVolumeClaim| claim.spec.as_ref()?.storage_class_name.clone();
+        names.is_empty() || unbound.iter().all(|claim| class_of(claim).is_some_and(|class| names.contains(&class)))
+    }
+
     /// Claims are bound on first use, as with `WaitForFirstConsumer`.
     pub async fn bind(&self, client: &Client) {
-        for claim in self.claims.iter().filter(|claim| json!(claim.status)["phase"] != "Bound") {
+        for claim in self.claims.iter().filter(|claim| !is_bound(claim)) {
             let capacity = &json!(claim.spec)["resources"]["requests"];
             let patch = Patch::Merge(json!({"status": {"phase": "Bound", "capacity": capacity}}));
             let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &namespace(&**claim));
@@ -80,6 +94,10 @@ impl Mounts {
             }
         }
     }
+}
+
+fn is_bound(claim: &PersistentVolumeClaim) -> bool {
+    json!(claim.status)["phase"] == "Bound"
 }
 
 impl Drop for Mounts {

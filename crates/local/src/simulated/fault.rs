@@ -7,6 +7,7 @@ use labyard_protocol::STAGES;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     Missing,
+    NoDisk,
     CrashLoop,
     Refused,
     NeverBoots,
@@ -39,6 +40,7 @@ impl Fault {
         let stage = |name| STAGES.into_iter().chain(["setup"]).find(|stage| *stage == name);
         let fault = match name {
             "missing" => Some(Self::Missing),
+            "no-disk" => Some(Self::NoDisk),
             "crash-loop" => Some(Self::CrashLoop),
             "refused" => Some(Self::Refused),
             "never-boots" => Some(Self::NeverBoots),

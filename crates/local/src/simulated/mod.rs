@@ -20,7 +20,7 @@ use self::download::Downloader;
 use self::fault::Fault;
 use self::guest::Simulation;
 use crate::Cluster;
-use crate::node::{Backend, Capacity, Connection, Exit, Guest, GuestSpec, Prepared};
+use crate::node::{Backend, Capacity, Connection, Exit, Guest, GuestSpec, NoDisk, Prepared};
 
 const SUBSTITUTE: &str = "The guest is simulated: nothing is installed, no command runs and checks pass.";
 /// How long the instance of a [`Fault::SlowStop`] takes to go. On KubeVirt this can outlast the guest's grace period.
@@ -63,6 +63,7 @@ impl Backend for Simulator {
 
     async fn pull(&self, image: &str) -> Result<()> {
         ensure!(Fault::of(image)? != Some(Fault::Missing), "manifest unknown");
+        ensure!(Fault::of(image)? != Some(Fault::NoDisk), NoDisk);
         Ok(())
     }
 

@@ -10,9 +10,8 @@ use labyard_image::oci::{self, is_on_loopback};
 use oci_client::{Reference, secrets::RegistryAuth};
 use sha2::{Digest, Sha256};
 
+use crate::node::NoDisk;
 use crate::{Paths, files};
-
-const NO_DISK: &str = "it has no file in /disk/, so it is not a containerDisk";
 
 /// The cache's disks. Each is named by its manifest and never changes, because running guests' overlays rest on it.
 pub struct Store {
@@ -50,7 +49,7 @@ impl Store {
                 return files::write(&self.file(image, "name"), digest);
             }
         }
-        bail!(NO_DISK)
+        bail!(NoDisk)
     }
 
     async fn download(&self, reference: &Reference, is_plain: bool) -> Result<String> {
@@ -73,7 +72,7 @@ impl Store {
                 return Ok(digest);
             }
         }
-        bail!(NO_DISK)
+        bail!(NoDisk)
     }
 
     fn file(&self, key: &str, kind: &str) -> PathBuf {

@@ -27,6 +27,7 @@ impl Case {
             finding: Finding::no(Reason::Booting, ""),
             is_halted: false,
             has_instance: true,
+            is_pod_terminating: false,
             annotations: BootAnnotations::default(),
             session_label: None,
             tenant: None,

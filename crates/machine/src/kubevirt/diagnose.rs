@@ -1,6 +1,6 @@
 //! Reads a VirtualMachine's status, and says why its guest is not running and what to do about it.
 
-use labyard_api::{Finding, Reason};
+use labyard_api::{Finding, ObjectName, Reason};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -22,18 +22,36 @@ struct Condition {
     #[serde(rename = "type")]
     kind: String,
     status: String,
+    reason: Option<String>,
     message: Option<String>,
 }
 
+/// The scheduler's words for a claim that no provisioner has taken up, which is also what an unknown class gives.
+const UNBOUND_CLAIM: &str = "unbound immediate PersistentVolumeClaims";
+
 impl VirtualMachineStatus {
-    fn message(&self, kind: &str, status: &str) -> Option<String> {
-        let condition = self.conditions.iter().find(|found| found.kind == kind && found.status == status)?;
+    fn condition(&self, kind: &str, status: &str) -> Option<&Condition> {
+        let condition = self.conditions.iter().find(|found| found.kind == kind && found.status == status);
         // Every condition but Failure is copied from the instance, and is stale once that has gone.
-        (self.created || kind == "Failure").then(|| quote(condition.message.as_deref().unwrap_or_default()))
+        condition.filter(|_| self.created || kind == "Failure")
     }
 
-    /// The VMReady condition.
-    pub fn diagnose(&self) -> Finding {
+    fn message(&self, kind: &str, status: &str) -> Option<String> {
+        Some(quote(self.condition(kind, status)?.message.as_deref().unwrap_or_default()))
+    }
+
+    fn reason(&self, kind: &str, status: &str) -> Option<&str> {
+        self.condition(kind, status)?.reason.as_deref()
+    }
+
+    /// After an eviction the instance is not deleted until its guest has gone, and only this says that it is going.
+    pub fn is_pod_terminating(&self) -> bool {
+        self.reason("Ready", "False") == Some("PodTerminating")
+    }
+
+    /// The VMReady condition. `storage_class` gives the class that the machine names, if it names one.
+    pub fn diagnose(&self, storage_class: impl FnOnce() -> Option<ObjectName>) -> Finding {
+        let unschedulable = self.message("PodScheduled", "False");
         let not_synchronized = self.message("Synchronized", "False");
         let printable = self.printable_status.as_str();
         if let Some(cause) = self.message("Failure", "True") {
@@ -41,10 +59,13 @@ impl VirtualMachineStatus {
             return problem(Reason::VMIRefused, "KubeVirt refused to start the VM", Some(cause), advice);
         }
         match printable {
+            "ErrorUnschedulable" if unschedulable.as_ref().is_some_and(|why| why.contains(UNBOUND_CLAIM)) => {
+                unbound_claim(storage_class())
+            }
             "ErrorUnschedulable" => problem(
                 Reason::Unschedulable,
                 "No node can take the VM",
-                self.message("PodScheduled", "False"),
+                unschedulable,
                 "Add or free a node, or ask for less memory or CPU or another node selector.",
             ),
             "ErrImagePull" | "ImagePullBackOff" => problem(
@@ -66,6 +87,10 @@ impl VirtualMachineStatus {
                 "If a disk is full, free space on the node; then run `virtctl unpause vm`.",
             ),
             _ if self.ready => Finding::yes(Reason::Running, "The guest is running and answers its probe."),
+            "Running" if self.is_pod_terminating() => Finding::no(
+                Reason::Starting,
+                "The VM's pod is being ended, as by an eviction. KubeVirt starts another once it has gone.",
+            ),
             "Running" | "Migrating" => {
                 Finding::no(Reason::Booting, "The guest is running, but does not pass its probe.")
             }
@@ -77,11 +102,17 @@ impl VirtualMachineStatus {
             ),
             _ => match not_synchronized {
                 Some(cause) if is_quota(&cause) => quota("The VM's pod", &cause),
-                Some(cause) => problem(
+                Some(cause) if self.reason("Synchronized", "False") == Some("FailedCreate") => problem(
                     Reason::PodRefused,
                     "The VM's pod cannot be made",
                     Some(cause),
                     "The namespace must admit KubeVirt's launcher pods: see its Pod Security level and admission policies.",
+                ),
+                Some(cause) => problem(
+                    Reason::LaunchFailed,
+                    "KubeVirt cannot launch the guest in its pod",
+                    Some(cause),
+                    "Check that machine.image is a containerDisk, with one disk in /disk; else read virt-handler's log on that node.",
                 ),
                 None if printable == "WaitingForVolumeBinding" => Finding::no(
                     Reason::Starting,
@@ -93,6 +124,19 @@ impl VirtualMachineStatus {
     }
 }
 
+fn unbound_claim(class: Option<ObjectName>) -> Finding {
+    let message = match class {
+        Some(class) => format!(
+            "The Persistent disk has no volume from the storage class {class}. Check that the class exists and that its \
+             provisioner runs, or mend machine.disk.storageClass."
+        ),
+        None => "The Persistent disk has no volume from the default storage class. Check that the cluster has a default \
+                 class and that its provisioner runs, or set machine.disk.storageClass."
+            .to_owned(),
+    };
+    Finding::no(Reason::DiskUnavailable, message)
+}
+
 pub fn starting() -> Finding {
     Finding::no(Reason::Starting, "KubeVirt is starting the VM.")
 }
@@ -102,7 +146,7 @@ mod tests {
     use super::*;
 
     fn diagnose(status: &str) -> Finding {
-        serde_yaml::from_str::<VirtualMachineStatus>(status).unwrap().diagnose()
+        serde_yaml::from_str::<VirtualMachineStatus>(status).unwrap().diagnose(|| "fsat".parse().ok())
     }
 
     #[test]
@@ -118,13 +162,33 @@ mod tests {
             ("Paused", "Paused", "True", "IO error", Reason::Paused),
         ];
         for (printable, kind, state, cause, reason) in cases {
-            let conditions = format!("[{{type: {kind}, status: '{state}', message: '{cause}'}}]");
+            let conditions =
+                format!("[{{type: {kind}, status: '{state}', reason: FailedCreate, message: '{cause}'}}]");
             let finding = diagnose(&format!(
                 "{{created: true, printableStatus: {printable}, conditions: {conditions}}}"
             ));
             assert_eq!((finding.holds, finding.reason), (Some(false), reason));
             assert!(finding.message.contains(cause), "{}", finding.message);
         }
+    }
+
+    #[test]
+    fn only_a_pod_that_cannot_be_made_is_called_refused() {
+        let unsynchronized = "{type: Synchronized, status: 'False', reason: 'no file found', message: no disk}";
+        let finding =
+            diagnose(&format!("{{created: true, printableStatus: Starting, conditions: [{unsynchronized}]}}"));
+        assert_eq!(finding.reason, Reason::LaunchFailed);
+        assert!(finding.message.contains("no disk") && !finding.message.contains("Pod Security"));
+    }
+
+    #[test]
+    fn an_unbound_claim_names_its_class_and_blames_no_node() {
+        let unscheduled =
+            format!("{{type: PodScheduled, status: 'False', message: '0/1 nodes: pod has {UNBOUND_CLAIM}'}}");
+        let finding =
+            diagnose(&format!("{{created: true, printableStatus: ErrorUnschedulable, conditions: [{unscheduled}]}}"));
+        assert_eq!(finding.reason, Reason::DiskUnavailable);
+        assert!(finding.message.contains("class fsat") && !finding.message.contains("node"));
     }
 
     #[test]

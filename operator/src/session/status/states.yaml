@@ -1,6 +1,7 @@
 # A session's phase and reason for what is observed of it. The start began at second 0, and its deadline is at 900.
 #
 # vm        KubeVirt's printableStatus; Ready is Running with a passing probe
+# unready   the reason of its condition Ready
 # instance  the UID of the running instance
 # guest     what its agent has said: Downloading, Released, Leaking, NoCanary, Provisioned, SetUp or Failed
 # lab       the Lab's spec, or Missing
@@ -44,6 +45,7 @@
 - {name: a ready guest needs no report, status: &ready {inUse: true, readyGuest: a}, now: 5000, vm: Ready, instance: a, expect: Ready Ready}
 - {name: it stops answering, status: *ready, now: 5000, vm: Running, instance: a, expect: Starting AgentUnreachable}
 - {name: it is paused, status: *ready, now: 5000, vm: Paused, instance: a, expect: Starting Paused}
+- {name: its pod is evicted, status: *ready, now: 5000, vm: Running, unready: PodTerminating, instance: a, expect: Starting GuestLost}
 - {name: its instance is gone, status: *ready, now: 5000, vm: Ready, expect: Starting GuestLost}
 - {name: its instance is another, status: *ready, now: 5000, vm: Ready, instance: b, expect: Starting GuestLost}
 - {name: its Service stays deleted, status: *ready, vm: Ready, instance: a, unreachable: true, expect: Starting Drifted}

@@ -50,6 +50,7 @@ fn machine(case: &Value) -> boot::Observed {
             "created": printable != "Stopped",
             "ready": printable == "Ready",
             "printableStatus": printable.replace("Ready", "Running"),
+            "conditions": [{"type": "Ready", "status": "False", "reason": text("unready")}],
         },
     });
     boot::Observed {
