@@ -68,6 +68,8 @@ enum Command {
     Stop(lifecycle::Args),
     /// Start a stopped session's machine again
     Resume(lifecycle::Args),
+    /// Shut a session's guest down and boot it again, keeping a persistent disk
+    Restart(lifecycle::Args),
     /// Give a session a fresh machine, keeping its grades
     Reset(lifecycle::Args),
     /// Remove a session's machine for good, keeping its grades
@@ -114,6 +116,7 @@ async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
         Command::Extend(args) => lifecycle::extend(args, options).await,
         Command::Stop(args) => lifecycle::run(Edit::Stop, args, options).await,
         Command::Resume(args) => lifecycle::run(Edit::Resume, args, options).await,
+        Command::Restart(args) => lifecycle::run(Edit::Restart, args, options).await,
         Command::Reset(args) => lifecycle::run(Edit::Reset, args, options).await,
         Command::End(args) => lifecycle::run(Edit::End, args, options).await,
         Command::Class(command) => class::run(command, options).await,

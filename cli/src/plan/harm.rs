@@ -72,7 +72,7 @@ fn of_session(change: &Change, session: &LabSession, is_deleted: bool) -> Vec<St
     let after = |path: &str| after(change, path);
     let learner = session.spec.user.as_deref().unwrap_or(&change.target.name);
     let ends = format!("ends the machine and erases the files of {learner}");
-    let rises = |resets: &Value| resets.as_i64() > Some(session.spec.resets.unwrap_or(0).into());
+    let rises = |path: &str, old: Option<i32>| after(path).and_then(Value::as_i64) > Some(old.unwrap_or(0).into());
     let is_shorter = |path: &str, old: Option<&labyard_api::Duration>| {
         let new =
             after(path).map(|new| new.as_str().and_then(|text| text.parse::<labyard_api::Duration>().ok()));
@@ -84,10 +84,12 @@ fn of_session(change: &Change, session: &LabSession, is_deleted: bool) -> Vec<St
         Some(ends)
     } else if after("spec.state").is_some_and(|state| state == "Ended") {
         Some(format!("{ends}; grades stay"))
-    } else if after("spec.resets").is_some_and(rises) {
+    } else if rises("spec.resets", session.spec.resets) {
         Some(format!("{ends}, for a fresh one; grades stay"))
     } else if after("spec.state").is_some_and(|state| state == "Stopped") {
         Some(format!("shuts down the machine of {learner}; files stay"))
+    } else if rises("spec.restarts", session.spec.restarts) {
+        Some(format!("restarts the machine of {learner}, which erases their files unless its disk is persistent"))
     } else if is_shorter("spec.ttl", session.spec.ttl.as_ref())
         || is_shorter("spec.idleTimeout", session.spec.idle_timeout.as_ref())
     {
@@ -133,6 +135,7 @@ mod tests {
         let update = |before, after| warned(Action::Update, before, after);
         assert!(update(json!({}), json!({"state": "Ended"})).starts_with("ends the machine"));
         assert!(update(json!({}), json!({"resets": 1})).starts_with("ends the machine"));
+        assert!(update(json!({}), json!({"restarts": 1})).starts_with("restarts the machine"));
         assert!(update(json!({"ttl": "2h"}), json!({"ttl": "1h"})).starts_with("may bring forward"));
         assert_eq!(update(json!({"ttl": "1h"}), json!({"ttl": "2h", "resets": 0, "protect": true})), "");
         assert_eq!(warned(Action::Destroy, json!({"state": "Ended"}), json!({})), "deletes the grades of a");

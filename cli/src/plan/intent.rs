@@ -67,14 +67,16 @@ pub fn wanted(target: &Target, written: &Value) -> Result<Value> {
     Ok(object)
 }
 
-/// What to apply. It keeps the resets and ends that Labyard's own commands gave `live`.
+/// What to apply. It keeps the resets, restarts and ends that Labyard's own commands gave `live`.
 pub fn sent(target: &Target, wanted: &Value, live: &Value) -> Value {
     let mut sent = wanted.clone();
     let spec = &live["spec"];
     match target.kind() {
         (LABYARD, "LabSession") => {
-            if spec["resets"].as_i64() > wanted["spec"]["resets"].as_i64() {
-                sent["spec"]["resets"] = spec["resets"].clone();
+            for count in ["resets", "restarts"] {
+                if spec[count].as_i64() > wanted["spec"][count].as_i64() {
+                    sent["spec"][count] = spec[count].clone();
+                }
             }
             // Any other state would force a replacement, and so delete the grades.
             if spec["state"] == "Ended" {

@@ -1,4 +1,4 @@
-//! `labyard extend`, `stop`, `resume`, `reset` and `end`: each is one edit of the session's spec.
+//! `labyard extend`, `stop`, `resume`, `restart`, `reset` and `end`: each is one edit of the session's spec.
 
 use std::process::ExitCode;
 
@@ -81,12 +81,17 @@ pub async fn run(edit: Edit, args: Args, options: &Options) -> Result<ExitCode> 
 /// Says early, and with the command that helps, what the API server would refuse.
 fn check_admission(edit: &Edit, session: &LabSession) -> Result<()> {
     let name = session.name_any();
-    let machine = session.status.as_ref().and_then(|status| status.machine.as_ref());
     match edit {
         Edit::End | Edit::Reset if session.is_protected() => {
             bail!("session {name} is protected\nSet its spec.protect to false first.")
         }
-        Edit::Stop if !session.is_ended() && machine.is_some_and(|machine| !machine.is_persistent()) => {
+        Edit::Restart if session.is_protected() && is_ephemeral(session) => {
+            bail!(
+                "session {name} is protected, and a restart would lose its files, since its disk is not persistent\n\
+                 Set its spec.protect to false first."
+            )
+        }
+        Edit::Stop if !session.is_ended() && is_ephemeral(session) => {
             bail!(
                 "stopping {name} would lose its files, since its disk is not persistent\nOnly sessions with a \
              persistent disk (`labyard start --persistent`) can be stopped. `labyard end` removes the machine."
@@ -96,12 +101,17 @@ fn check_admission(edit: &Edit, session: &LabSession) -> Result<()> {
     }
 }
 
+fn is_ephemeral(session: &LabSession) -> bool {
+    let machine = session.status.as_ref().and_then(|status| status.machine.as_ref());
+    machine.is_some_and(|machine| !machine.is_persistent())
+}
+
 /// Whether a session that has settled is as the edit meant it to be.
 fn has_happened(edit: &Edit, session: &LabSession) -> bool {
     match edit {
         Edit::Extend(_) => true,
         Edit::Stop => session.phase() == Phase::Stopped,
-        Edit::Resume => session.phase() == Phase::Ready,
+        Edit::Resume | Edit::Restart => session.phase() == Phase::Ready,
         // A stopped session stays stopped, and gets its fresh machine when it is resumed.
         Edit::Reset => matches!(session.phase(), Phase::Ready | Phase::Stopped),
         Edit::End => session.phase() == Phase::Ended,
@@ -113,6 +123,9 @@ fn warning(edit: &Edit, session: &LabSession) -> Option<String> {
     match edit {
         Edit::Reset => {
             Some(format!("Resetting {name} replaces its machine and erases its files. Grades stay."))
+        }
+        Edit::Restart if is_ephemeral(session) => {
+            Some(format!("Restarting {name} erases its files, since its disk is not persistent. Grades stay."))
         }
         Edit::End if !session.is_ended() => {
             Some(format!("Ending {name} erases its machine and files for good. Grades stay."))
@@ -135,6 +148,7 @@ fn outcome(edit: &Edit, before: &LabSession, after: &LabSession, lab: Option<&La
         }
         Edit::Stop => format!("Stopping {name}. Its files are kept."),
         Edit::Resume => format!("Resuming {name}."),
+        Edit::Restart => format!("Restarting {name}."),
         Edit::Reset => format!("Resetting {name}."),
         Edit::End if before.is_ended() => format!("Session {name} had ended already."),
         Edit::End => format!("Ended {name}. Its grades stay until the session is deleted."),

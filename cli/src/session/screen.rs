@@ -183,6 +183,9 @@ impl Screen<'_> {
             Phase::Pending if reason == Some(Reason::Stopping) => {
                 next.push(labyard("status --wait", "follow it until it has stopped"));
             }
+            Phase::Starting if reason == Some(Reason::AgentUnreachable) => {
+                next.push(labyard("restart", "boot it again, if it does not come back by itself"));
+            }
             Phase::Pending | Phase::Starting | Phase::Provisioning => {
                 next.extend(logs);
                 next.push(labyard("status --wait", "follow it until it is ready"));
@@ -190,6 +193,10 @@ impl Screen<'_> {
             // A reset would bring the same machine again.
             Phase::Failed if matches!(reason, Some(Reason::MissingTool | Reason::InvalidSpec)) => {
                 next.push(delete)
+            }
+            Phase::Failed if status.in_use == Some(true) => {
+                next.extend(logs);
+                next.push(labyard("restart", "boot it again, once the cause is mended"));
             }
             Phase::Failed => {
                 next.extend(logs);

@@ -61,6 +61,7 @@ named! {
         RunningSetup,
         Filling,
         Stopping,
+        Restarting,
         // Something must be put right before a VM is made.
         LabNotFound,
         InvalidSpec,

@@ -53,7 +53,9 @@ use crate::{
     validation = Rule::new("oldSelf.?state.orValue('') != 'Ended' || self.?state.orValue('') == 'Ended'")
         .message("Ended is final; create a new session").field_path(".state"),
     validation = Rule::new("self.?resets.orValue(0) >= oldSelf.?resets.orValue(0)")
-        .message("can only rise").field_path(".resets")
+        .message("can only rise").field_path(".resets"),
+    validation = Rule::new("self.?restarts.orValue(0) >= oldSelf.?restarts.orValue(0)")
+        .message("can only rise").field_path(".restarts")
 )]
 #[serde(rename_all = "camelCase")]
 pub struct LabSessionSpec {
@@ -82,6 +84,10 @@ pub struct LabSessionSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub resets: Option<i32>,
+    /// Raise this to shut the guest down and boot it again. A Persistent disk is kept, and an Ephemeral one is lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub restarts: Option<i32>,
     /// Refuses deleting, ending and resetting the session, and keeps it from expiring.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protect: Option<bool>,
@@ -206,6 +212,12 @@ impl LabSession {
     pub fn is_reset_pending(&self) -> bool {
         let observed = self.status.as_ref().and_then(|status| status.observed_resets);
         observed.is_some_and(|observed| observed < self.spec.resets.unwrap_or(0))
+    }
+
+    /// Whether the guest is still to be shut down for a restart.
+    pub fn is_restart_pending(&self) -> bool {
+        let observed = self.status.as_ref().and_then(|status| status.observed_restarts);
+        observed.unwrap_or(0) < self.spec.restarts.unwrap_or(0)
     }
 
     /// Whether starting the same lab again should give this session back.

@@ -26,6 +26,9 @@ pub struct LabSessionStatus {
     /// The `spec.resets` that the current machine belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_resets: Option<i32>,
+    /// The `spec.restarts` for which the guest has been shut down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_restarts: Option<i32>,
     /// The machine with every default filled in. Edits to the Lab leave it alone, unless a session that was never Ready is reset.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<Machine>,
@@ -38,7 +41,7 @@ pub struct LabSessionStatus {
     /// Warm if the machine came from a pool, else Cold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Start>,
-    /// When the latest start, resume or recovery began. The start deadline counts from here.
+    /// When the latest start, resume, restart or recovery began. The start deadline counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
     /// When the session was first Ready. `ttl` counts from here, unless `ttlFrom` is set.

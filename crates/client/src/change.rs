@@ -9,6 +9,7 @@ pub enum Change {
     State(State),
     Ttl(Duration),
     Resets(i32),
+    Restarts(i32),
     /// A status in which one more check of `step` has been recorded.
     Grade {
         step: String,
@@ -23,6 +24,7 @@ impl Change {
             Self::State(state) => ("spec", json!({"state": state})),
             Self::Ttl(ttl) => ("spec", json!({"ttl": ttl})),
             Self::Resets(resets) => ("spec", json!({"resets": resets})),
+            Self::Restarts(restarts) => ("spec", json!({"restarts": restarts})),
             Self::Grade { status, .. } => ("status", json!({"steps": status.steps, "score": status.score})),
         };
         json!({"metadata": {"resourceVersion": version}, part: fields})
@@ -35,6 +37,7 @@ impl Change {
             Self::State(state) => session.spec.state == Some(*state),
             Self::Ttl(ttl) => session.spec.ttl.as_ref().is_some_and(|now| now.seconds() >= ttl.seconds()),
             Self::Resets(resets) => session.spec.resets >= Some(*resets),
+            Self::Restarts(restarts) => session.spec.restarts >= Some(*restarts),
             Self::Grade { step, status } => {
                 let stored = session.status.as_ref().and_then(|stored| stored.step(step));
                 stored.zip(status.step(step)).is_some_and(|(stored, sent)| {

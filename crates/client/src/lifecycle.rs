@@ -1,7 +1,8 @@
-//! Decides what extending, stopping, resuming, resetting and ending write to a session's spec. Nothing here does I/O.
+//! Decides what extending, stopping, resuming, restarting, resetting and ending write to a session's spec.
+//! Nothing here does I/O.
 
 use labyard_api::starting::{self, Superseded};
-use labyard_api::{CannotExtend, Duration, Lab, LabSession, State};
+use labyard_api::{CannotExtend, Duration, Lab, LabSession, Phase, State};
 
 use crate::change::Change;
 
@@ -11,6 +12,7 @@ pub enum Edit {
     Extend(Duration),
     Stop,
     Resume,
+    Restart,
     Reset,
     End,
 }
@@ -20,6 +22,10 @@ pub enum Edit {
 pub enum Refusal {
     #[error("the session has ended; start a new one")]
     Ended,
+    #[error("the session is stopped; resume it")]
+    Stopped,
+    #[error("the session's machine has never worked, so there is nothing to restart; reset the session")]
+    NeverWorked,
     #[error(transparent)]
     CannotExtend(#[from] CannotExtend),
     #[error(transparent)]
@@ -43,12 +49,19 @@ impl Edit {
             Self::Extend(extra) => Change::Ttl(session.extended_ttl(lab, extra)?),
             Self::Stop => Change::State(State::Stopped),
             Self::Resume => Change::State(State::Running),
+            Self::Restart if session.spec.state == Some(State::Stopped) => return Err(Refusal::Stopped),
+            Self::Restart if has_never_worked(session) => return Err(Refusal::NeverWorked),
+            Self::Restart => Change::Restarts(session.spec.restarts.unwrap_or(0).saturating_add(1)),
             Self::Reset => {
                 starting::check_reset(session, others)?;
                 Change::Resets(session.spec.resets.unwrap_or(0).saturating_add(1))
             }
         })
     }
+}
+
+fn has_never_worked(session: &LabSession) -> bool {
+    session.phase() == Phase::Failed && session.status.as_ref().is_some_and(|status| status.in_use != Some(true))
 }
 
 #[cfg(test)]
@@ -73,6 +86,7 @@ mod tests {
             (Edit::Extend("30m".parse().unwrap()), json!({"ttl": "1h30m"})),
             (Edit::Stop, json!({"state": "Stopped"})),
             (Edit::Resume, json!({"state": "Running"})),
+            (Edit::Restart, json!({"restarts": 1})),
             (Edit::Reset, json!({"resets": 3})),
         ] {
             assert_eq!(written(edit.clone(), &live, &[]), Ok(spec));
@@ -81,6 +95,14 @@ mod tests {
         for session in [live, ended] {
             assert_eq!(written(Edit::End, &session, &[]), Ok(json!({"state": "Ended"})));
         }
+    }
+
+    #[test]
+    fn a_restart_needs_a_guest_that_can_run() {
+        let restart = |spec, status| written(Edit::Restart, &session("a", spec, status), &[]);
+        assert_eq!(restart(json!({"state": "Stopped"}), json!({})), Err(Refusal::Stopped));
+        assert_eq!(restart(json!({}), json!({"phase": "Failed"})), Err(Refusal::NeverWorked));
+        assert_eq!(restart(json!({}), json!({"phase": "Failed", "inUse": true})), Ok(json!({"restarts": 1})));
     }
 
     #[test]

@@ -11,6 +11,7 @@ use crate::wire;
 pub fn is_ready(session: &LabSession) -> bool {
     session.spec.state.unwrap_or_default() == State::Running
         && !session.is_resetting()
+        && !session.is_restart_pending()
         && session.ready_condition().is_some_and(|condition| condition.status == "True")
 }
 
@@ -120,7 +121,7 @@ mod tests {
             "lastTransitionTime": "2026-01-01T00:00:00Z",
         }]});
         assert!(is_ready(&stored(json!({"ttl": "2h"}), ready.clone())));
-        for spec in [json!({"resets": 1}), json!({"state": "Stopped"}), json!({"state": "Ended"})] {
+        for spec in [json!({"resets": 1}), json!({"restarts": 1}), json!({"state": "Stopped"}), json!({"state": "Ended"})] {
             assert!(!is_ready(&stored(spec, ready.clone())));
         }
         let retried = stored(json!({"resets": 1}), json!({"phase": "Failed", "observedGeneration": 1}));

@@ -47,11 +47,13 @@ function draw() {
   document.title = $("title").textContent = lab.title || session.name;
   $("user").textContent = session.user;
   $("reset").hidden = session.phase === "Ended" || session.phase === "Stopped" || session.reason === "Stopping";
+  // Without a persistent disk, a restart is only another word for a reset.
+  $("restart").hidden = $("reset").hidden || !session.machine.persistent || session.readyAt == null;
   drawPreferences(lab.languages, () => loadLab().catch(report).finally(draw));
   drawTime();
   lesson ??= new Lesson(path, uid, lab, session, (text) => terminals?.paste(text));
   lesson.update(lab, session);
-  drawMachine(session, reset);
+  drawMachine(session, { reset, restart });
   terminals?.setReady(session.ready);
   terminals?.draw();
 }
@@ -85,6 +87,12 @@ function extend() {
 async function reset() {
   if (await ask(t("resetTitle"), t("resetText"), t("resetMachine"))) {
     await call(`${path}/reset`, { method: "POST" }).catch(report);
+  }
+}
+
+async function restart() {
+  if (await ask(t("restartTitle"), t("restartText"), t("restartMachine"))) {
+    await call(`${path}/restart`, { method: "POST" }).catch(report);
   }
 }
 
@@ -126,6 +134,7 @@ async function main() {
   else fill($("screens"), h("p", { "data-text": "noXterm" }, t("noXterm")));
   openSplitter();
   $("extend").onclick = extend;
+  $("restart").onclick = restart;
   $("reset").onclick = reset;
   addEventListener("keydown", shortcut);
   const clock = setInterval(drawTime, 1000);

@@ -7,6 +7,7 @@ import { isWord, t } from "./language.js";
 /** Each situation's emblem; those without one are on their way and show a spinner. */
 const EMBLEMS = /** @type {const} */ ({
   starting: null,
+  restarting: null,
   lost: "alert",
   queued: "clock",
   held: "alert",
@@ -26,6 +27,7 @@ function situation({ ready, phase, reason, machine }) {
   if (phase === "Ended") return reason === "Expired" ? "expired" : reason === "IdleTimeout" ? "idle" : "ended";
   if (phase === "Stopped" || reason === "Stopping") return "stopped";
   if (phase === "Failed") return "failed";
+  if (reason === "Restarting") return "restarting";
   if (reason === "GuestLost") return "lost";
   if (reason === "AgentUnreachable" || reason === "Paused") return "silent";
   if (reason === "WaitingForSlot" || reason === "QuotaExceeded") return "queued";
@@ -55,8 +57,17 @@ function drawStage({ name, state }) {
 let announced = "";
 let lossesDismissed = 0;
 
-/** @type {(session: Session, reset: () => void) => void} */
-export function drawMachine(session, reset) {
+/** @typedef {{ reset: () => void, restart: () => void }} Remedies */
+
+/** The way back that loses the least. @type {(session: Session, remedies: Remedies) => HTMLElement} */
+function drawRemedy({ machine, readyAt }, { reset, restart }) {
+  return machine.persistent && readyAt != null
+    ? h("button", { class: "primary", click: restart }, icon("stop"), t("restartMachine"))
+    : h("button", { class: "primary", click: reset }, icon("reset"), t("resetMachine"));
+}
+
+/** @type {(session: Session, remedies: Remedies) => void} */
+export function drawMachine(session, remedies) {
   const now = situation(session);
   const files = t(session.machine.persistent ? "filesKept" : "filesGone");
   if (now !== announced) announce(t(now));
@@ -69,7 +80,7 @@ export function drawMachine(session, reset) {
   const isRecovered = now === "ready" && session.machine.guestsLost > lossesDismissed;
   const dismiss = () => {
     lossesDismissed = Infinity;
-    drawMachine(session, reset);
+    drawMachine(session, remedies);
   };
   redraw($("recovered"), isRecovered, () =>
     isRecovered ? [icon("alert"), `${t("recovered")} ${files}`, iconButton("cross", t("dismiss"), dismiss)] : [],
@@ -87,8 +98,7 @@ export function drawMachine(session, reset) {
       h("h2", {}, t(now)),
       h("p", {}, t(`${now}Text`), now === "lost" && ` ${files}`),
       list.length > 0 && h("ol", { class: "stages" }, ...list.map(drawStage)),
-      (now === "failed" || now === "silent") &&
-        h("button", { class: "primary", click: reset }, icon("reset"), t("resetMachine")),
+      (now === "failed" || now === "silent") && drawRemedy(session, remedies),
       details && h("details", {}, h("summary", {}, t("details")), h("pre", { lang: "en" }, details)),
     ),
   ]);

@@ -7,6 +7,7 @@ interface Session {
   ready: boolean;
   reason: string | null;
   message: string | null;
+  readyAt: string | null;
   expiresAt: string | null;
   extendable: boolean;
   machine: { persistent: boolean; resets: number; guestsLost: number; troubled: boolean; stages: Stage[] };

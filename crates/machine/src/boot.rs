@@ -346,8 +346,8 @@ impl Boot<'_> {
             return State::Blocked(blocker);
         }
         if was_ready {
-            let silent = "The guest has stopped answering. It may be rebooting or out of memory; if this lasts, stop and \
-                          resume the session if its disk is persistent, or else reset it.";
+            let silent = "The guest has stopped answering. It may be rebooting or hung; if this lasts, restart the \
+                          session, which keeps a Persistent disk.";
             return match vm_ready.reason {
                 Reason::Running => State::Ready,
                 Reason::Booting => State::Unresponsive(Finding::no(Reason::AgentUnreachable, silent)),

@@ -81,6 +81,8 @@ pub struct Plan {
     pub machines: Vec<Desired>,
     /// Why their guests are not to run.
     pub hold: Option<(Phase, Finding)>,
+    /// Their guests are to be shut down, and booted again once they have gone.
+    pub is_restarting: bool,
     /// The status, before the machines have their say.
     pub status: LabSessionStatus,
     /// The session has ended or failed for good, so it has no expiry to keep up.
@@ -96,6 +98,7 @@ impl Plan {
             actions: Vec::new(),
             machines: Vec::new(),
             hold: None,
+            is_restarting: false,
             status,
             is_over: false,
             recheck_at: None,
@@ -106,7 +109,7 @@ impl Plan {
     pub fn boot<'a>(&self, observed: &Observed<'a>, desired: &Desired, record: &'a Record) -> Boot<'a> {
         Boot {
             record,
-            running: self.hold.is_none(),
+            running: self.hold.is_none() && !self.is_restarting,
             is_persistent: desired.machine.is_persistent(),
             drift: observed.session.spec.drift.as_ref(),
             lab: observed.lab,
@@ -247,6 +250,12 @@ fn place(observed: &Observed<'_>, plan: &mut Plan) -> Result<(), Question> {
         let spare = begin(observed, &holder, plan)?;
         placement = spare.map_or(placement, Placement::Claim);
         has_begun = plan.hold.is_none();
+    }
+
+    // A guest that is stopped, or only now being started, has nothing to restart.
+    plan.is_restarting = session.is_restart_pending() && plan.hold.is_none() && !has_begun;
+    if !plan.is_restarting {
+        plan.status.observed_restarts = session.spec.restarts;
     }
 
     plan.actions.extend(has_begun.then_some(Action::RecordStart));

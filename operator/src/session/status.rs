@@ -20,10 +20,14 @@ pub fn compute(
     plan: Plan,
     machines: &[Reconciled],
 ) -> (LabSessionStatus, Vec<Option<Timestamp>>) {
-    let Plan { mut status, hold, is_over, recheck_at, .. } = plan;
+    let Plan { mut status, hold, is_restarting, is_over, recheck_at, .. } = plan;
     let mut times: Vec<_> =
         machines.iter().map(|machine| machine.assessment.recheck_at).chain([recheck_at]).collect();
     describe_machines(&mut status, observed, hold, machines);
+    if is_restarting && machines.iter().all(|machine| machine.assessment.state == State::Stopped) {
+        status.observed_restarts = observed.session.spec.restarts;
+        status.started_at = Some(stored_time(observed.moment.now));
+    }
     if !is_over {
         let timing = observed.timing();
         let expiry = timing.record(&mut status).map(|expiry| expiry.at);
@@ -111,12 +115,13 @@ fn describe_machines(
 
     let slowest = machines.iter().find(|machine| machine.assessment.state != State::Ready).unwrap_or(first);
     let (phase, ready) = readiness(status, observed.config, hold.as_ref(), slowest, is_lost);
-    let vm_ready = if hold.is_some() { ready.clone() } else { first.assessment.vm_ready.clone() };
+    let is_halted = matches!(first.assessment.state, State::Stopping | State::Stopped);
+    let vm_ready = if is_halted { ready.clone() } else { first.assessment.vm_ready.clone() };
     let mut conditions =
         vec![(ConditionType::VMReady, vm_ready), (ConditionType::InSync, in_sync(&first.observed))];
     if !was_ready {
         let guest =
-            first.observed.live_instance().and(first.observed.guest.as_deref()).filter(|_| hold.is_none());
+            first.observed.live_instance().and(first.observed.guest.as_deref()).filter(|_| !is_halted);
         conditions.extend(describe_guest(status, guest, first.overdue_log.as_ref()));
     }
     for (kind, finding) in conditions.into_iter().chain([(ConditionType::Ready, ready)]) {
@@ -138,15 +143,16 @@ fn readiness(
     is_lost: bool,
 ) -> (Phase, Finding) {
     let finding = assessment.state.finding();
+    let unless_blocked = |finding| observed.obstacle.clone().or(lasting_error(observed)).unwrap_or(finding);
     let phase = match (&assessment.state, hold) {
         // Programs wait for the phase Stopped, and none of them knows a phase Stopping.
-        (State::Stopping, Some((Phase::Stopped, _))) => {
-            return (
-                Phase::Pending,
-                observed.obstacle.clone().or(lasting_error(observed)).unwrap_or(finding),
-            );
-        }
+        (State::Stopping, Some((Phase::Stopped, _))) => return (Phase::Pending, unless_blocked(finding)),
         (_, Some(hold)) => return hold.clone(),
+        // A restart stays in this phase, so that it keeps its slot.
+        (State::Stopping | State::Stopped, None) => {
+            let restarting = Finding::no(Reason::Restarting, "The guest is shutting down, and then boots again.");
+            return (Phase::Starting, unless_blocked(restarting));
+        }
         (State::Ready, _) => return (Phase::Ready, ready(status, observed)),
         (State::Failed(_), _) => return (Phase::Failed, finding),
         (State::Overdue(_), _) => return (Phase::Failed, too_late(finding, status, config)),
@@ -216,9 +222,7 @@ fn too_late(finding: Finding, status: &LabSessionStatus, config: &Config) -> Fin
     let retry = match status.in_use == Some(true)
         && status.machine.as_ref().is_some_and(Machine::is_persistent)
     {
-        true => {
-            "stop and resume the session, if it does not come back by itself; a reset would erase its files"
-        }
+        true => "restart the session, if it does not come back by itself; a reset would erase its files",
         false => "reset the session",
     };
     let advice = match finding.reason {
@@ -260,6 +264,7 @@ pub fn is_only_progress(old: &LabSessionStatus, new: &LabSessionStatus) -> bool 
         (
             status.observed_generation,
             status.observed_resets,
+            status.observed_restarts,
             status.vm_name.clone(),
             status.expires_at.clone(),
         )

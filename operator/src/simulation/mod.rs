@@ -53,6 +53,7 @@ fn every_history_keeps_the_promises() {
         "Ready",
         "Warm",
         "Stopped",
+        "Restarting",
         "GuestLost",
         "Expired",
         "IdleTimeout",

@@ -67,7 +67,7 @@ impl World<'_> {
             return self.cluster.create_session(name, spec);
         };
         let mut spec = session.spec.clone();
-        match self.random.u8(..8) {
+        match self.random.u8(..9) {
             0 => {
                 self.trace(format_args!("{name} is deleted"));
                 self.cluster.objects.sessions.remove(name);
@@ -77,6 +77,7 @@ impl World<'_> {
             1 => spec.state = Some(State::Ended),
             2 | 3 => spec.resets = Some(spec.resets.unwrap_or(0) + 1),
             4 => spec.ttl = seconds(self.random.u64(20..240)),
+            5 => spec.restarts = Some(spec.restarts.unwrap_or(0) + 1),
             _ if spec.state == Some(State::Stopped) || !self.setting.machine.is_persistent() => {
                 spec.state = None
             }

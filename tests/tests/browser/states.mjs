@@ -59,6 +59,11 @@ async function fromStartToEnd() {
   await heading(page, "Lab complete");
   await picture(page, "completed");
 
+  await button(page, "Restart").click();
+  await picture(page, "restart");
+  await button(page, "Restart the machine").click();
+  await kubectl("wait", "labsession/ada", "--for=jsonpath={.status.observedRestarts}=1");
+
   await button(page, "Reset").click();
   await audit(page, "reset");
   await page.keyboard.press("Escape");

@@ -19,6 +19,7 @@ mod monitoring;
 mod outages;
 mod plan;
 mod pools;
+mod restarts;
 mod schema;
 mod sessions;
 mod slots;

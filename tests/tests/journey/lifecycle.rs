@@ -38,6 +38,17 @@ pub async fn stop_and_resume(journey: &Journey) {
     assert_eq!(journey.bash("cat before-stop").await, "kept\n");
 }
 
+pub async fn restart(journey: &Journey) {
+    let before = journey.boot().await;
+    journey.bash("echo kept >before-restart").await;
+
+    journey.labyard_and_wait("restart").await;
+    let session = assert_ready(journey).await;
+    assert_ne!(journey.boot().await.id, before.id, "the guest was never shut down");
+    assert_eq!(journey.bash("cat before-restart").await, "kept\n");
+    assert_eq!(session["status"]["guestsLost"], Value::Null, "a restart is no loss");
+}
+
 pub async fn reset(journey: &Journey) {
     learner::pass_the_step(journey).await;
     journey.bash("touch before-reset").await;

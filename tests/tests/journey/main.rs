@@ -48,6 +48,7 @@ const STEPS: &[(&str, Step)] = &[
     ("check", |journey| learner::check(journey).boxed_local()),
     ("terminal", |journey| learner::terminal(journey).boxed_local()),
     ("stop-resume", |journey| lifecycle::stop_and_resume(journey).boxed_local()),
+    ("restart", |journey| lifecycle::restart(journey).boxed_local()),
     ("reset", |journey| lifecycle::reset(journey).boxed_local()),
     ("warm-claim", |journey| lifecycle::warm_claim(journey).boxed_local()),
     ("eviction", |journey| lifecycle::eviction(journey).boxed_local()),

@@ -64,6 +64,7 @@ permissions! {
     Create: "create" "labsessions",
     Patch: "patch" "labsessions",
     Extend: "patch" "labsessions" | Learner | Instructor,
+    Restart: "patch" "labsessions" | Learner | Instructor,
     Reset: "patch" "labsessions" | Learner | Instructor,
     End: "patch" "labsessions" | Instructor,
     Check: "create" "labsessions/check" | Learner,

@@ -1,4 +1,4 @@
-//! Ending, extending, stopping, resuming and resetting. Each only edits the spec; the operator does the rest.
+//! Ending, extending, stopping, resuming, restarting and resetting. Each only edits the spec; the operator does the rest.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use labyard_client::Edit;
 
 use super::SessionPath;
 use super::sessions::patience;
-use crate::access::{Allowed, End, Extend, Patch, Reset};
+use crate::access::{Allowed, End, Extend, Patch, Reset, Restart};
 use crate::link::Holder;
 use crate::problem::{Error, Result};
 use crate::wire::{ExtendRequest, Session, WaitQuery};
@@ -64,6 +64,16 @@ pub async fn stop_session(allowed: Allowed<Patch>) -> Result<Json<Session>> {
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn resume_session(allowed: Allowed<Patch>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
     edit(allowed, patience(&wait)?, Edit::Resume).await
+}
+
+/// Shut a session's guest down and boot it again
+///
+/// A persistent disk is kept. An ephemeral one is lost, and the lab's setup runs again.
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/restart", tag = "sessions",
+    params(SessionPath, WaitQuery),
+    responses((status = 200, description = "The session", body = Session)))]
+pub async fn restart_session(allowed: Allowed<Restart>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
+    edit(allowed, patience(&wait)?, Edit::Restart).await
 }
 
 /// Replace a session's machine with a fresh one

@@ -67,6 +67,7 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
         .routes(routes!(lifecycle::extend_session))
         .routes(routes!(lifecycle::stop_session))
         .routes(routes!(lifecycle::resume_session))
+        .routes(routes!(lifecycle::restart_session))
         .routes(routes!(lifecycle::reset_session))
         .routes(routes!(checks::check_step))
         .routes(routes!(events::watch_session))

@@ -73,12 +73,14 @@ async fn a_link_opens_its_own_lab_and_nothing_else() {
         "Forbidden",
         "at most 30m",
     );
+    assert_eq!(ada.call("POST", "sessions/ada/restart").await.ok()["name"], "ada");
     ada.call("POST", "sessions/ada/reset").await.ok();
     assert_eq!(ada.call("GET", "sessions/ada").await.ok()["score"], "1/2", "it outlives the reset");
 
     ada.is_refused(&[
         ("GET", "sessions/bob"),
         ("POST", "sessions/bob/reset"),
+        ("POST", "sessions/bob/restart"),
         ("GET", "/v1/namespaces/default/sessions/ada"),
         ("GET", "sessions"),
         ("POST", "sessions"),
