@@ -50,7 +50,7 @@ enum Command {
     List(session::list::Args),
     /// Show a session, and why it is not ready
     Status(session::status::Args),
-    /// Show the logs of a session's provisioning stages
+    /// Show the logs of a session's provisioning stages, or its serial console
     Logs(session::logs::Args),
     /// Print a signed link to a session's page, and open it in a browser
     Open(link::OpenArgs),

@@ -86,6 +86,11 @@ impl Gateway {
         self.send(request).await?.text().await.map_err(|error| self.route.explain(error))
     }
 
+    pub async fn console(&self, session: &str) -> Result<String> {
+        let request = self.request(Method::GET, session, &["console"])?.timeout(REPLY_TIMEOUT);
+        self.send(request).await?.text().await.map_err(|error| self.route.explain(error))
+    }
+
     pub async fn check(&self, session: &str, step: &str, query: &CheckQuery) -> Result<CheckReply> {
         let request = self.request(Method::POST, session, &["steps", step, "check"])?.query(query);
         self.send(request).await?.json().await.map_err(|error| self.route.explain(error))

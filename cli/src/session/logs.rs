@@ -1,9 +1,10 @@
-//! `labyard logs`: what the provisioning stages and the lab's setup printed.
+//! `labyard logs`: what the provisioning stages and the lab's setup printed, or the serial console.
 
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use labyard_api::{StageState, StageStatus};
+use kube::ResourceExt;
+use labyard_api::{LabSession, StageState, StageStatus};
 use labyard_protocol::{SETUP, STAGES};
 use serde::Serialize;
 use serde_json::json;
@@ -21,6 +22,9 @@ pub struct Args {
     /// Show only this stage
     #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(STAGES.iter().chain(&[SETUP])))]
     stage: Option<String>,
+    /// Show the end of the guest's serial console, which needs no agent
+    #[arg(long, conflicts_with = "stage")]
+    console: bool,
 }
 
 #[derive(Serialize)]
@@ -41,13 +45,21 @@ impl<'a> Log<'a> {
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let cluster = Cluster::connect(options).await?;
     let session = super::get(&cluster, &args.name).await?;
+    if args.console {
+        let console = console(&cluster, options, &session).await?;
+        match options.output {
+            Some(format) => format.print(&json!({"console": console}))?,
+            None => output::print(text::block(console).trim_end())?,
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
     let begun = super::stages(&session).iter().filter(|stage| stage.state != StageState::Pending);
     let stages: Vec<_> =
         begun.filter(|stage| args.stage.as_ref().is_none_or(|only| *only == stage.name)).collect();
     if stages.is_empty() {
         let (name, phase, scope) = (&args.name, session.phase(), &cluster.scope);
         let what = args.stage.map_or("no logs".to_owned(), |stage| format!("no log of {stage}"));
-        bail!("session {name} is {phase} and has {what}\nSee why with `labyard status {name}{scope}`.");
+        bail!("session {name} is {phase} and has {what}\nSee why with `labyard status {name}{scope}`, or add --console.");
     }
 
     let logs = match from_guest(&cluster, options, &args.name, &stages).await {
@@ -71,6 +83,17 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn console(cluster: &Cluster, options: &Options, session: &LabSession) -> Result<String> {
+    let live = async { Gateway::connect(cluster, options).await?.console(&session.name_any()).await };
+    live.await.or_else(|error| {
+        let Some(kept) = session.status.as_ref().and_then(|status| status.console.clone()) else {
+            return Err(error);
+        };
+        output::note(format!("The console cannot be read, so this is what the status kept: {error:#}"));
+        Ok(kept)
+    })
 }
 
 async fn from_guest<'a>(

@@ -8,6 +8,7 @@ pub mod status;
 pub mod wait;
 
 mod screen;
+mod timeline;
 
 use std::time::Duration;
 

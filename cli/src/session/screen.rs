@@ -7,7 +7,8 @@ use kube::api::DynamicObject;
 use labyard_api::{Inventory, Lab, LabSession, LabSessionStatus, Phase, Reason};
 use labyard_protocol::last_lines;
 
-use super::{distance, stage_outcome};
+use super::distance;
+use super::timeline::{self, Launch};
 use crate::{output, text};
 
 const LOG_LINES: usize = 12;
@@ -16,6 +17,7 @@ pub struct Screen<'a> {
     pub session: &'a LabSession,
     pub lab: Option<&'a Lab>,
     pub vm: &'a Result<Option<DynamicObject>>,
+    pub launch: Launch,
     /// Flags to add to each suggested command.
     pub scope: &'a str,
     pub now: Timestamp,
@@ -32,12 +34,11 @@ impl Screen<'_> {
             }
         };
         section("Conditions", conditions(&status));
-        if ready {
-            section("Stages", stages_in_brief(&status));
-        } else {
-            let rows = status.stages.iter().map(|stage| vec![stage.name.clone(), stage_outcome(stage)]);
-            section("Stages", output::table(&[], rows));
+        if !matches!(self.session.phase(), Phase::Pending | Phase::Stopped | Phase::Ended) {
+            section("Timeline", output::table(&[], timeline::rows(&status, self.launch, self.now)));
         }
+        let console = text::block(status.console.as_deref().unwrap_or_default());
+        section("End of the console", last_lines(&console, LOG_LINES));
         for stage in &status.stages {
             let log = last_lines(&text::block(stage.log.as_deref().unwrap_or_default()), LOG_LINES);
             section(&format!("End of the log of {}", text::line(&stage.name)), log);
@@ -169,7 +170,11 @@ impl Screen<'_> {
             Some(_) => Vec::new(),
         };
         let delete = kubectl(&format!("delete labsession {name}"), "remove it, grades and all");
-        let logs = (!status.stages.is_empty()).then(|| labyard("logs", "read the stages' logs"));
+        let logs = match status.stages.is_empty() {
+            false => Some(labyard("logs", "read the stages' logs")),
+            true => (status.console.is_some() || reason == Some(Reason::Booting))
+                .then(|| labyard("logs --console", "read the guest's console")),
+        };
         match self.session.phase() {
             Phase::Ready => {
                 next.push(labyard("shell", "open a terminal"));
@@ -218,14 +223,6 @@ fn conditions(status: &LabSessionStatus) -> String {
         vec![condition.type_.clone(), condition.status.clone(), condition.reason.clone(), message]
     });
     output::table(&[], rows)
-}
-
-fn stages_in_brief(status: &LabSessionStatus) -> String {
-    let stages = status
-        .stages
-        .iter()
-        .map(|stage| format!("{} {}", stage.name, stage_outcome(stage).trim_start_matches("done in ")));
-    text::line(&stages.collect::<Vec<_>>().join(", "))
 }
 
 fn inventory(inventory: &Inventory) -> String {

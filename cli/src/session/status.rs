@@ -4,11 +4,16 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kube::api::DynamicObject;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::api::{DynamicObject, ListParams};
+use labyard_api::names::VMI_UID_LABEL;
 use labyard_api::{LabSession, Phase};
 use labyard_client::decode::Undecodable;
+use serde_json::json;
 
 use super::screen::Screen;
+use super::timeline::Launch;
 use super::wait;
 use crate::cluster::{self, Cluster};
 use crate::options::{Options, object_name};
@@ -45,7 +50,11 @@ pub fn exit_code(session: &LabSession) -> ExitCode {
 
 /// What cannot be read, such as a VM that the user may not see, leaves a gap and no more.
 pub async fn describe(cluster: &Cluster, session: &LabSession) -> String {
-    let (lab, vm) = tokio::join!(super::lab_of(cluster, session), vm_of(cluster, session));
+    let (lab, vm, launch) = tokio::join!(
+        super::lab_of(cluster, session),
+        of_vm_name(cluster, session, "VirtualMachine"),
+        launch_of(cluster, session)
+    );
     if let Some(lab) = lab.as_ref().err().and_then(|error| error.downcast_ref::<Undecodable>()) {
         output::warn(lab);
     }
@@ -53,16 +62,24 @@ pub async fn describe(cluster: &Cluster, session: &LabSession) -> String {
         session,
         lab: lab.ok().flatten().as_ref(),
         vm: &vm,
+        launch: launch.unwrap_or_default(),
         scope: &cluster.scope,
         now: Timestamp::now(),
     }
     .draw()
 }
 
-async fn vm_of(cluster: &Cluster, session: &LabSession) -> Result<Option<DynamicObject>> {
+async fn launch_of(cluster: &Cluster, session: &LabSession) -> Option<Launch> {
+    let instance = of_vm_name(cluster, session, "VirtualMachineInstance").await.ok()??;
+    let launchers = ListParams::default().labels(&format!("{VMI_UID_LABEL}={}", instance.uid()?));
+    let pods = cluster.call(cluster.api::<Pod>().list(&launchers)).await;
+    Some(Launch::new(&instance.data, &json!(pods.iter().flatten().next())))
+}
+
+async fn of_vm_name(cluster: &Cluster, session: &LabSession, kind: &str) -> Result<Option<DynamicObject>> {
     let Some(name) = session.status.as_ref().and_then(|status| status.vm_name.as_ref()) else {
         return Ok(None);
     };
-    let kind = cluster::resource("kubevirt.io/v1", "VirtualMachine");
+    let kind = cluster::resource("kubevirt.io/v1", kind);
     cluster.call(cluster.dynamic(&kind, Some(&cluster.namespace)).get_opt(name)).await
 }

@@ -82,7 +82,13 @@ named! {
         GuestLost,
         AgentUnreachable,
         StartDeadlineExceeded,
-        // The guest.
+        // The guest, as its console shows it.
+        NoBootableDisk,
+        KernelPanic,
+        EmergencyMode,
+        CloudInitFailed,
+        AgentDownloadFailed,
+        // The guest, as its agent reports it.
         DiskStageFailed,
         DockerStageFailed,
         OpenTofuStageFailed,

@@ -22,6 +22,8 @@ pub const CLASS_LABEL: &str = "labyard.dev/class";
 pub const LINKS_REVOKED: &str = "labyard.dev/links-revoked";
 /// KubeVirt's label on a launcher pod, which holds the UID of its VirtualMachineInstance.
 pub const VMI_UID_LABEL: &str = "kubevirt.io/created-by";
+/// The container of a launcher pod whose log is the guest's serial console.
+pub const CONSOLE_CONTAINER: &str = "guest-console-log";
 
 /// The NetworkPolicy that closes every lab VM in a namespace.
 pub const NAMESPACE_POLICY: &str = "labyard-guests";

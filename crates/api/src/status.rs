@@ -86,6 +86,12 @@ pub struct LabSessionStatus {
     /// The provisioning stages and the lab's setup, as the guest last reported them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageStatus>,
+    /// The last lines of the serial console, while they show why the guest's agent does not answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub console: Option<String>,
+    /// When the guest reached each point of the latest start.
+    #[serde(default, skip_serializing_if = "Timeline::is_empty")]
+    pub timeline: Timeline,
     /// The versions and images that the guest itself reported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inventory: Option<Inventory>,
@@ -99,6 +105,43 @@ pub struct LabSessionStatus {
     /// What the configured webhooks are owed, and which of them have taken it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notifications: Vec<Notification>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Timeline {
+    /// When its agent first answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answered_at: Option<Time>,
+    /// When it had made its last download.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub downloaded_at: Option<Time>,
+    /// When it passed the isolation test.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub isolated_at: Option<Time>,
+    /// When its last stage succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provisioned_at: Option<Time>,
+}
+
+impl Timeline {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The earlier of the two times for each point, leaving out those from before `start`.
+    #[must_use]
+    pub fn merged(self, other: Self, start: Option<&Time>) -> Self {
+        let first = |one: Option<Time>, other: Option<Time>| {
+            one.into_iter().chain(other).filter(|time| Some(time) >= start).min()
+        };
+        Self {
+            answered_at: first(self.answered_at, other.answered_at),
+            downloaded_at: first(self.downloaded_at, other.downloaded_at),
+            isolated_at: first(self.isolated_at, other.isolated_at),
+            provisioned_at: first(self.provisioned_at, other.provisioned_at),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

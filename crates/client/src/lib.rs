@@ -2,10 +2,12 @@
 //!
 //! [`Sessions`] starts a session and writes a [`Change`] to it. [`Edit`] decides which change stopping, resuming,
 //! resetting, ending or extending needs. [`decode`] keeps one malformed object from hiding the others, and
-//! [`wire`] has the gateway's requests and replies. [`audit`] reads a cluster for `labyard drift`.
+//! [`wire`] has the gateway's requests and replies. [`audit`] reads a cluster for `labyard drift`, and
+//! [`console`] a guest's serial console.
 
 pub mod audit;
 mod change;
+pub mod console;
 pub mod decode;
 mod error;
 mod lifecycle;

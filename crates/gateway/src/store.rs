@@ -13,8 +13,9 @@ use kube::core::DeserializeGuard;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use labyard_api::{Lab, LabClass, LabSession, gradebook, names, starting};
-use labyard_client::Sessions;
+use labyard_client::{Sessions, console};
 use labyard_client::decode::{self, Listing};
+use labyard_machine::Key;
 use labyard_protocol::Agent;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -174,6 +175,21 @@ impl Store {
             session = state.flatten().ok_or_else(Error::session_deleted)?;
         }
         Ok(session)
+    }
+
+    /// The end of the serial console of the session's guest.
+    pub async fn console(&self, session: &LabSession) -> Result<String> {
+        let vm = session.status.as_ref().and_then(|status| status.vm_name.as_ref());
+        let vm = Key::new(&self.namespace, vm.ok_or_else(|| view::not_ready(session))?);
+        match call(async { Ok(console::read(&self.clients.retrying, &vm, None).await) }).await? {
+            Ok(Some(text)) => Ok(text),
+            // The API server's answer for a container that the pod lacks, or that has not started.
+            Err(kube::Error::Api(status)) if status.code == 400 => Err(Error::NotReady(
+                "the guest has no console yet, or KubeVirt's disableSerialConsoleLog is set".into(),
+            )),
+            Err(error) => Err(error.into()),
+            Ok(None) => Err(Error::NotReady("the guest is not running, so it has no console".into())),
+        }
     }
 
     /// The agent of a session that a learner may use now.

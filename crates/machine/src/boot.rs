@@ -6,8 +6,8 @@
 //!    +------------------------- the instance is lost --------------------+
 //! ```
 //!
-//! Any state before Ready can become `Blocked`, `Failed` or `Overdue`, and any can become `Stopping`, then `Stopped`.
-//! The state is never stored. It is worked out from a small [`Record`] and from what is [`Observed`], so an operator
+//! `Booting` can become `Stuck`, any state before Ready `Blocked`, `Failed` or `Overdue`, and any state `Stopping`,
+//! then `Stopped`. The state is never stored. It is worked out from a small [`Record`] and from what is [`Observed`], so an operator
 //! that dies between two writes carries on where it was.
 //!
 //! For each [`Step`] in turn the caller asks for an [`Action`], carries it out and updates what is observed.
@@ -21,7 +21,7 @@ use labyard_api::{Config, Drift, Finding, Lab, Reason};
 use labyard_protocol::Setup;
 
 use crate::drift::Drifted;
-use crate::guest::{Goal, Report};
+use crate::guest::{Console, Goal, Report};
 use crate::kubevirt;
 use crate::objects::{Egress, Part};
 use crate::observed::{BootAnnotations, Instance, Milestones, Vm};
@@ -59,6 +59,8 @@ pub struct Observed {
     pub disk_uid: Option<String>,
     /// What the instance's agent has said.
     pub guest: Option<Arc<Report>>,
+    /// The instance's serial console, which is read only until its agent answers.
+    pub console: Option<Arc<Console>>,
     /// The instance booted from user-data that has been replaced since.
     pub has_outdated_user_data: bool,
     /// Its agent has never answered, while some guest is asking for an agent that the operator no longer has.
@@ -133,6 +135,8 @@ pub enum State {
     Starting(Finding),
     /// The guest runs, and its agent has not answered.
     Booting,
+    /// Likewise, and its console shows why.
+    Stuck(Finding),
     /// The stages or the isolation test are under way.
     Provisioning(Finding),
     SettingUp,
@@ -155,6 +159,7 @@ impl State {
         let (reason, message) = match self {
             Self::Blocked(finding)
             | Self::Starting(finding)
+            | Self::Stuck(finding)
             | Self::Provisioning(finding)
             | Self::Unresponsive(finding)
             | Self::Failed(finding)
@@ -320,7 +325,7 @@ impl Boot<'_> {
         let opening = self.milestones(observed).filter(|(.., due)| !due.is_closed);
         let needs_polling = observed.obstacle.is_some()
             || !observed.drifted.is_empty()
-            || (observed.has_outdated_user_data && state == State::Booting);
+            || (observed.has_outdated_user_data && matches!(state, State::Booting | State::Stuck(_)));
         let times = [
             deadline.filter(|_| state != State::Ready),
             opening.and_then(|(instance, _, due)| self.egress_deadline(instance, due)),
@@ -357,7 +362,11 @@ impl Boot<'_> {
         let guest = observed.live_instance().and(observed.guest.as_deref());
         let Some(guest) = guest.filter(|_| !vm_ready.reason.is_problem()) else {
             let is_running = matches!(vm_ready.reason, Reason::Booting | Reason::Running);
-            return if is_running { State::Booting } else { State::Starting(vm_ready.clone()) };
+            return match observed.console.as_ref().and_then(|console| console.trouble.clone()) {
+                _ if !is_running => State::Starting(vm_ready.clone()),
+                Some(trouble) => State::Stuck(trouble),
+                None => State::Booting,
+            };
         };
         if let Some(failure) = guest.failure() {
             return State::Failed(failure);

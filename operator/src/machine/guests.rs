@@ -10,14 +10,18 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
+use kube::Client;
 use labyard_api::names::{CANARY_PORT, CONTROL_PORT};
-use labyard_machine::guest::{Call, Conversation, DIALS, Evidence, Goal, Greetings, Reply, Report};
+use labyard_machine::guest::{Call, Console, Conversation, DIALS, Evidence, Goal, Greetings, Reply, Report};
 use labyard_machine::{Installation, Key};
 use labyard_protocol::{Agent, Dial, Error};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::debug;
+
+use super::consoles::Consoles;
 
 const LONG_POLL: Duration = Duration::from_secs(25);
 pub(super) const LOG_PATIENCE: Duration = Duration::from_secs(5);
@@ -42,27 +46,31 @@ impl Contact {
 pub enum Heard {
     #[default]
     NotAsked,
-    NoAnswer,
+    /// With its serial console, once that has been read.
+    NoAnswer(Option<Arc<Console>>),
     Report(Arc<Report>),
 }
 
-/// Dropping this ends its task.
+/// Dropping this ends its tasks.
 struct Watcher {
     instance: String,
     goal: watch::Sender<(Contact, Goal)>,
     heard: Arc<Mutex<Heard>>,
+    _console: AbortOnDropHandle<()>,
 }
 
 pub struct Guests {
     installation: Arc<Installation>,
+    consoles: Arc<Consoles>,
     watchers: Mutex<HashMap<Key, Watcher>>,
     /// Receives the VMs whose report has changed.
     changes: mpsc::UnboundedSender<Key>,
 }
 
 impl Guests {
-    pub fn new(installation: Arc<Installation>, changes: mpsc::UnboundedSender<Key>) -> Self {
-        Self { installation, watchers: Mutex::default(), changes }
+    pub fn new(client: Client, installation: Arc<Installation>, changes: mpsc::UnboundedSender<Key>) -> Self {
+        let consoles = Arc::new(Consoles::new(client, installation.clone()));
+        Self { installation, consoles, watchers: Mutex::default(), changes }
     }
 
     pub fn heard(&self, vm: &Key, instance: &str) -> Heard {
@@ -78,12 +86,15 @@ impl Guests {
             watcher.goal.send_if_modified(|old| std::mem::replace(old, goal) != *old);
         } else if let Some(evidence) = evidence {
             let conversation = Conversation::new(&goal.0.token, evidence, &self.installation.config);
-            let ((goal, goals), heard) = (watch::channel(goal), Arc::<Mutex<Heard>>::default());
+            let heard = Arc::<Mutex<Heard>>::default();
+            let _console = self.follow_console(vm, instance, &goal.0.token, heard.clone());
+            let (goal, goals) = watch::channel(goal);
             let (slot, changes, key) = (heard.clone(), self.changes.clone(), vm.clone());
             let publish = move |report: Option<&Report>| {
                 let mut slot = slot.lock();
                 match (report, &*slot) {
-                    (None, _) => *slot = Heard::NoAnswer,
+                    (None, Heard::NotAsked) => *slot = Heard::NoAnswer(None),
+                    (None, _) => {}
                     (Some(report), Heard::Report(known)) if **known == *report => {}
                     (Some(report), _) => {
                         *slot = Heard::Report(Arc::new(report.clone()));
@@ -92,8 +103,32 @@ impl Guests {
                 }
             };
             tokio::spawn(converse(conversation, goals, self.installation.address, publish));
-            watchers.insert(vm.clone(), Watcher { instance: instance.to_owned(), goal, heard });
+            watchers.insert(vm.clone(), Watcher { instance: instance.to_owned(), goal, heard, _console });
         }
+    }
+
+    /// Adds the console to `heard` until the agent answers. Only a change of its diagnosis wakes the holder.
+    fn follow_console(
+        &self,
+        vm: &Key,
+        instance: &str,
+        token: &str,
+        heard: Arc<Mutex<Heard>>,
+    ) -> AbortOnDropHandle<()> {
+        let (consoles, changes) = (self.consoles.clone(), self.changes.clone());
+        let (vm, instance, token) = (vm.clone(), instance.to_owned(), token.to_owned());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let is_needed = || !matches!(*heard.lock(), Heard::Report(_));
+            let publish = |console: Console| {
+                if let Heard::NoAnswer(known) = &mut *heard.lock() {
+                    if known.as_ref().and_then(|known| known.trouble.as_ref()) != console.trouble.as_ref() {
+                        changes.send(vm.clone()).ok();
+                    }
+                    *known = Some(Arc::new(console));
+                }
+            };
+            consoles.follow((&vm, &instance), &token, is_needed, publish).await;
+        }))
     }
 
     pub fn stop_watching(&self, vm: &Key) {

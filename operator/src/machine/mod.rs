@@ -2,6 +2,7 @@
 //! Sessions and spares share this, and the decisions are all in `labyard-machine`.
 
 mod apply;
+mod consoles;
 mod guests;
 mod objects;
 
@@ -69,7 +70,7 @@ impl Machines {
     ) -> Self {
         let objects = Objects::new(client, &installation.config.namespaces);
         Self {
-            guests: Guests::new(installation.clone(), changes),
+            guests: Guests::new(client.clone(), installation.clone(), changes),
             installation,
             key,
             missing_agent_requests,
@@ -131,7 +132,8 @@ impl Machines {
             has_service: child(OwnedKind::Service).is_some_and(|service| service.address().is_some()),
             disk_uid: claim.map(|claim| claim.meta.uid.clone()),
             has_outdated_user_data: instance.as_ref().is_some_and(|instance| outdated == Some(&instance.uid)),
-            may_lack_agent: matches!(heard, Heard::NoAnswer) && self.missing_agent_requests.are_recent(),
+            may_lack_agent: matches!(heard, Heard::NoAnswer(_)) && self.missing_agent_requests.are_recent(),
+            console: if let Heard::NoAnswer(console) = &heard { console.clone() } else { None },
             guest: if let Heard::Report(report) = heard { Some(report) } else { None },
             vm,
             instance,

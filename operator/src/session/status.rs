@@ -119,6 +119,9 @@ fn describe_machines(
     let vm_ready = if is_halted { ready.clone() } else { first.assessment.vm_ready.clone() };
     let mut conditions =
         vec![(ConditionType::VMReady, vm_ready), (ConditionType::InSync, in_sync(&first.observed))];
+    let is_troubled = matches!(first.assessment.state, State::Stuck(_) | State::Overdue(_));
+    let console = first.observed.console.as_ref().filter(|_| is_troubled);
+    status.console = console.map(|console| console.last_lines.clone()).filter(|lines| !lines.is_empty());
     if !was_ready {
         let guest =
             first.observed.live_instance().and(first.observed.guest.as_deref()).filter(|_| !is_halted);
@@ -170,6 +173,9 @@ fn describe_guest(
     overdue_log: Option<&String>,
 ) -> [(ConditionType, Finding); 2] {
     status.stages = guest.map(Report::stage_statuses).unwrap_or_default();
+    // An operator that has restarted hears of every point anew, so the stored times come first.
+    let heard = guest.map(|guest| guest.timeline.clone()).unwrap_or_default();
+    status.timeline = heard.merged(status.timeline.clone(), status.started_at.as_ref());
     let running = guest.and_then(Report::running_stage);
     if let Some(stage) = status.stages.iter_mut().find(|stage| Some(&*stage.name) == running) {
         stage.log = overdue_log.cloned();
@@ -229,7 +235,7 @@ fn too_late(finding: Finding, status: &LabSessionStatus, config: &Config) -> Fin
         reason if reason.is_problem() => return Finding::no(reason, format!("{gave_up} Then {retry}.")),
         Reason::Starting => "Describe the VM and its virt-launcher pod",
         Reason::Booting => {
-            "Its agent never answered: check that guests can reach the operator's download port"
+            "Its agent never answered: read its console with `labyard status`"
         }
         _ => "Read the stage's log with `labyard status`",
     };

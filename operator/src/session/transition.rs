@@ -1,7 +1,7 @@
 //! The edits of a status that mark a turn in a session's life.
 
 use jiff::Timestamp;
-use labyard_api::{ConditionType, Finding, LabSession, LabSessionStatus, Machine, Phase, stored_time};
+use labyard_api::{ConditionType, Finding, LabSession, LabSessionStatus, Machine, Phase, Timeline, stored_time};
 use labyard_machine::{kubevirt, problems};
 
 use super::slots;
@@ -64,14 +64,14 @@ pub fn forget_machine(status: &mut LabSessionStatus) {
     (status.vm_name, status.service_name, status.ready_guest, status.disk_uid) = (None, None, None, None);
     (status.start, status.started_at, status.in_use, status.guests_lost, status.inventory) =
         (None, None, None, None, None);
-    status.ready_disk = None;
+    (status.ready_disk, status.console, status.timeline) = (None, None, Timeline::default());
     status.stages.clear();
 }
 
 pub fn end(status: &mut LabSessionStatus, session: &LabSession, finding: Finding, now: Timestamp) {
     without_machine(status, session, Phase::Ended, finding, now);
     status.ended_at.get_or_insert(stored_time(now));
-    (status.service_name, status.in_use) = (None, None);
+    (status.service_name, status.in_use, status.console) = (None, None, None);
     status.expires_at = status.expires_at.take().filter(|expiry| Some(expiry) <= status.ended_at.as_ref());
     status.stages.clear();
 }

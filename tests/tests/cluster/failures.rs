@@ -37,6 +37,28 @@ async fn a_vm_that_cannot_start_names_its_cause_at_once() {
 }
 
 #[tokio::test]
+async fn a_guest_that_stops_booting_is_explained_by_its_console_which_stays_out_of_events() {
+    let ns = Namespace::shared().await;
+    let cases = [("emergency", "EmergencyMode", "dev-vda15"), ("panic", "KernelPanic", "Unable to mount root")];
+    join_all(cases.map(async |(name, reason, words)| {
+        ns.session(name, faulty(name)).await;
+        let session = assert_named(&ns, name, reason, "labyard logs --console").await;
+        assert!(text(&session, "/status/console").contains(words), "{session:#}");
+        assert!(!ns.event(name, reason).await.to_string().contains(words));
+        for command in [&["status", name][..], &["logs", name, "--console"]] {
+            let output = ns.labyard(command).await;
+            assert!(output.success().contains(words) && output.stderr.is_empty(), "{output:?}");
+            assert!(!output.stdout.contains('\x1b'), "{output:?}");
+        }
+    }))
+    .await;
+
+    ns.session("none", faulty("missing")).await;
+    ns.reason("LabSession", "none", "ImagePullFailed").await;
+    ns.labyard(["logs", "none", "--console"]).await.fails_with("has no console");
+}
+
+#[tokio::test]
 async fn an_evicted_guest_is_lost_at_once_and_not_when_it_has_gone() {
     let ns = Namespace::shared().await;
     ns.session("a", faulty("slow-stop")).await;

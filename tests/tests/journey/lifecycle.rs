@@ -22,6 +22,20 @@ pub async fn start(journey: &Journey) {
     assert_eq!(assert_ready(journey).await["status"]["start"], "Cold");
 }
 
+/// The start can be looked into afterwards.
+pub async fn console(journey: &Journey) {
+    let console = journey.labyard(&["logs", SESSION, "--console"]).await.success();
+    let token = journey.bash("cat /etc/labyard/token").await;
+    assert!(console.contains("Labyard: ") && !console.contains(token.trim()), "the console is not as promised");
+
+    let status = journey.labyard(&["status", SESSION]).await.success();
+    say!("{status}");
+    let timeline = status.split_once("Timeline").expect("the status has no timeline").1;
+    for part in ["scheduling", "image pull", "boot", "disk", "isolation", "self-test", "setup", "probe"] {
+        assert!(timeline.contains(part), "the timeline has no {part}");
+    }
+}
+
 pub async fn stop_and_resume(journey: &Journey) {
     let before = journey.boot().await;
     // Not synced: a stop must shut the guest down cleanly.

@@ -42,6 +42,7 @@ type Step = fn(&Journey) -> LocalBoxFuture<'_, ()>;
 /// In the order in which they run. The first always runs, because the others need its session.
 const STEPS: &[(&str, Step)] = &[
     ("start", |journey| lifecycle::start(journey).boxed_local()),
+    ("console", |journey| lifecycle::console(journey).boxed_local()),
     ("opentofu", |journey| tools::open_tofu(journey).boxed_local()),
     ("docker", |journey| tools::docker(journey).boxed_local()),
     ("isolation", |journey| isolation::isolation(journey).boxed_local()),

@@ -1,4 +1,4 @@
-//! The ways into a guest. Only its state and logs can be read before it is ready, since until then its
+//! The ways into a guest. Only its state, logs and console can be read before it is ready, since until then its
 //! network may be open.
 
 use std::sync::Arc;
@@ -59,6 +59,15 @@ pub async fn get_guest(allowed: Allowed<Get>) -> Result<Json<Guest>> {
 pub async fn get_log(allowed: Allowed<Get>, Path(path): Path<StagePath>) -> Result<String> {
     let agent = allowed.store.agent(&allowed.session().await?).await?;
     agent.log(&path.stage).await.map_err(Error::from_guest)
+}
+
+/// Read the end of the guest's serial console
+///
+/// It needs no agent, so it also works for a guest that does not boot.
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/console", tag = "guest", params(SessionPath),
+    responses((status = 200, description = "Up to 256 KiB of the last 500 lines, without terminal escapes", body = String)))]
+pub async fn get_console(allowed: Allowed<Get>) -> Result<String> {
+    allowed.store.console(&allowed.session().await?).await
 }
 
 /// Attach to a terminal (WebSocket)

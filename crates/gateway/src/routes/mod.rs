@@ -73,6 +73,7 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
         .routes(routes!(events::watch_session))
         .routes(routes!(guest::get_guest))
         .routes(routes!(guest::get_log))
+        .routes(routes!(guest::get_console))
         .routes(routes!(guest::open_terminal))
         .routes(routes!(guest::exec))
         .routes(routes!(guest::download, guest::upload))

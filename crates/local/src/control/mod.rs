@@ -4,6 +4,7 @@ mod credentials;
 mod daemons;
 mod manifests;
 mod programs;
+mod tls;
 
 use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -12,6 +13,7 @@ pub use credentials::Credentials;
 pub use daemons::{API_SERVER, ETCD, api_server, controller_manager, etcd, supervise};
 pub use manifests::{apply, install, operator, operator_pod};
 pub use programs::Programs;
+pub use tls::TlsListener;
 
 use crate::Paths;
 

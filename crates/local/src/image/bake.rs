@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::node::{Backend, Egress, Exit, Guest, GuestSpec};
+use crate::node::{Backend, CONSOLE, Egress, Exit, Guest, GuestSpec};
 use crate::progress::{step, step_with};
 use crate::vm::{self, Qemu};
 use crate::{Cluster, control, files, overlay, tools};
@@ -116,5 +116,5 @@ fn user_data(config: &Config, machine: &Machine, agent: Download) -> Result<User
 }
 
 fn console(dir: &Path) -> String {
-    log_tail(&files::tail(&dir.join("console.log"), usize::MAX))
+    log_tail(&files::tail(&dir.join(CONSOLE), usize::MAX))
 }

@@ -1,22 +1,15 @@
 //! Stands in for virt-api. It is a process of its own, so VMs can be written while the node is down.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::Json;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
 
 use super::admission;
 use crate::Cluster;
-use crate::control::Credentials;
+use crate::control::TlsListener;
 
 pub const PROCESS: &str = "kubevirt-webhook";
 
@@ -46,19 +39,7 @@ pub fn registration(address: SocketAddr, authority: &str) -> Value {
 }
 
 pub async fn serve(cluster: &Cluster) -> Result<()> {
-    let credentials = Credentials::of(cluster)?;
-    let provider = rustls::crypto::CryptoProvider::get_default().context("no TLS provider is installed")?;
-    let builder = rustls::ServerConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()?;
-    let config = builder.with_no_client_auth().with_single_cert(
-        vec![CertificateDer::from_pem_file(credentials.certificate())?],
-        PrivateKeyDer::from_pem_file(credentials.key())?,
-    )?;
-    let listener = TlsListener {
-        tcp: TcpListener::bind(cluster.address(PROCESS)?).await?,
-        acceptor: Arc::new(config).into(),
-        handshakes: JoinSet::new(),
-    };
+    let listener = TlsListener::bind(cluster, PROCESS).await?;
     let answer = axum::routing::post(async |Json(body): Json<Value>| Json(review(&body["request"])));
     Ok(axum::serve(listener, axum::Router::new().route("/", answer)).await?)
 }
@@ -78,36 +59,4 @@ fn review(request: &Value) -> Value {
     };
     response["uid"] = request["uid"].clone();
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
-}
-
-struct TlsListener {
-    tcp: TcpListener,
-    acceptor: TlsAcceptor,
-    handshakes: JoinSet<std::io::Result<(TlsStream<TcpStream>, SocketAddr)>>,
-}
-
-impl axum::serve::Listener for TlsListener {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, Self::Addr) {
-        loop {
-            tokio::select! {
-                (stream, peer) = axum::serve::Listener::accept(&mut self.tcp) => {
-                    let _ = stream.set_nodelay(true);
-                    let handshake = self.acceptor.accept(stream);
-                    self.handshakes.spawn(async move { Ok((handshake.await?, peer)) });
-                }
-                Some(finished) = self.handshakes.join_next() => {
-                    if let Ok(Ok(connection)) = finished {
-                        return connection;
-                    }
-                }
-            }
-        }
-    }
-
-    fn local_addr(&self) -> std::io::Result<Self::Addr> {
-        self.tcp.local_addr()
-    }
 }

@@ -18,6 +18,9 @@ use super::Egress;
 use crate::Cluster;
 use crate::process::{Daemon, GUEST};
 
+/// The file in [`GuestSpec::dir`] that is a guest's serial console, if it has one.
+pub(crate) const CONSOLE: &str = "console.log";
+
 pub trait Backend: Sized + Send + Sync + 'static {
     /// What `local up` hands to the node process, which is restarted when this changes.
     type Settings: Serialize + DeserializeOwned;

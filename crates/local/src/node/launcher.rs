@@ -16,7 +16,7 @@ use super::network::Network;
 use super::placement::{QuotaPod, Reservation};
 use super::volumes::Mounts;
 use super::world::namespace;
-use super::{Backend, Exit, Guest, GuestSpec, NoDisk, Node, probe};
+use super::{Backend, CONSOLE, Exit, Guest, GuestSpec, NoDisk, Node, probe};
 use crate::kubevirt::admission;
 use crate::kubevirt::spec::InstanceSpec;
 use crate::kubevirt::status::PodState;
@@ -77,7 +77,7 @@ struct Pod<B: Backend> {
 /// A guest, and what it holds for as long as it runs.
 struct Started<G> {
     guest: Arc<G>,
-    _held: (Mounts, Reservation),
+    held: (Mounts, Reservation),
 }
 
 impl<B: Backend> Pod<B> {
@@ -117,7 +117,7 @@ impl<B: Backend> Pod<B> {
         let mounts = Mounts::take(&self.node, &self.vmi, &self.spec)?;
         let guest = self.node.backend.adopt(self.guest_spec(&mounts, network)).await;
         let guest = guest.context("the guest ended while the node was down")?;
-        Ok(Started { guest: Arc::new(guest), _held: (mounts, self.node.scheduler.keep(&self.spec)) })
+        Ok(Started { guest: Arc::new(guest), held: (mounts, self.node.scheduler.keep(&self.spec)) })
     }
 
     async fn start(&self, network: &Network<B>, quota: &mut QuotaPod) -> Result<Started<B::Guest>> {
@@ -170,7 +170,7 @@ impl<B: Backend> Pod<B> {
         self.set(PodState::Starting);
         network.update_egress();
         let guest = node.backend.start(guest).await.context("the guest did not start")?;
-        Ok(Started { guest: Arc::new(guest), _held: (mounts, reservation) })
+        Ok(Started { guest: Arc::new(guest), held: (mounts, reservation) })
     }
 
     async fn serve(
@@ -179,7 +179,8 @@ impl<B: Backend> Pod<B> {
         network: &mut Network<B>,
         quota: &mut QuotaPod,
     ) -> PodState {
-        let guest = &started.guest;
+        let (guest, (mounts, _)) = (&started.guest, &started.held);
+        quota.has_console = mounts.dir.join(CONSOLE).exists();
         let (readiness, mut ready) =
             watch::channel(*self.state.borrow() == PodState::Running { ready: true });
         let follow = async {

@@ -6,6 +6,7 @@
 
 mod api;
 mod backend;
+mod kubelet;
 mod launcher;
 mod machine;
 mod network;
@@ -25,7 +26,7 @@ use kube::{Api, Client, ResourceExt};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::task::JoinSet;
 
-pub(crate) use backend::NoDisk;
+pub(crate) use backend::{CONSOLE, NoDisk};
 pub use backend::{Backend, Capacity, Connection, Disk, Exit, Guest, GuestSpec, Prepared};
 pub use policy::{Destination, Egress};
 
@@ -63,6 +64,7 @@ pub(crate) async fn run<B: Backend>(cluster: Cluster) -> Result<()> {
         world,
     });
     sweep(&node).await?;
+    kubelet::serve(node.clone()).await?;
     let ready = tokio::net::TcpListener::bind(node.cluster.address(PROCESS)?).await?;
     tracing::info!(kind = %node.cluster.node, "the node is up");
 

@@ -1,11 +1,13 @@
 //! Whether a guest may run here: the scheduler's answer, and the namespace quota's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::DynamicObject;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
+use labyard_api::names;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -73,23 +75,34 @@ impl Drop for Reservation {
     }
 }
 
-/// A real Pod that never runs, for the API server's quota to count or refuse.
-/// A namespace without a ResourceQuota is spared the writes.
+pub fn launcher_name(vmi: &impl Resource) -> String {
+    let suffix: String = vmi.uid().unwrap_or_default().chars().take(5).collect();
+    format!("virt-launcher-{}-{suffix}", vmi.name_any())
+}
+
+/// A real Pod that never runs, for the API server's quota to count or refuse, and for its log to be asked for.
+/// A guest that has neither a quota nor a console is spared the writes.
 pub struct QuotaPod {
     pods: Api<Pod>,
     namespace: [Topic; 1],
     name: String,
+    labels: BTreeMap<String, String>,
     owner: Value,
+    pub has_console: bool,
     exists: bool,
 }
 
 impl QuotaPod {
     pub fn new(client: Client, vmi: &DynamicObject) -> Self {
-        let suffix: String = vmi.uid().unwrap_or_default().chars().take(5).collect();
+        let mut labels = vmi.labels().clone();
+        labels.insert("kubevirt.io".into(), "virt-launcher".into());
+        labels.insert(names::VMI_UID_LABEL.into(), vmi.uid().unwrap_or_default());
         Self {
             pods: Api::namespaced(client, &namespace(vmi)),
             namespace: [Topic::Namespace(namespace(vmi))],
-            name: format!("virt-launcher-{}-{suffix}", vmi.name_any()),
+            name: launcher_name(vmi),
+            labels,
+            has_console: false,
             owner: api::controller("VirtualMachineInstance", vmi),
             exists: false,
         }
@@ -97,7 +110,7 @@ impl QuotaPod {
 
     pub async fn ensure(&mut self, world: &World, spec: &InstanceSpec) -> Result<()> {
         let quotas = world.quotas.under(&self.namespace);
-        if self.exists || quotas.is_empty() {
+        if self.exists || quotas.is_empty() && !self.has_console {
             return Ok(());
         }
         let limited = |resource| quotas.iter().any(|quota| json!(quota.spec)["hard"].get(resource).is_some());
@@ -115,8 +128,13 @@ impl QuotaPod {
             resources["limits"]["memory"] = json!(format!("{}Mi", 2 * mebibytes));
         }
         let pod = serde_json::from_value(json!({
-            "metadata": {"name": self.name, "labels": {"kubevirt.io": "virt-launcher"}, "ownerReferences": [self.owner]},
-            "spec": {"containers": [{"name": "compute", "image": "virt-launcher", "resources": resources}]},
+            "metadata": {"name": self.name, "labels": self.labels, "ownerReferences": [self.owner]},
+            "spec": {
+                "containers": [{"name": names::CONSOLE_CONTAINER, "image": "virt-launcher", "resources": resources}],
+                "nodeName": NODE_NAME,
+                // No kubelet would confirm that it has ended.
+                "terminationGracePeriodSeconds": 0,
+            },
         }))?;
         // Quota is checked before the name is, so a pod from before a restart would be refused too.
         if self.pods.get_metadata_opt(&self.name).await?.is_none() {

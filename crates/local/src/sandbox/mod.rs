@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
-use crate::node::{Backend, Connection, Exit, Guest, GuestSpec, Prepared};
+use crate::node::{Backend, CONSOLE, Connection, Exit, Guest, GuestSpec, Prepared};
 use crate::process::{self, Process};
 use crate::{Cluster, Paths, files, tools};
 
@@ -73,6 +73,7 @@ impl Backend for Sandbox {
         let listener = TcpListener::bind((self.cluster.host_ip(), 0))?;
         let address = listener.local_addr()?;
         files::write(&spec.dir.join("address"), address.to_string())?;
+        files::write(&spec.dir.join(CONSOLE), "Labyard: a sandbox has no kernel to boot\n")?;
         let mut command = root::command(&self.settings, &spec)?;
         let (paths, log) = (&self.cluster.paths, self.cluster.paths.log("sandboxes"));
         let stdin = OwnedFd::from(listener).into();

@@ -3,6 +3,10 @@
 use anyhow::{Context, Result};
 use labyard_protocol::STAGES;
 
+const EMERGENCY: &str = "[\x1b[0;1;31m TIME \x1b[0m] Timed out waiting for device dev-vda15.device.\r\n\
+                         You are in emergency mode.\r\nPress Enter to continue.\r\n";
+const PANIC: &str = "[    1.204] Kernel panic - not syncing: VFS: Unable to mount root fs\r\n";
+
 /// What a guest whose image is `simulated/<fault>` does wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -10,7 +14,8 @@ pub enum Fault {
     NoDisk,
     CrashLoop,
     Refused,
-    NeverBoots,
+    /// With what its console shows, if it has one.
+    NeverBoots(Option<&'static str>),
     /// Its agent is silent until the operator has served the one that its user-data names.
     DownloadsAgent,
     /// Its instance takes time to go.
@@ -43,7 +48,9 @@ impl Fault {
             "no-disk" => Some(Self::NoDisk),
             "crash-loop" => Some(Self::CrashLoop),
             "refused" => Some(Self::Refused),
-            "never-boots" => Some(Self::NeverBoots),
+            "never-boots" => Some(Self::NeverBoots(None)),
+            "emergency" => Some(Self::NeverBoots(Some(EMERGENCY))),
+            "panic" => Some(Self::NeverBoots(Some(PANIC))),
             "downloads-agent" => Some(Self::DownloadsAgent),
             "slow-stop" => Some(Self::SlowStop),
             "drops-packets" => Some(Self::DropsPackets),

@@ -18,7 +18,7 @@ use super::download::{AgentSource, Downloader};
 use super::fault::Fault;
 use super::network::{self, Answer};
 use crate::files;
-use crate::node::{Destination, Egress, GuestSpec};
+use crate::node::{CONSOLE, Destination, Egress, GuestSpec};
 
 const MEMORY: &str = "simulation.json";
 const SEALED: &str = "sealed";
@@ -53,7 +53,11 @@ pub struct Memory {
 impl Simulation {
     pub fn boot(spec: GuestSpec, boot_time: Duration) -> Result<Self> {
         let token = spec.token.clone().context("the Secret has no token")?;
-        let downloads = Fault::of(&spec.image)? == Some(Fault::DownloadsAgent);
+        let fault = Fault::of(&spec.image)?;
+        if let Some(Fault::NeverBoots(Some(console))) = fault {
+            files::write(&spec.dir.join(CONSOLE), console)?;
+        }
+        let downloads = fault == Some(Fault::DownloadsAgent);
         let agent = downloads.then(|| AgentSource::from_user_data(&spec.user_data)).transpose()?;
         let memory = Memory { token, booted: SystemTime::now(), boot_time, agent };
         files::write(&spec.dir.join(MEMORY), serde_json::to_vec(&memory)?)?;
@@ -93,7 +97,7 @@ impl Simulation {
 
     /// All that the guest does by itself.
     pub async fn run(self: Arc<Self>, downloader: Downloader) {
-        if self.fault == Some(Fault::NeverBoots) {
+        if !self.boots() {
             return;
         }
         if let Some(agent) = self.memory.agent.as_ref().filter(|_| !self.has_agent.load(Ordering::Relaxed)) {
@@ -104,8 +108,11 @@ impl Simulation {
     }
 
     pub fn agent_answers(&self) -> bool {
-        let is_up = self.fault != Some(Fault::NeverBoots) && !self.powered_off.is_cancelled();
-        is_up && self.has_agent.load(Ordering::Relaxed)
+        self.boots() && !self.powered_off.is_cancelled() && self.has_agent.load(Ordering::Relaxed)
+    }
+
+    fn boots(&self) -> bool {
+        !matches!(self.fault, Some(Fault::NeverBoots(_)))
     }
 
     /// Like `get-agent.sh` under systemd, it asks for the same agent for ever, even after a 404.

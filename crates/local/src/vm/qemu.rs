@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disks::{DataDisk, OVERLAY, SEED};
 use super::firewall::{GATEWAY, GUEST, RESOLVER};
+use crate::node::CONSOLE;
 use crate::tools;
 
 /// The sockets on which QEMU offers the guest's network card, its user-mode network and its monitor.
@@ -97,7 +98,7 @@ impl Hardware<'_> {
         add("-smp", &if self.accelerator == Accelerator::Kvm { self.cpus } else { 1 }.to_string());
         add("-m", &format!("{}M", self.memory_bytes >> 20));
         add("-display", "none");
-        add("-serial", "file:console.log");
+        add("-serial", &format!("file:{CONSOLE}"));
         add("-monitor", &format!("unix:{MONITOR},server=on,wait=off"));
         add("-pidfile", PID_FILE);
         add("-device", "virtio-rng-pci");

@@ -3,6 +3,7 @@
 //! [`Conversation::next_call`] says what to ask, and the caller hands back the [`Reply`]. What has been learned is a
 //! [`Report`], and [`Report::shortfall`] is the one place that says whether a guest is fit for use.
 
+mod console;
 mod isolation;
 mod report;
 
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 use labyard_api::Config;
 use labyard_protocol::{GuestState, Network, Setup, StageState};
 
+pub use self::console::Console;
 use self::isolation::IsolationTest;
 pub use self::isolation::{DIALS, Evidence, Greetings, Isolation};
 pub use self::report::{Report, log_tail};
@@ -132,6 +134,7 @@ impl Conversation {
         }
         let has_failed = matches!(report.isolation, Isolation::Leaking | Isolation::CanaryUnreachable);
         report.is_isolation_waived = self.test.is_none() || (self.accepts_leaks && has_failed);
+        report.note_progress(now);
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a guest has said, bounded and made safe, and what that means for its conditions.
 
-use labyard_api::{self as api, Finding, Reason, StageStatus, Tool};
+use jiff::Timestamp;
+use labyard_api::{self as api, Finding, Reason, StageStatus, Timeline, Tool, stored_time};
 use labyard_protocol::{
     GuestState, Inventory, Network, SETUP, Stage, StageState, last_lines, printable, printable_line,
 };
@@ -24,6 +25,7 @@ pub struct Report {
     pub is_isolation_waived: bool,
     /// The end of the failed stage's log.
     pub log: Option<String>,
+    pub timeline: Timeline,
 }
 
 /// The end of a stage's log, without the agent's token and fit for a status.
@@ -64,6 +66,18 @@ impl Report {
         if self.failed_stage().is_none() {
             self.log = None;
         }
+    }
+
+    /// Gives the time `now` to each point of the timeline that has just been reached.
+    pub(super) fn note_progress(&mut self, now: Timestamp) {
+        let when = |is_reached: bool| is_reached.then(|| stored_time(now));
+        let reached = Timeline {
+            answered_at: when(true),
+            downloaded_at: when(self.state.network != Network::Needed),
+            isolated_at: when(self.passes_isolation()),
+            provisioned_at: when(self.state.is_provisioned()),
+        };
+        self.timeline = reached.merged(self.timeline.clone(), None);
     }
 
     fn stages(&self) -> impl Iterator<Item = &Stage> {
