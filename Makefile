@@ -4,7 +4,7 @@ BIN := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PR
 DIST ?= target/dist
 TEST := LABYARD_OFFLINE=1 cargo test --locked --workspace
 # `--all-targets` leaves out the tests that a plain `cargo test` does not run.
-ALL_TARGETS := --all-targets --test vm --test journey --test upgrade
+ALL_TARGETS := --all-targets --test vm --test journey --test upgrade --test tools
 # The end-to-end tests run the binaries, so those are built first.
 BUILD_TESTS := cargo build --locked --workspace $(ALL_TARGETS)
 BUILD_JOURNEY := cargo build --locked --workspace --bins --test journey
@@ -57,15 +57,16 @@ test-cluster: ## A learner's journey on the kubeconfig's cluster. It restarts th
 	$(BUILD_JOURNEY)
 	trap '' INT; $(TEST) --test journey
 
-test-local: ## test-cluster on a new one-machine cluster of sandboxes, which have no Docker
+test-local: ## test-cluster on a new one-machine cluster of sandboxes, which have no Docker or firewall
 	@scripts/setup.sh build conda test
 	$(BUILD_JOURNEY)
-	LABYARD_JOURNEY_SKIP="docker $$LABYARD_JOURNEY_SKIP" $(ON_LOCAL_CLUSTER) sandbox $(MAKE) test-cluster
+	LABYARD_JOURNEY_SKIP="docker firewall $$LABYARD_JOURNEY_SKIP" $(ON_LOCAL_CLUSTER) sandbox $(MAKE) test-cluster
 
-test-slow: ## What CI leaves out: an upgrade from the release, and test-cluster on real guests
+test-slow: ## What CI leaves out: an upgrade from the release, other tools, and test-cluster on real guests
 	@scripts/setup.sh build conda test vm
 	$(BUILD_TESTS)
 	released=$$(scripts/build-released.sh) && LABYARD_RELEASED_BIN=$$released $(TEST) --test upgrade
+	$(TEST) --test tools
 	LABYARD_JOURNEY_TIME_SCALE=$${LABYARD_JOURNEY_TIME_SCALE:-3} $(ON_LOCAL_CLUSTER) vm $(MAKE) test-cluster
 
 lint: ## rustfmt, clippy, shellcheck, the pages' linter and types, and the dependencies' licences

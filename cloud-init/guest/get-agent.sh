@@ -4,6 +4,8 @@
 # shellcheck source=SCRIPTDIR/lib.sh
 source /usr/local/lib/labyard/lib.sh
 
+# Which would otherwise interrupt the download.
+bash /usr/local/lib/labyard/network.sh
 attempts=1
 # The operator is inside the cluster.
 unset http_proxy https_proxy

@@ -2,10 +2,12 @@
 
 Usage: inventory.py TOFU_HOME PROVIDER_MIRROR allow|refuse IMAGE...
 
+$TOOLS names the machine's tools, and the file $INSTALLED has a name and a version on each line, if it exists.
 A stand-in declares itself: a release in a file named SUBSTITUTE, an image in a label, a disk in /etc/labyard.
 """
 
 import json
+import os
 import platform
 import subprocess
 import sys
@@ -31,11 +33,15 @@ def main(tofu_home, mirror, absent, *names):
             substitutes.append((image["Config"].get("Labels") or {}).get("dev.labyard.substitute"))
         elif absent == "refuse":
             sys.exit(f"the image {name} is missing")
+    tools, installed = os.environ["TOOLS"].split(), Path(os.environ["INSTALLED"])
+    lines = installed.read_text().splitlines() if installed.exists() else []
+    tofu = output("tofu", "version", "-json") if "opentofu" in tools else None
     inventory = {
         "os": platform.freedesktop_os_release()["PRETTY_NAME"],
         "kernel": platform.release(),
-        "docker": output("docker", "version", "--format", "{{.Server.Version}}"),
-        "openTofu": json.loads(output("tofu", "version", "-json"))["terraform_version"],
+        "docker": output("docker", "version", "--format", "{{.Server.Version}}") if "docker" in tools else None,
+        "openTofu": tofu and json.loads(tofu)["terraform_version"],
+        "tools": dict(line.split(" ", 1) for line in lines),
         "providers": [{"source": "/".join(path.parts[-4:-2]), "version": path.parts[-2]} for path in providers],
         "images": images,
         "substitutes": [substitute for substitute in substitutes if substitute],

@@ -6,8 +6,9 @@ set -euo pipefail
 export HOME=/run/labyard/home LC_ALL=C
 [[ -d $HOME ]] || mkdir -p "$HOME" /var/lib/labyard
 
-declare time_scale data_disk apt_mirror registry_mirror proxy unproxied tofu_version
-declare -a packages images providers nameservers
+declare time_scale data_disk whole_disk apt_mirror apt_security_mirror registry_mirror proxy unproxied certificates
+declare tofu_version docker_range docker_bridge install_script
+declare -a tools stages side_stages packages images providers nameservers
 declare -A downloads
 # shellcheck source=/dev/null
 source /etc/labyard/machine.sh
@@ -20,6 +21,11 @@ provider_mirror=/usr/local/share/labyard/providers
 sealed=/var/lib/labyard/sealed
 # Present on a data disk that a learner may have had.
 used=/data/labyard/used
+# A Persistent disk's copy of the root file system, and the mark of a boot that has moved into it.
+system=/data/labyard/system
+switched=/run/labyard/switched
+# The checksum of each release that has been unpacked.
+releases=/var/lib/labyard/releases
 # What a baked image was asked to hold, and what its self-test found.
 bake_record=/var/lib/labyard/bake
 attempts=6
@@ -46,6 +52,23 @@ retry() {
         sleep $((1 << (attempt - 1)))
     done
     rm "$output"
+}
+
+has_system() {
+    [[ $whole_disk && -d $system ]]
+}
+
+has_tool() {
+    [[ " ${tools[*]} " == *" $1 "* ]]
+}
+
+# for_each_tool NAME [COMMAND]: sources the script of that name of each tool that has one, or gives it to a command.
+for_each_tool() {
+    local tool file
+    for tool in "${tools[@]}"; do
+        file=/usr/local/lib/labyard/tools/$tool/$1.sh
+        if [[ -e $file ]]; then "${2:-source}" "$file"; fi
+    done
 }
 
 free_megabytes() {
@@ -90,7 +113,10 @@ download() {
 
 # has_release KEY DIRECTORY
 has_release() {
-    [[ -f $2/.sha256 && $(<"$2/.sha256") == "$(checksum_of "$1")" ]]
+    local record=$releases/${1//\//_}
+    # An older baked image has the record inside, where it changes the hash that lock files hold.
+    if [[ -f $2/.sha256 ]]; then install -D "$2/.sha256" "$record" && rm "$2/.sha256"; fi
+    [[ -d $2 && -f $record && $(<"$record") == "$(checksum_of "$1")" ]]
 }
 
 # install_release KEY DIRECTORY: unpacks a zip archive, unless it is there. The checksum is recorded last.
@@ -100,16 +126,19 @@ install_release() {
     rm -rf "$2"
     # Stock images have no unzip, but cloud-init needs Python.
     python3 -I -m zipfile -e "$scratch/release.zip" "$2"
-    checksum_of "$1" >"$2/.sha256"
+    mkdir -p "$releases"
+    checksum_of "$1" >"$releases/${1//\//_}"
 }
 
-# contents VARIABLE: sets it to the packages, images and releases that the settings ask for.
+# contents VARIABLE: sets it to the packages, images, releases, tools and script that the settings ask for.
 contents() {
     local key entry text="${packages[*]}; ${images[*]};"
     for key in opentofu "${providers[@]}"; do
         entry=${downloads[$key/$architecture]-}
         text+=" $key ${entry%% *}"
     done
+    [[ ${tools[*]} == 'docker opentofu' ]] || text+=" tools ${tools[*]};"
+    [[ -z $install_script ]] || text+=" install $install_script;"
     printf -v "$1" %s "$text"
 }
 

@@ -7,13 +7,17 @@ mod bake;
 mod pins;
 mod render;
 mod settings;
+mod tools;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 
 pub use bake::BAKE_SCRIPT;
+use ipnet::Ipv4Net;
 pub use pins::OPEN_TOFU;
+
+use self::tools::Tools;
 
 /// Everything that differs from one guest to another.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -24,10 +28,18 @@ pub struct UserData {
     pub agents: BTreeMap<Architecture, Download>,
     /// The serial of the disk that holds `/root` and Docker's data. `None` keeps them on the root disk.
     pub data_disk: Option<String>,
+    /// Keeps the whole root file system on that disk.
+    pub whole_disk: bool,
+    /// The names of folders in `guest/tools`. `None` means Docker and OpenTofu.
+    pub tools: Option<Vec<String>>,
+    /// A bash script that runs after the tools have been installed.
+    pub install: Option<String>,
+    /// Where Docker's networks go. `None` leaves that to Docker.
+    pub docker_range: Option<Ipv4Net>,
     pub open_tofu: OpenTofu,
     pub providers: Vec<Provider>,
     pub images: Vec<String>,
-    /// Installed on top of Docker and the standard tools.
+    /// Installed on top of the tools.
     pub packages: Vec<String>,
     pub sources: Sources,
     /// The resolvers to use once the cluster's is out of reach. Empty for a guest with no egress.
@@ -85,6 +97,8 @@ pub struct Provider {
 pub struct Sources {
     /// Replaces the distribution's package archive.
     pub apt: Option<String>,
+    /// Holds the security updates that go with `apt`.
+    pub apt_security: Option<String>,
     /// Replaces `https://github.com` in front of [`open_tofu_path`].
     pub open_tofu: Option<String>,
     /// Replaces `https://github.com` in front of [`provider_path`].
@@ -95,6 +109,8 @@ pub struct Sources {
     pub proxy: Option<String>,
     /// The hosts and domains that are reached without the proxy.
     pub unproxied: Vec<String>,
+    /// More certificate authorities to trust, as PEM.
+    pub certificates: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -112,7 +128,7 @@ pub enum Error {
 impl UserData {
     /// Finds whatever [`render`](Self::render) would refuse, the token aside, at a fraction of its cost.
     pub fn check(&self) -> Result<(), Error> {
-        settings::script(self).map(drop)
+        settings::script(self, &Tools::of(self)?).map(drop)
     }
 
     /// The `#cloud-config` document. Equal values give equal text.
@@ -120,7 +136,8 @@ impl UserData {
         if self.token.is_empty() || !self.token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(Error::Token);
         }
-        render::cloud_config(&self.token, &settings::script(self)?)
+        let tools = Tools::of(self)?;
+        render::cloud_config(self, &tools, &settings::script(self, &tools)?)
     }
 }
 

@@ -1,41 +1,29 @@
 //! The releases whose checksums are built in.
 
+use include_dir::{Dir, File};
+
+use crate::tools::FOLDERS;
 use crate::{Architecture, Checksums, Error};
 
 pub const OPEN_TOFU: &str = "OpenTofu";
 
-struct Pin {
-    what: &'static str,
-    version: &'static str,
-    amd64: &'static str,
-    arm64: &'static str,
+/// Each line of each tool's file `pins`: what is pinned, its version, and its checksums for amd64 and arm64.
+fn pins() -> impl Iterator<Item = [&'static str; 4]> {
+    let files = FOLDERS.dirs().flat_map(Dir::files).filter(|file| file.path().ends_with("pins"));
+    let lines = files.filter_map(File::contents_utf8).flat_map(str::lines);
+    lines.filter_map(|line| line.split(' ').collect::<Vec<_>>().try_into().ok())
 }
-
-const PINS: [Pin; 2] = [
-    Pin {
-        what: OPEN_TOFU,
-        version: "1.9.0",
-        amd64: "638dd3fb9ecfa6fd9f54a0024b195b12b407c51ccee6f83b18a75a8be79f8214",
-        arm64: "c66ae849239c2c98bad79e68aae2bd72aac40c03f1071608febcc3a1b51586fc",
-    },
-    Pin {
-        what: "hashicorp/local",
-        version: "2.5.3",
-        amd64: "7d60de08fac427fb045e4590d1b921b6778498eee9eb16f78c64d4c577bde096",
-        arm64: "4cf958e631e99ed6c8b522c9b22e1f1b568c0bdadb01dd002ca7dffb1c927764",
-    },
-];
 
 /// The checksums to hold a release to: those given, and the pinned ones for any other architecture.
 pub fn checksums(what: &str, version: &str, given: &Checksums) -> Result<Checksums, Error> {
     let mut checksums = Checksums::new();
-    if let Some(pin) = PINS.iter().find(|pin| pin.what == what && pin.version == version) {
-        checksums.extend([(Architecture::Amd64, pin.amd64.into()), (Architecture::Arm64, pin.arm64.into())]);
+    if let Some([.., amd64, arm64]) = pins().find(|pin| pin[..2] == [what, version]) {
+        checksums.extend([(Architecture::Amd64, amd64.into()), (Architecture::Arm64, arm64.into())]);
     }
     checksums.extend(given.clone());
     if checksums.is_empty() {
-        let pinned = match PINS.iter().find(|pin| pin.what == what) {
-            Some(pin) => format!("version {}", pin.version),
+        let pinned = match pins().find(|[pinned, ..]| *pinned == what) {
+            Some([_, version, ..]) => format!("version {version}"),
             None => "a provider that has one".into(),
         };
         return Err(Error::Unpinned { what: what.into(), version: version.into(), pinned });

@@ -8,7 +8,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
-use crate::Error;
+use crate::settings::unix_text;
+use crate::tools::{self, Tools};
+use crate::{Error, UserData};
 
 macro_rules! guest_files {
     ($($directory:literal: [$($name:literal),+]),+ $(,)?) => {
@@ -20,8 +22,8 @@ macro_rules! guest_files {
 const FILES: &[(&str, &str)] = guest_files! {
     "/etc/systemd/system/": ["labyard-agent.service", "labyard-provision.service"],
     "/usr/local/lib/labyard/": [
-        "lib.sh", "first-boot.sh", "get-agent.sh", "provision.sh", "inventory.py", "stages/disk.sh",
-        "stages/docker.sh", "stages/opentofu.sh", "stages/providers.sh", "stages/images.sh", "stages/self-test.sh"
+        "lib.sh", "apt.sh", "system.sh", "first-boot.sh", "network.sh", "get-agent.sh", "run-agent.sh", "provision.sh",
+        "inventory.py", "stages/disk.sh", "stages/packages.sh", "stages/install.sh", "stages/self-test.sh"
     ],
 };
 
@@ -31,24 +33,43 @@ const START: &str = "systemctl --quiet is-enabled labyard-provision.service 2>/d
     systemd-run --no-block --unit=labyard-first-boot --property=After=cloud-init.service \
     --property=After=cloud-init-network.service /bin/bash /usr/local/lib/labyard/first-boot.sh";
 
-const NO_SSH: &str = "for unit in ssh.socket ssh.service sshd-keygen.service; do \
+/// Only at the first boot, since the tool `ssh` or the learner may start a server afterwards.
+const NO_SSH: &str = "test -e /var/lib/labyard/sealed || for unit in ssh.socket ssh.service sshd-keygen.service; do \
     ln -sf /dev/null /etc/systemd/system/$unit; systemctl stop --no-block $unit 2>/dev/null || true; done";
 
-/// Compressed because every VM stores a copy, and only once because every reconcile renders it.
-static PACKED: LazyLock<io::Result<Vec<Value>>> = LazyLock::new(|| FILES.iter().map(pack).collect());
+/// Each file with the tool that it belongs to, if it belongs to one.
+type Packed = Vec<(Option<&'static str>, Value)>;
 
-fn pack((path, text): &(&str, &str)) -> io::Result<Value> {
+/// Compressed because every VM stores a copy, and only once because every reconcile renders it.
+static PACKED: LazyLock<io::Result<Packed>> = LazyLock::new(|| {
+    let common = FILES.iter().map(|(path, text)| Ok((None, pack(path, text.as_bytes())?)));
+    let of_tools = tools::scripts()
+        .map(|(tool, path, text)| Ok((Some(tool), pack(&format!("/usr/local/lib/labyard/{path}"), text)?)));
+    common.chain(of_tools).collect()
+});
+
+fn pack(path: &str, text: &[u8]) -> io::Result<Value> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
-    encoder.write_all(text.as_bytes())?;
+    encoder.write_all(text)?;
     Ok(json!({"path": path, "encoding": "gz+b64", "content": BASE64_STANDARD.encode(encoder.finish()?)}))
 }
 
-pub fn cloud_config(token: &str, settings: &str) -> Result<String, Error> {
+/// The stages that the agent reports, one on each line.
+fn manifest(data: &UserData, tools: &Tools) -> String {
+    let install = (!unix_text(data.install.as_deref()).is_empty()).then_some("install");
+    let stages = ["disk"].into_iter().chain(tools.stages()).chain(install).chain(["self-test"]);
+    stages.map(|stage| format!("{stage}\n")).collect()
+}
+
+pub fn cloud_config(data: &UserData, tools: &Tools, settings: &str) -> Result<String, Error> {
     let mut files = vec![
-        json!({"path": "/etc/labyard/token", "permissions": "0600", "content": token}),
+        json!({"path": "/etc/labyard/token", "permissions": "0600", "content": data.token}),
         json!({"path": "/etc/labyard/machine.sh", "content": settings}),
+        json!({"path": "/etc/labyard/stages", "content": manifest(data, tools)}),
     ];
-    files.extend_from_slice(PACKED.as_ref().map_err(|error| Error::Compress(error.to_string()))?);
+    let packed = PACKED.as_ref().map_err(|error| Error::Compress(error.to_string()))?;
+    let wanted = packed.iter().filter(|(tool, _)| tool.is_none_or(|tool| tools.has(tool)));
+    files.extend(wanted.map(|(_, file)| file.clone()));
     let config = json!({
         "bootcmd": [NO_SSH, START],
         "apt": {"preserve_sources_list": true},

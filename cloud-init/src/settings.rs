@@ -3,11 +3,12 @@
 //! Quoting keeps any text from becoming shell. Values that go on into a path, a URL or another program's
 //! configuration must also have the expected form.
 
+use crate::tools::Tools;
 use crate::{Architecture, Checksums, Download, Error, UserData, open_tofu_path, pins, provider_path};
 
 const GITHUB: &str = "https://github.com";
 
-pub fn script(data: &UserData) -> Result<String, Error> {
+pub fn script(data: &UserData, tools: &Tools) -> Result<String, Error> {
     let sources = &data.sources;
     let mut script = Script::default();
     script.text("time_scale", &data.time_scale.max(1).to_string());
@@ -15,18 +16,39 @@ pub fn script(data: &UserData) -> Result<String, Error> {
         "data_disk",
         data.data_disk.as_deref().map_or(Ok(""), |serial| word("the disk's serial", serial))?,
     );
+    script.text("whole_disk", if data.whole_disk { "yes" } else { "" });
     script.text("apt_mirror", mirror("the apt mirror", &sources.apt, "")?);
+    script.text("apt_security_mirror", mirror("the apt security mirror", &sources.apt_security, "")?);
     script.text("registry_mirror", mirror("the registry mirror", &sources.registry, "")?);
     script.text("proxy", mirror("the proxy", &sources.proxy, "")?);
     script.text("unproxied", &hosts("a host that needs no proxy", &sources.unproxied)?.join(","));
+    script.text("certificates", &unix_text(sources.certificates.as_deref()));
+    script.text("install_script", &unix_text(data.install.as_deref()));
+    let bridge = data.docker_range.and_then(|range| range.hosts().next());
+    script.text("docker_bridge", &bridge.map(|address| format!("{address}/24")).unwrap_or_default());
+    script
+        .text("docker_range", &data.docker_range.map(|range| range.trunc().to_string()).unwrap_or_default());
+    script.list("tools", &tools.names);
+    script.list("stages", tools.lane(false));
+    script.list("side_stages", tools.lane(true));
     script.list("packages", arguments("a package", &data.packages)?);
-    script.list("images", arguments("an image", &data.images)?);
+    script.list("images", if tools.has("docker") { arguments("an image", &data.images)? } else { &[] });
     script.list("nameservers", data.nameservers.iter().map(ToString::to_string));
 
     for (architecture, agent) in &data.agents {
         script.download("agent", *architecture, agent)?;
     }
 
+    if tools.has("opentofu") {
+        open_tofu(&mut script, data)?;
+    } else {
+        script.list("providers", [""; 0]);
+    }
+    Ok(script.0)
+}
+
+fn open_tofu(script: &mut Script, data: &UserData) -> Result<(), Error> {
+    let sources = &data.sources;
     let version = word("OpenTofu's version", &data.open_tofu.version)?;
     let base = mirror("the OpenTofu mirror", &sources.open_tofu, GITHUB)?;
     script.text("tofu_version", version);
@@ -52,7 +74,12 @@ pub fn script(data: &UserData) -> Result<String, Error> {
         providers.push(key);
     }
     script.list("providers", providers);
-    Ok(script.0)
+    Ok(())
+}
+
+/// A file's text as bash needs it, whichever editor saved it.
+pub fn unix_text(text: Option<&str>) -> String {
+    text.unwrap_or_default().trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().to_owned()
 }
 
 #[derive(Default)]

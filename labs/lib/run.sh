@@ -13,10 +13,22 @@ use_copy() {
   [[ -d $1 ]] || fail "the directory $1" 'no such directory'
   _original=$1
   COPY=$(scratch)
-  cp -a "$1/." "$COPY" || broken "could not copy $1"
+  cp -a "$1/." "$COPY" 2>/dev/null || _explain_failed_copy "$1"
   # The execute bit is not graded, and a lock that the learner holds is not held on the copy.
   find "$COPY" -type f \( -name '*.sh' -exec chmod u+x {} + -o -name '.*.lock.info' -delete \)
   _detach_links
+}
+
+# The half-made copy goes first, as there may be no room left even for a message.
+_explain_failed_copy() {
+  local needed free size path
+  rm -rf "$COPY"
+  read -r needed _ < <(du -sk "$1")
+  free=$(df -k --output=avail "$_work" | tail -n 1)
+  ((needed >= free)) || broken "could not copy $1"
+  read -r size path < <(find "$1" -type f -printf '%k %p\n' | sort -rn | sed -n 1p)
+  fail "$1 to fit in the $((free / 1024)) MiB that are free for the check's copy of it" \
+    "$((needed / 1024)) MiB, of which $path is $((size / 1024)) MiB; move or delete that, or free some space"
 }
 
 # A write to the copy must not follow a symbolic link back to the learner's files.

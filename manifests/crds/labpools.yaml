@@ -62,7 +62,9 @@ spec:
                     nullable: true
                     type: integer
                   disk:
-                    description: The data disk, which holds /root and Docker's data.
+                    description: >-
+                      The data disk. It holds /root and Docker's data, and the whole system if it is
+                      Persistent.
                     nullable: true
                     properties:
                       size:
@@ -148,6 +150,13 @@ spec:
                     maxItems: 32
                     nullable: true
                     type: array
+                  install:
+                    description: >-
+                      A bash script that runs as root after the tools are installed, while the guest
+                      can still download. Learners can read it.
+                    maxLength: 16384
+                    nullable: true
+                    type: string
                   memory:
                     description: The guest's memory. The standard machine has 2Gi.
                     maxLength: 16
@@ -192,7 +201,9 @@ spec:
                     - version
                     type: object
                   packages:
-                    description: Packages to install on top of Docker, bash, curl, jq, git, vim, nano and less.
+                    description: >-
+                      Packages to install on top of the tools, bash, curl, jq, git, vim, nano and
+                      less.
                     items:
                       maxLength: 100
                       type: string
@@ -280,7 +291,32 @@ spec:
                     maxItems: 20
                     nullable: true
                     type: array
+                  tools:
+                    description: >-
+                      The tools to install. The standard machine has docker and opentofu, and an
+                      empty list gives a bare Linux machine.
+                    items:
+                      enum:
+                      - docker
+                      - opentofu
+                      - compose
+                      - ssh
+                      maxLength: 32
+                      type: string
+                    maxItems: 16
+                    nullable: true
+                    type: array
+                    x-kubernetes-validations:
+                    - message: the tool compose needs the tool docker
+                      rule: (!('compose' in self) || 'docker' in self)
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .images
+                  message: images need the tool docker; add it to tools
+                  rule: "!has(self.tools) || 'docker' in self.tools || !has(self.images) || size(self.images) == 0"
+                - fieldPath: .providers
+                  message: providers need the tool opentofu; add it to tools
+                  rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"
               size:
                 default: 0
                 description: How many spares to keep outside the windows.

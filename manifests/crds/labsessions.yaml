@@ -137,7 +137,9 @@ spec:
                     nullable: true
                     type: integer
                   disk:
-                    description: The data disk, which holds /root and Docker's data.
+                    description: >-
+                      The data disk. It holds /root and Docker's data, and the whole system if it is
+                      Persistent.
                     nullable: true
                     properties:
                       size:
@@ -223,6 +225,13 @@ spec:
                     maxItems: 32
                     nullable: true
                     type: array
+                  install:
+                    description: >-
+                      A bash script that runs as root after the tools are installed, while the guest
+                      can still download. Learners can read it.
+                    maxLength: 16384
+                    nullable: true
+                    type: string
                   memory:
                     description: The guest's memory. The standard machine has 2Gi.
                     maxLength: 16
@@ -267,7 +276,9 @@ spec:
                     - version
                     type: object
                   packages:
-                    description: Packages to install on top of Docker, bash, curl, jq, git, vim, nano and less.
+                    description: >-
+                      Packages to install on top of the tools, bash, curl, jq, git, vim, nano and
+                      less.
                     items:
                       maxLength: 100
                       type: string
@@ -355,13 +366,46 @@ spec:
                     maxItems: 20
                     nullable: true
                     type: array
+                  tools:
+                    description: >-
+                      The tools to install. The standard machine has docker and opentofu, and an
+                      empty list gives a bare Linux machine.
+                    items:
+                      enum:
+                      - docker
+                      - opentofu
+                      - compose
+                      - ssh
+                      maxLength: 32
+                      type: string
+                    maxItems: 16
+                    nullable: true
+                    type: array
+                    x-kubernetes-validations:
+                    - message: the tool compose needs the tool docker
+                      rule: (!('compose' in self) || 'docker' in self)
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .images
+                  message: images need the tool docker; add it to tools
+                  rule: "!has(self.tools) || 'docker' in self.tools || !has(self.images) || size(self.images) == 0"
+                - fieldPath: .providers
+                  message: providers need the tool opentofu; add it to tools
+                  rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"
               protect:
                 description: Refuses deleting, ending and resetting the session, and keeps it from expiring.
                 nullable: true
                 type: boolean
               resets:
                 description: Raise this to replace the machine and its files with fresh ones. Grades stay.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              restarts:
+                description: >-
+                  Raise this to shut the guest down and boot it again. A Persistent disk is kept,
+                  and an Ephemeral one is lost.
                 format: int32
                 minimum: 0.0
                 nullable: true
@@ -414,6 +458,9 @@ spec:
             - fieldPath: .resets
               message: can only rise
               rule: self.?resets.orValue(0) >= oldSelf.?resets.orValue(0)
+            - fieldPath: .restarts
+              message: can only rise
+              rule: self.?restarts.orValue(0) >= oldSelf.?restarts.orValue(0)
           status:
             description: What the session is now.
             nullable: true
@@ -476,6 +523,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              console:
+                description: >-
+                  The last lines of the serial console, while they show why the guest's agent
+                  does not answer.
+                nullable: true
+                type: string
               creditedUntil:
                 description: >-
                   The end of the latest outage of the operator whose length has been added to
@@ -519,6 +572,11 @@ spec:
                 description: The versions and images that the guest itself reported.
                 nullable: true
                 properties:
+                  capabilities:
+                    description: What the guest's agent can do that the first agents could not.
+                    items:
+                      type: string
+                    type: array
                   docker:
                     description: The Docker engine's version.
                     nullable: true
@@ -569,6 +627,16 @@ spec:
                     items:
                       type: string
                     type: array
+                  tools:
+                    additionalProperties:
+                      type: string
+                    description: The versions of the other tools.
+                    type: object
+                  wholeDisk:
+                    description: >-
+                      Whether a Persistent disk keeps the whole system. Otherwise it keeps /root and
+                      Docker's data.
+                    type: boolean
                 required:
                 - os
                 type: object
@@ -701,6 +769,10 @@ spec:
                           self.matches(r'^([a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?/)?[a-z0-9]+((\.|__?|-+|/)[a-z0-9]+)*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?(@sha256:[a-f0-9]{64})?$')
                     maxItems: 32
                     type: array
+                  install:
+                    description: The author's own provisioning script.
+                    nullable: true
+                    type: string
                   memory:
                     description: The guest's memory.
                     maxLength: 16
@@ -819,6 +891,19 @@ spec:
                           type: string
                       type: object
                     type: array
+                  tools:
+                    description: The tools, if they are not the standard machine's.
+                    items:
+                      enum:
+                      - docker
+                      - opentofu
+                      - compose
+                      - ssh
+                      maxLength: 32
+                      type: string
+                    maxItems: 16
+                    nullable: true
+                    type: array
                 required:
                 - cpu
                 - disk
@@ -874,6 +959,11 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              observedRestarts:
+                description: The `spec.restarts` for which the guest has been shut down.
+                format: int32
+                nullable: true
+                type: integer
               phase:
                 description: A one-word summary for people. Programs should wait for the Ready condition.
                 enum:
@@ -926,7 +1016,7 @@ spec:
                       nullable: true
                       type: integer
                     name:
-                      description: disk, docker, opentofu, providers, images, self-test or setup.
+                      description: "On the standard machine: disk, docker, opentofu, providers, images, self-test or setup."
                       type: string
                     state:
                       description: Pending, Running, Succeeded or Failed.
@@ -951,8 +1041,8 @@ spec:
                 type: string
               startedAt:
                 description: >-
-                  When the latest start, resume or recovery began. The start deadline counts from
-                  here.
+                  When the latest start, resume, restart or recovery began. The start deadline
+                  counts from here.
                 format: date-time
                 nullable: true
                 type: string
@@ -990,6 +1080,30 @@ spec:
                 x-kubernetes-list-map-keys:
                 - id
                 x-kubernetes-list-type: map
+              timeline:
+                description: When the guest reached each point of the latest start.
+                properties:
+                  answeredAt:
+                    description: When its agent first answered.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  downloadedAt:
+                    description: When it had made its last download.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  isolatedAt:
+                    description: When it passed the isolation test.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  provisionedAt:
+                    description: When its last stage succeeded.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
               ttlFrom:
                 description: >-
                   When `ttl` counts from instead, if the session's class starts after that, or an

@@ -26,6 +26,11 @@ spec:
     - expression: request.operation != 'UPDATE' || object.spec.?resets.orValue(0) == oldObject.spec.?resets.orValue(0)
       message: the session is protected; set spec.protect to false before resetting it
       reason: Forbidden
+    - expression: >-
+        request.operation != 'UPDATE' || object.spec.?restarts.orValue(0) == oldObject.spec.?restarts.orValue(0)
+        || oldObject.?status.machine.disk.type.orValue('Persistent') == 'Persistent'
+      message: the session is protected, and a restart would lose its Ephemeral disk; set spec.protect to false first
+      reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -35,6 +35,13 @@ rules:
   - apiGroups: [""]
     resources: [secrets, services, persistentvolumeclaims]
     verbs: [get, list, watch, create, patch, delete]
+  # A guest's serial console is the log of a container in its launcher pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, watch, create, patch, delete]

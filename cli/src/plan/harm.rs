@@ -72,7 +72,8 @@ fn of_session(change: &Change, session: &LabSession, is_deleted: bool) -> Vec<St
     let after = |path: &str| after(change, path);
     let learner = session.spec.user.as_deref().unwrap_or(&change.target.name);
     let ends = format!("ends the machine and erases the files of {learner}");
-    let rises = |path: &str, old: Option<i32>| after(path).and_then(Value::as_i64) > Some(old.unwrap_or(0).into());
+    let rises =
+        |path: &str, old: Option<i32>| after(path).and_then(Value::as_i64) > Some(old.unwrap_or(0).into());
     let is_shorter = |path: &str, old: Option<&labyard_api::Duration>| {
         let new =
             after(path).map(|new| new.as_str().and_then(|text| text.parse::<labyard_api::Duration>().ok()));
@@ -89,7 +90,9 @@ fn of_session(change: &Change, session: &LabSession, is_deleted: bool) -> Vec<St
     } else if after("spec.state").is_some_and(|state| state == "Stopped") {
         Some(format!("shuts down the machine of {learner}; files stay"))
     } else if rises("spec.restarts", session.spec.restarts) {
-        Some(format!("restarts the machine of {learner}, which erases their files unless its disk is persistent"))
+        Some(format!(
+            "restarts the machine of {learner}, which erases their files unless its disk is persistent"
+        ))
     } else if is_shorter("spec.ttl", session.spec.ttl.as_ref())
         || is_shorter("spec.idleTimeout", session.spec.idle_timeout.as_ref())
     {

@@ -9,11 +9,12 @@ const HIDDEN: &str = "[hidden]";
 /// Annotations can hold a copy of any other field.
 const DROPPED: [&str; 2] = ["annotations", "managedFields"];
 /// Inline cloud-init, a Lab's scripts, a container's variables and a webhook's address.
-const WITHHELD: [&str; 9] = [
+const WITHHELD: [&str; 10] = [
     "userData",
     "userDataBase64",
     "networkData",
     "networkDataBase64",
+    "install",
     "setup",
     "library",
     "check",

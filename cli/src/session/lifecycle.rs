@@ -124,9 +124,9 @@ fn warning(edit: &Edit, session: &LabSession) -> Option<String> {
         Edit::Reset => {
             Some(format!("Resetting {name} replaces its machine and erases its files. Grades stay."))
         }
-        Edit::Restart if is_ephemeral(session) => {
-            Some(format!("Restarting {name} erases its files, since its disk is not persistent. Grades stay."))
-        }
+        Edit::Restart if is_ephemeral(session) => Some(format!(
+            "Restarting {name} erases its files, since its disk is not persistent. Grades stay."
+        )),
         Edit::End if !session.is_ended() => {
             Some(format!("Ending {name} erases its machine and files for good. Grades stay."))
         }
@@ -145,6 +145,14 @@ fn outcome(edit: &Edit, before: &LabSession, after: &LabSession, lab: Option<&La
             };
             let ttl = Duration::from_seconds(after.ttl_seconds(lab).unwrap_or(0));
             format!("Session {name} now lives for {ttl} in all{limit}.")
+        }
+        Edit::Stop
+            if after
+                .status
+                .as_ref()
+                .is_some_and(|status| status.in_use == Some(true) && !status.is_disk_whole()) =>
+        {
+            format!("Stopping {name}. Its files in /root and Docker's data are kept.")
         }
         Edit::Stop => format!("Stopping {name}. Its files are kept."),
         Edit::Resume => format!("Resuming {name}."),

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use kube::ResourceExt;
 use labyard_api::{LabSession, StageState, StageStatus};
-use labyard_protocol::{SETUP, STAGES};
 use serde::Serialize;
 use serde_json::json;
 
@@ -19,8 +18,8 @@ pub struct Args {
     /// The session
     #[arg(value_parser = object_name)]
     name: String,
-    /// Show only this stage
-    #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(STAGES.iter().chain(&[SETUP])))]
+    /// Show only this stage, such as disk, docker, opentofu, providers, images, install, self-test or setup
+    #[arg(long)]
     stage: Option<String>,
     /// Show the end of the guest's serial console, which needs no agent
     #[arg(long, conflicts_with = "stage")]
@@ -59,7 +58,9 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     if stages.is_empty() {
         let (name, phase, scope) = (&args.name, session.phase(), &cluster.scope);
         let what = args.stage.map_or("no logs".to_owned(), |stage| format!("no log of {stage}"));
-        bail!("session {name} is {phase} and has {what}\nSee why with `labyard status {name}{scope}`, or add --console.");
+        bail!(
+            "session {name} is {phase} and has {what}\nSee why with `labyard status {name}{scope}`, or add --console."
+        );
     }
 
     let logs = match from_guest(&cluster, options, &args.name, &stages).await {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use labyard_api::{Inventory, Lab, LabSession, LabSessionStatus, Phase, Reason};
+use labyard_api::{Inventory, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason};
 use labyard_protocol::last_lines;
 
 use super::distance;
@@ -44,7 +44,10 @@ impl Screen<'_> {
             section(&format!("End of the log of {}", text::line(&stage.name)), log);
         }
         if let Some(found) = status.inventory.as_ref().filter(|_| ready) {
-            section("Inventory", inventory(found));
+            section(
+                "Inventory",
+                inventory(found, status.machine.as_ref().is_some_and(Machine::is_persistent)),
+            );
             section(
                 "Substitutes",
                 output::table(&[], found.substitutes.iter().map(|line| vec![line.clone()])),
@@ -196,10 +199,18 @@ impl Screen<'_> {
                 next.push(labyard("status --wait", "follow it until it is ready"));
             }
             // A reset would bring the same machine again.
-            Phase::Failed if matches!(reason, Some(Reason::MissingTool | Reason::InvalidSpec)) => {
+            Phase::Failed
+                if matches!(
+                    reason,
+                    Some(Reason::MissingTool | Reason::InvalidSpec | Reason::AgentOutdated)
+                ) =>
+            {
                 next.push(delete)
             }
             Phase::Failed if status.in_use == Some(true) => {
+                next.extend(
+                    (reason == Some(Reason::SystemUnbootable)).then(|| labyard("shell", "reach its files")),
+                );
                 next.extend(logs);
                 next.push(labyard("restart", "boot it again, once the cause is mended"));
             }
@@ -225,7 +236,7 @@ fn conditions(status: &LabSessionStatus) -> String {
     output::table(&[], rows)
 }
 
-fn inventory(inventory: &Inventory) -> String {
+fn inventory(inventory: &Inventory, is_persistent: bool) -> String {
     let absent = || "not installed".to_owned();
     let kernel = inventory.kernel.as_ref().map(|kernel| format!(", kernel {kernel}")).unwrap_or_default();
     let mut rows = vec![
@@ -233,6 +244,14 @@ fn inventory(inventory: &Inventory) -> String {
         vec!["Docker".to_owned(), inventory.docker.clone().unwrap_or_else(absent)],
         vec!["OpenTofu".to_owned(), inventory.open_tofu.clone().unwrap_or_else(absent)],
     ];
+    rows.extend(inventory.tools.iter().map(|(name, version)| vec![name.clone(), version.clone()]));
+    let kept = match inventory.whole_disk {
+        true => "keeps the whole system",
+        false => {
+            "keeps only /root and Docker's data; the log of self-test says why, unless the disk is older"
+        }
+    };
+    rows.extend(is_persistent.then(|| vec!["Disk".to_owned(), kept.to_owned()]));
     rows.extend(
         inventory
             .providers

@@ -41,7 +41,8 @@ pub fn rows(status: &LabSessionStatus, launch: Launch, now: Timestamp) -> Vec<Ve
     let is_under_way = matches!(status.phase, Some(Phase::Starting | Phase::Provisioning));
     let Some(start) = status.started_at.as_ref().map(|time| time.0) else { return Vec::new() };
     let span = |name: &str, from: Option<Timestamp>, to: Option<Timestamp>| {
-        let length = |to: Timestamp| Some(text::duration(to.duration_since(from?).try_into().unwrap_or_default()));
+        let length =
+            |to: Timestamp| Some(text::duration(to.duration_since(from?).try_into().unwrap_or_default()));
         let outcome = match to {
             Some(to) => format!("done in {}", length(to)?),
             None if is_under_way => format!("running for {}", length(now)?),
@@ -61,7 +62,8 @@ pub fn rows(status: &LabSessionStatus, launch: Launch, now: Timestamp) -> Vec<Ve
     } else {
         // A part whose end is unknown is counted with the next.
         let (mut names, mut from) = (Vec::new(), start);
-        let parts = [("scheduling", launch.scheduled_at), ("image pull", launch.pulled_at), ("boot", answered)];
+        let parts =
+            [("scheduling", launch.scheduled_at), ("image pull", launch.pulled_at), ("boot", answered)];
         for (name, end) in parts {
             names.push(name);
             if let Some(end) = end.filter(|&end| end >= from) {

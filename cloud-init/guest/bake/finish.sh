@@ -56,18 +56,17 @@ NETWORK
 }
 
 forget() {
-    find /data/docker -mindepth 1 -maxdepth 1 ! -name image ! -name overlay2 -exec rm -rf {} +
     journalctl --relinquish-var
     rm -rf /etc/labyard/{token,machine.sh} /var/lib/labyard/sealed /data/labyard /etc/ssh/ssh_host_* \
-        /var/lib/{cloud,containerd,dhcp}/* /var/lib/systemd/{random-seed,credential.secret} /var/lib/dbus/machine-id \
-        /var/log/journal /var/tmp/* /root/.{bash_history,docker,terraform.d}
+        /var/lib/{cloud,dhcp}/* /var/lib/systemd/{random-seed,credential.secret} /var/lib/dbus/machine-id \
+        /var/log/journal /var/tmp/* /root/.bash_history
     find /var/log -type f -delete
     # Empty, so that systemd makes a new one. Were it missing, systemd would also enable every unit.
     : >/etc/machine-id
 }
 
 systemctl is-system-running --wait >/dev/null || true
-systemctl stop docker.socket docker.service containerd.service
+for_each_tool forget
 record_the_contents
 replace_cloud_init
 forget

@@ -29,6 +29,8 @@ find_seed() {
     return 1
 }
 
+# The operator takes a console that stays empty for a disk that does not boot.
+echo "Labyard: the image has booted" >&2
 mkdir -p "$seed"
 until find_seed; do
     echo "Waiting for a NoCloud disk" >&2

@@ -27,8 +27,13 @@ speed_up_docker() {
     drop_in containerd.service "[Service]\nExecStartPre=\nEnvironment=$go"
     drop_in docker.service "[Service]\nEnvironment=$go"
     # One process loads them all, where the kernel would start one for each.
-    printf '%s\n' overlay br_netfilter veth nft_{compat,chain_nat} xt_{addrtype,conntrack,MASQUERADE} xfrm_user \
-        nf_conntrack_netlink virtio_net >/etc/modules-load.d/labyard.conf
+    printf '%s\n' overlay br_netfilter nft_{compat,chain_nat} xt_{addrtype,conntrack,MASQUERADE} xfrm_user \
+        nf_conntrack_netlink >/etc/modules-load.d/labyard-docker.conf
+}
+
+# udev, which would load the card's driver, starts later.
+load_network_modules() {
+    printf '%s\n' virtio_net veth sch_ingress cls_u32 act_mirred >/etc/modules-load.d/labyard.conf
 }
 
 trim_udev() {
@@ -53,7 +58,8 @@ trim_systemd() {
     # The image has its agent.
     drop_in labyard-agent.service '[Service]\nExecStartPre='
     mkdir -p /etc/systemd/{system,journald}.conf.d /etc/tmpfiles.d
-    printf '[Manager]\nLogLevel=notice\n' >/etc/systemd/system.conf.d/labyard.conf
+    # On a busy node, a device or a service that is only slow would end the boot at an emergency prompt.
+    printf '[Manager]\nLogLevel=notice\nDefaultDeviceTimeoutSec=30min\nDefaultTimeoutStartSec=30min\n' >/etc/systemd/system.conf.d/labyard.conf
     printf '[Journal]\nReadKMsg=no\n' >/etc/systemd/journald.conf.d/labyard.conf
     # Upkeep of a machine that lives for long, and of hardware that a VM lacks.
     mask {apt-daily,apt-daily-upgrade,dpkg-db-backup,e2scrub_all,fstrim,man-db,motd-news,fwupd-refresh}.timer \
@@ -117,7 +123,8 @@ UNIT
     mv /etc/fstab.new /etc/fstab
 }
 
-speed_up_docker
+if command -v dockerd >/dev/null; then speed_up_docker; fi
+load_network_modules
 trim_udev
 trim_systemd
 merge_early_units

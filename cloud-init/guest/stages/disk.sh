@@ -1,5 +1,5 @@
 #!/bin/bash
-# Mounts the data disk at /data, moves /root onto it, and checks that the root disk has room for the other stages.
+# Mounts the data disk at /data, moves /root onto it, and prepares the root disk for the other stages.
 # shellcheck source=SCRIPTDIR/../lib.sh
 source /usr/local/lib/labyard/lib.sh
 
@@ -7,8 +7,8 @@ baked=/var/lib/labyard/baked-docker
 
 check_room() {
     local needed=0 free provider
-    command -v dockerd >/dev/null || needed=$((needed + 420))
-    has_release opentofu "$tofu_home" || needed=$((needed + 100))
+    if has_tool docker && ! command -v dockerd >/dev/null; then needed=$((needed + 420)); fi
+    if has_tool opentofu && ! has_release opentofu "$tofu_home"; then needed=$((needed + 100)); fi
     for provider in "${providers[@]}"; do
         [[ -d $provider_mirror/registry.opentofu.org/$provider ]] || needed=$((needed + 30))
     done
@@ -57,23 +57,37 @@ link_baked_images() {
     mv "$new" /data/docker
 }
 
-is_as_baked || check_room
-[[ -d /data ]] || mkdir /data
-if [[ $data_disk ]]; then
-    if ! mountpoint -q /data; then
-        mount_data_disk
-        # Docker starts on a disk without the marker while the network is open, so nothing may be waiting in it.
-        [[ -e $used || -e $sealed ]] || rm -rf /data/docker
-    fi
+prepare_data_disk() {
+    local layer
+    # Docker starts on a disk without the marker while the network is open, so nothing may be waiting in it.
+    [[ -e $used || -e $sealed ]] || rm -rf /data/docker
     if [[ -d $baked && ! -e /data/docker ]]; then link_baked_images; fi
     for layer in /data/docker/overlay2/*/diff; do
         [[ ! -L $layer || -e $layer ]] ||
             fail "the data disk was made with another build of this image: restore that build, or reset the session"
     done
+    # One that is there already may be a learner's, and is mounted only after the seal.
     if [[ ! -d /data/root ]]; then
         cp -aT /root /data/root.new
         mv -T /data/root.new /data/root
+        mount --bind /data/root /root
     fi
-    mountpoint -q /root || mount --bind /data/root /root
+}
+
+trust_certificates() {
+    local file=/usr/local/share/ca-certificates/labyard.crt
+    if [[ -z $certificates || (-e $file && $(<"$file") == "$certificates") ]]; then return; fi
+    printf '%s\n' "$certificates" >"$file"
+    update-ca-certificates
+}
+
+[[ -d /data ]] || mkdir /data
+if [[ $data_disk ]] && ! mountpoint -q /data; then mount_data_disk; fi
+if has_system; then
+    echo "The disk holds the whole system, so nothing is installed"
+    exit
 fi
+is_as_baked || check_room
+if [[ $data_disk ]]; then prepare_data_disk; fi
+trust_certificates
 mkdir -p /data/labyard

@@ -1,77 +1,82 @@
 #!/bin/bash
-# Proves with the network closed that Docker and OpenTofu work, and writes the inventory.
+# Moves into a Persistent disk's system, proves with the network closed that each tool works, and writes the inventory.
 # shellcheck source=SCRIPTDIR/../lib.sh
 source /usr/local/lib/labyard/lib.sh
+# shellcheck source=SCRIPTDIR/../system.sh
+source /usr/local/lib/labyard/system.sh
 
 limit=$((60 * time_scale))
+# In a Persistent disk's system, from its first self-test.
+kept_inventory=/var/lib/labyard/inventory.json
 # OpenTofu and Docker's client are gone again before collecting their garbage would pay.
 export GOGC=off
 
-test_tofu() {
-    local provider directory count=0 configurations=('')
-    # These very files loaded each provider when they were baked.
+# installed NAME VERSION: adds a line to the inventory.
+installed() {
+    echo "$1 $2" >>"$scratch/installed"
+}
+
+start_test() {
+    # shellcheck source=/dev/null
+    (source "$1") &>"$scratch/${#tests[@]}.log" &
+    tests+=($!)
+}
+
+# The tools are tested side by side. A failure's log comes last, so that its last line is the stage's cause.
+test_tools() {
+    local index tests=() failed=()
+    for_each_tool self-test start_test
+    for index in "${!tests[@]}"; do
+        if wait "${tests[index]}"; then cat "$scratch/$index.log"; else failed+=("$scratch/$index.log"); fi
+    done
+    ((${#failed[@]} == 0)) || { cat "${failed[@]}" && exit 1; }
+}
+
+take_inventory() {
+    # A learner may have removed images, which must not lock them out of their own disk.
+    local absent=refuse
+    if [[ -e $used ]]; then absent=allow; fi
     if is_as_baked; then
-        timeout "$limit" tofu version
-        return
+        cat "$bake_record/inventory.json"
+    else
+        TOOLS=${tools[*]} INSTALLED=$scratch/installed \
+            python3 -I /usr/local/lib/labyard/inventory.py "$tofu_home" "$provider_mirror" "$absent" "${images[@]}"
     fi
-    # One configuration each, as two versions of a provider cannot share one.
-    for provider in "${providers[@]}"; do
-        configurations[count++]="it = { source = \"${provider%/*}\", version = \"${provider##*/}\" }"
-    done
-    for provider in "${configurations[@]}"; do
-        directory=$(mktemp -d -p "$scratch")
-        printf 'terraform {\n required_providers {\n %s\n }\n}\n' "$provider" >"$directory/main.tf"
-        timeout "$limit" tofu -chdir="$directory" init -no-color &&
-            timeout "$limit" tofu -chdir="$directory" providers schema -json >/dev/null || return
-    done
 }
 
-test_docker() {
-    local image options=()
-    # Docker has made its bridge by now, and these very files joined a container to one and filtered its calls when they were baked.
-    if is_as_baked; then options=(--network host --security-opt seccomp=unconfined); fi
-    for image in "${images[@]}"; do
-        if is_as_baked || docker image inspect -- "$image" >/dev/null; then
-            # The agent is static, so it runs in any image, even one without a shell.
-            timeout "$limit" docker run --rm "${options[@]}" --volume /usr/local/bin/labyard-agent:/self-test:ro \
-                --entrypoint /self-test -- "$image" --help >/dev/null
-            return
-        fi
-    done
+try_to_resume() {
+    # shellcheck source=/dev/null
+    (source "$1") || echo "A tool did not start, which is left to the learner: $1"
 }
 
-# The mirror and the proxy have closed too, and a pull would wait for them.
-forget_the_sources() {
-    local action=reload
-    [[ $registry_mirror || $proxy ]] && grep -q -E '"registry-mirrors": \["|"proxies"' /etc/docker/daemon.json || return 0
-    sed -i 's/"registry-mirrors": \[".*"\]/"registry-mirrors": []/; /"proxies"/d' /etc/docker/daemon.json
-    # Docker reads its proxies only as it starts.
-    if [[ $proxy ]]; then action=restart; fi
-    if systemctl --quiet is-active docker.service; then systemctl "$action" docker.service; fi
-}
+if [[ ! -e $switched ]]; then
+    if [[ $data_disk ]] && ! mountpoint -q /root; then mkdir -p /data/root && mount --bind /data/root /root; fi
+    if ! has_system; then
+        for_each_tool sealed
+        if can_keep_system; then copy_system; fi
+    fi
+    if has_system; then switch_to_system; fi
+else
+    finish_switch
+fi
 
 scratch=$(mktemp -d -p /run/labyard)
 trap 'rm -rf "$scratch"' EXIT
-
-test_tofu &
-tofu=$!
-forget_the_sources
-[[ -S /run/docker.sock ]] || start_docker
-status=0
-test_docker || status=$?
-wait "$tofu" || fail "OpenTofu cannot load its providers without a network"
-((status == 0)) || fail "Docker cannot run a container"
-
-# A learner may have removed images, which must not lock them out of their own disk.
-absent=refuse
-if [[ -e $used ]]; then absent=allow; fi
-if is_as_baked; then
-    cat "$bake_record/inventory.json"
+if [[ -e $switched && -s $kept_inventory ]]; then
+    # The system is the learner's, who may have changed or removed any tool.
+    for_each_tool resume try_to_resume
+    inventory=$(<"$kept_inventory")
 else
-    python3 -I /usr/local/lib/labyard/inventory.py "$tofu_home" "$provider_mirror" "$absent" "${images[@]}"
-fi >"$scratch/inventory"
+    test_tools
+    inventory=$(take_inventory)
+    if [[ -e $switched ]]; then
+        inventory="{\"wholeDisk\": true, ${inventory#\{}"
+        echo "$inventory" >"$kept_inventory"
+    fi
+    : >"$used"
+    sync -f /data
+fi
+echo "$inventory" >"$scratch/inventory"
 mv "$scratch/inventory" /run/labyard/inventory.json
-: >"$used"
-sync -f /data
 # A baked image has done without D-Bus and udev so far.
-if [[ -e /etc/systemd/system/labyard-sockets.target ]]; then systemctl start labyard-sockets.target; fi
+if [[ -e /etc/systemd/system/labyard-sockets.target ]]; then systemctl start labyard-sockets.target || true; fi

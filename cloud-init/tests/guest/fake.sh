@@ -11,6 +11,8 @@ case "$program $*" in
 'docker version '*) echo 26.1.5 ;;
 'dpkg-query '*) printf 'installed %s\n' docker.io docker-cli bash ca-certificates curl git jq less nano vim python3-yaml ;;
 'ip '*) echo 'default via 10.0.2.1 dev eth0 proto dhcp' ;;
+# The network is this machine's, so the stages must leave it alone.
+'modprobe '*) exit 1 ;;
 'df '*) cat /run/free-megabytes ;;
 # Waiting for the seal is the one pause that is kept.
 'sleep 0.2') touch /run/waiting && exec /usr/bin/sleep 0.02 ;;

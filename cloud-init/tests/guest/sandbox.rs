@@ -83,7 +83,8 @@ impl Sandbox {
         for folder in ["bin", "lib", "lib64"] {
             symlink(format!("usr/{folder}"), self.path(folder)).unwrap();
         }
-        for program in ["df", "docker", "dpkg-query", "ip", "mount", "sleep", "sync", "systemctl"] {
+        for program in ["df", "docker", "dpkg-query", "ip", "modprobe", "mount", "sleep", "sync", "systemctl"]
+        {
             self.write(&format!("fake/{program}"), include_str!("fake.sh"));
             fs::set_permissions(self.path("fake").join(program), Permissions::from_mode(0o755)).unwrap();
         }

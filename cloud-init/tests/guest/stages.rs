@@ -139,6 +139,82 @@ fn downloads_go_through_the_proxy_until_the_seal_and_the_agent_never_does() {
 }
 
 #[test]
+fn a_bare_machine_downloads_nothing_and_runs_its_install_script_once() {
+    let mut guest = Sandbox::new();
+    guest.data.tools = Some(Vec::new());
+    guest.data.install =
+        Some("\u{feff}echo \"it's $PWD\" >>/ran\r\ngrep -c SourceList \"$APT_CONFIG\" >>/ran\r\n".into());
+    assert!(guest.boot().seal(), "{}", guest.state("self-test"));
+    assert_eq!(guest.read("etc/labyard/stages"), "disk\npackages\ninstall\nself-test\n");
+    let inventory = json(&guest, "run/labyard/inventory.json");
+    assert_eq!([&inventory["docker"], &inventory["openTofu"]], [&Value::Null; 2]);
+    assert!(guest.requests("") == 0 && !guest.read("run/calls").contains("docker"));
+
+    fs::remove_file(guest.path("var/lib/labyard/sealed")).unwrap();
+    assert!(guest.boot().seal());
+    assert_eq!(guest.read("ran"), "it's /root\n1\n");
+}
+
+#[test]
+fn a_failed_install_script_gives_its_exit_code_and_keeps_its_output_in_the_log() {
+    let mut guest = Sandbox::new();
+    guest.data.install = Some("echo swordfish; exit 3".into());
+    assert_fails(&guest, "install", "exited with 3");
+    assert!(!guest.state("install").contains("swordfish"));
+    assert!(guest.read("run/labyard/stages/install.log").contains("swordfish"));
+}
+
+#[test]
+fn a_providers_folder_holds_only_its_release_even_on_an_older_baked_image() {
+    let guest = Sandbox::new();
+    let folder = "usr/local/share/labyard/providers/registry.opentofu.org/hashicorp/local/2.5.3/linux_*";
+    let listing = || run(&mut guest.command(&format!("ls -A /{folder}")), "");
+    assert!(guest.boot().seal());
+    assert_eq!(listing(), b"terraform-provider-local\n");
+
+    run(&mut guest.command(&format!("cd /{folder} && mv /var/lib/labyard/releases/hashicorp* .sha256")), "");
+    let requests = guest.requests("");
+    assert!(guest.boot().seal());
+    assert_eq!((listing(), guest.requests("")), (b"terraform-provider-local\n".into(), requests));
+}
+
+#[test]
+fn docker_keeps_to_its_range_and_the_guest_trusts_the_given_authorities() {
+    let mut guest = Sandbox::new();
+    guest.data.docker_range = Some("198.19.0.0/16".parse().unwrap());
+    guest.data.sources.certificates = Some("-----BEGIN CERTIFICATE-----\r\nAA\r\n".into());
+    guest.write("usr/local/share/ca-certificates/others.crt", "");
+    run(&mut guest.command("cp /fake/mount /fake/update-ca-certificates"), "");
+    assert!(guest.boot().seal());
+    let daemon = json(&guest, "etc/docker/daemon.json");
+    assert_eq!(daemon["bip"], "198.19.0.1/24");
+    assert_eq!(daemon["default-address-pools"], json!([{"base": "198.19.0.0/16", "size": 24}]));
+    assert_eq!(
+        guest.read("usr/local/share/ca-certificates/labyard.crt"),
+        "-----BEGIN CERTIFICATE-----\nAA\n"
+    );
+    assert!(guest.read("run/calls").contains("update-ca-certificates"));
+}
+
+#[test]
+fn a_disk_that_holds_a_system_installs_nothing_and_runs_none_of_it_before_the_seal() {
+    let mut guest = with_data_disk();
+    (guest.data.whole_disk, guest.data.install) = (true, Some("touch /ran".into()));
+    guest.write("data/labyard/system/etc/os-release", "");
+    let _boot = guest.boot();
+    assert!(guest.path("run/labyard/released").exists());
+    for stage in ["docker", "opentofu", "providers", "images", "install"] {
+        assert_eq!(guest.state(stage), "succeeded 0\n", "{stage}");
+    }
+    let calls = guest.read("run/calls");
+    assert!(
+        guest.requests("") == 0 && !calls.contains("--bind") && !calls.contains("systemctl start"),
+        "{calls}"
+    );
+    assert!(!guest.path("ran").exists());
+}
+
+#[test]
 fn a_wrong_checksum_stops_the_guest_although_other_stages_succeed() {
     let mut guest = Sandbox::new();
     guest.data.open_tofu.sha256.insert(Architecture::HOST, "f".repeat(64));

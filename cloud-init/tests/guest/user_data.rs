@@ -54,7 +54,7 @@ fn cloud_init_accepts_the_user_data() {
 #[test]
 fn the_user_data_is_small_and_has_the_token_only_in_a_private_file() {
     let user_data = standard().render().unwrap();
-    assert!(user_data.len() < 20_000, "{} bytes", user_data.len());
+    assert!(user_data.len() < 32_000, "{} bytes", user_data.len());
     assert_eq!(user_data.matches(TOKEN).count(), 1);
     let config = parse(&user_data);
     let file =

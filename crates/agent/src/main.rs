@@ -7,6 +7,7 @@
 mod activity;
 mod exec;
 mod files;
+mod oom;
 mod process;
 mod provisioning;
 mod root;
@@ -40,11 +41,19 @@ struct Args {
     /// A prefix for /root, /data and the agent's own files. It confines nothing.
     #[arg(long, value_name = "DIR", default_value = "/")]
     root: PathBuf,
+    /// Print what this agent can do that the first agents could not, and exit.
+    #[arg(long)]
+    capabilities: bool,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let args = Args::parse();
+    if args.capabilities {
+        println!("{}", labyard_protocol::capability::ALL.join("\n"));
+        return Ok(());
+    }
+    oom::protect_this_process();
     let root = root::Root::new(std::path::absolute(&args.root)?);
     let token_file = root.token();
     let token = std::fs::read_to_string(&token_file)

@@ -14,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio_util::sync::CancellationToken;
 
+use crate::oom;
 use crate::root::Root;
 
 /// How long after a process exits its helpers may still add to its output, as in `> >(tee log)`.
@@ -27,10 +28,13 @@ pub fn command(root: &Root, program: impl AsRef<OsStr>) -> Command {
     command.env_clear().envs(root.environment()).current_dir(root.working_directory());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // A session and not just a process group, which `timeout` and job control would leave.
-    // SAFETY: setsid is async-signal-safe, and the closure neither allocates nor locks.
+    // SAFETY: its system calls are async-signal-safe, and the closure neither allocates nor locks.
     #[allow(unsafe_code)]
     unsafe {
-        command.pre_exec(|| nix::unistd::setsid().map(drop).map_err(Into::into));
+        command.pre_exec(|| {
+            oom::expose_this_process();
+            nix::unistd::setsid().map(drop).map_err(Into::into)
+        });
     }
     command
 }

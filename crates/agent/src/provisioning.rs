@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use labyard_protocol::{
-    CANARY_GREETING, Dial, DialOutcome, GuestState, Network, STAGES, Stage, StageState, VERSION,
+    CANARY_GREETING, Dial, DialOutcome, GuestState, Network, Stage, StageState, VERSION, capability,
     printable_line,
 };
 use tokio::io::AsyncReadExt;
@@ -21,8 +21,9 @@ pub fn state(root: &Root, setup: Option<Stage>) -> GuestState {
     };
     let mut state = GuestState {
         protocol: VERSION,
+        capabilities: capability::ALL.map(String::from).into(),
         revision: 0,
-        stages: STAGES.map(|name| stage(root, name)).into(),
+        stages: root.stages().iter().map(|name| stage(root, name)).collect(),
         network,
         setup,
         inventory: root::read_text(&root.inventory()).ok().and_then(|json| serde_json::from_str(&json).ok()),
@@ -36,7 +37,7 @@ pub fn state(root: &Root, setup: Option<Stage>) -> GuestState {
 }
 
 pub fn is_done(root: &Root) -> bool {
-    STAGES.iter().all(|name| stage(root, name).state == StageState::Succeeded)
+    root.stages().iter().all(|name| stage(root, name).state == StageState::Succeeded)
 }
 
 pub fn stage(root: &Root, name: &str) -> Stage {

@@ -7,7 +7,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use labyard_protocol::{SETUP, limits};
+use labyard_protocol::{SETUP, STAGES, limits};
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -31,6 +31,13 @@ impl Root {
     pub fn stage(&self, name: &str, extension: &str) -> PathBuf {
         let directory = if name == SETUP { "data/labyard" } else { "run/labyard/stages" };
         self.0.join(format!("{directory}/{name}.{extension}"))
+    }
+
+    /// The names of this machine's stages. Without a manifest they are the standard machine's.
+    pub fn stages(&self) -> Vec<String> {
+        let manifest = read_text(&self.0.join("etc/labyard/stages")).unwrap_or_default();
+        let listed: Vec<_> = manifest.split_whitespace().map(String::from).collect();
+        if listed.is_empty() { STAGES.map(String::from).into() } else { listed }
     }
 
     pub fn released(&self) -> PathBuf {

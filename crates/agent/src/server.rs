@@ -13,7 +13,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use labyard_protocol::{
     Check, CheckOutcome, Dial, DialOutcome, FileQuery, GuestState, Notice, READY_PATH, Run, RunOutcome,
-    SETUP, STAGES, Setup, TOKEN_HEADER, TerminalQuery, limits,
+    SETUP, Setup, TOKEN_HEADER, TerminalQuery, limits,
 };
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
@@ -28,7 +28,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(300);
 
 struct Guest {
     root: Root,
-    activity: Activity,
+    activity: Arc<Activity>,
     token: String,
     setup: Arc<setup::Runner>,
     terminals: Terminals,
@@ -49,7 +49,7 @@ type Refusal = (StatusCode, String);
 pub fn router(root: Root, token: &str) -> Router {
     let guest = Arc::new(Guest {
         root,
-        activity: Activity::default(),
+        activity: Arc::default(),
         token: token.into(),
         setup: Arc::default(),
         terminals: Terminals::default(),
@@ -112,10 +112,11 @@ async fn state(State(guest): Shared, Query(poll): Query<Poll>) -> Json<GuestStat
 }
 
 async fn log(State(guest): Shared, Path(name): Path<String>) -> Result<Vec<u8>, Refusal> {
-    if name != SETUP && !STAGES.contains(&name.as_str()) {
+    let stages = guest.root.stages();
+    if name != SETUP && !stages.contains(&name) {
         return Err((
             StatusCode::NOT_FOUND,
-            format!("no such stage; there are {}, {SETUP}", STAGES.join(", ")),
+            format!("no such stage; there are {}, {SETUP}", stages.join(", ")),
         ));
     }
     match root::read_tail(&guest.root.stage(&name, "log")) {
@@ -188,10 +189,11 @@ async fn terminal(
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
     query.validate().map_err(|rule| (StatusCode::BAD_REQUEST, rule.into()))?;
-    let viewer = guest.terminals.attach(&guest.root, &query).map_err(|error| match error {
-        terminal::Error::TooMany(_) => (StatusCode::CONFLICT, error.to_string()),
-        terminal::Error::Spawn(_) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
-    })?;
+    let viewer =
+        guest.terminals.attach(&guest.root, &guest.activity, &query).map_err(|error| match error {
+            terminal::Error::TooMany(_) => (StatusCode::CONFLICT, error.to_string()),
+            terminal::Error::Spawn(_) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+        })?;
     Ok(socket::bounded(upgrade)
         .on_upgrade(async move |socket| terminal::serve(&guest.activity, viewer, socket).await))
 }

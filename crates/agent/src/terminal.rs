@@ -4,6 +4,7 @@
 //! viewer slows the shell, as a real terminal would; one that has stalled is dropped, and may come back.
 
 use std::collections::{HashMap, VecDeque};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -19,6 +20,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
 use crate::activity::Activity;
+use crate::oom;
 use crate::process::exit_code;
 use crate::root::Root;
 use crate::socket::{self, Gone, Sender};
@@ -45,6 +47,9 @@ struct Shell {
     input: mpsc::Sender<Frame>,
     notices: mpsc::Sender<Bytes>,
     screen: Mutex<Screen>,
+    /// A second handle on the terminal, to ask it who is in the foreground.
+    pty: OwnedFd,
+    activity: Arc<Activity>,
 }
 
 #[derive(Default)]
@@ -62,7 +67,12 @@ pub struct Viewer {
 
 impl Terminals {
     /// Joins the shell of that name, which is started if there is none.
-    pub fn attach(&self, root: &Root, query: &TerminalQuery) -> Result<Viewer, Error> {
+    pub fn attach(
+        &self,
+        root: &Root,
+        activity: &Arc<Activity>,
+        query: &TerminalQuery,
+    ) -> Result<Viewer, Error> {
         let mut shells = self.0.lock();
         if let Some(shell) = shells.get(&query.id) {
             return Ok(shell.attach(query));
@@ -72,7 +82,7 @@ impl Terminals {
             names.sort_unstable();
             return Err(Error::TooMany(names.join(", ")));
         }
-        let shell = self.start(root, query)?;
+        let shell = self.start(root, activity.clone(), query)?;
         let viewer = shell.attach(query);
         shells.insert(query.id.clone(), shell);
         Ok(viewer)
@@ -85,7 +95,12 @@ impl Terminals {
         }
     }
 
-    fn start(&self, root: &Root, query: &TerminalQuery) -> Result<Arc<Shell>, pty_process::Error> {
+    fn start(
+        &self,
+        root: &Root,
+        activity: Arc<Activity>,
+        query: &TerminalQuery,
+    ) -> Result<Arc<Shell>, pty_process::Error> {
         let (pty, pts) = pty_process::open()?;
         pty.resize(Size::new(query.rows, query.cols))?;
         // Otherwise Backspace in `read` or `cat` erases one byte of a character.
@@ -95,13 +110,22 @@ impl Terminals {
         }
         // Not a login shell, whose profile would give learners another PATH than their graders have.
         let command = pty_process::Command::new("bash").env_clear().env("TERM", "xterm-256color");
+        // SAFETY: the closure makes only async-signal-safe system calls.
+        #[allow(unsafe_code)]
+        let command = unsafe {
+            command.pre_exec(|| {
+                oom::expose_this_process();
+                Ok(())
+            })
+        };
         let child = command.envs(root.environment()).current_dir(root.working_directory()).spawn(pts)?;
 
+        let handle = pty.as_fd().try_clone_to_owned()?;
         let (reader, writer) = pty.into_split();
         let (input, keys) = mpsc::channel(8);
         let (notices, pending) = mpsc::channel(8);
         let id = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-        let shell = Arc::new(Shell { id, input, notices, screen: Mutex::default() });
+        let shell = Arc::new(Shell { id, input, notices, screen: Mutex::default(), pty: handle, activity });
         let (terminals, name, running) = (self.clone(), query.id.clone(), shell.clone());
         tokio::spawn(async move {
             let last = tokio::select! {
@@ -138,7 +162,7 @@ impl Shell {
         mut notices: mpsc::Receiver<Bytes>,
     ) -> Control {
         let mut buffer = vec![0; 16 << 10];
-        let mut open = true;
+        let (mut open, pid) = (true, child.id());
         let status = loop {
             let data = tokio::select! {
                 status = child.wait() => break status,
@@ -146,6 +170,9 @@ impl Shell {
                 read = pty.read(&mut buffer), if open => {
                     let length = read.unwrap_or(0);
                     open = length > 0;
+                    if open && self.is_job_watched(pid) {
+                        self.activity.touch();
+                    }
                     Bytes::copy_from_slice(&buffer[..length])
                 }
             };
@@ -167,6 +194,14 @@ impl Shell {
             Ok(status) => Control::Exit { code: exit_code(status) },
             Err(error) => Control::Error { message: format!("lost track of the shell: {error}") },
         }
+    }
+
+    /// Whether somebody is connected while a job is in the foreground. Its output then counts as use of the machine,
+    /// and that of a job in the background, or in a closed tab, does not.
+    fn is_job_watched(&self, shell: Option<u32>) -> bool {
+        let is_job = |group: nix::unistd::Pid| u32::try_from(group.as_raw()).ok() != shell;
+        self.screen.lock().viewers.iter().any(|viewer| !viewer.is_closed())
+            && nix::unistd::tcgetpgrp(&self.pty).is_ok_and(is_job)
     }
 
     async fn broadcast(&self, frame: Frame) {

@@ -6,7 +6,7 @@ mod yaml_error;
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,9 @@ pub struct Config {
     /// The HTTP proxy through which guests download while they provision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy: Option<Proxy>,
+    /// Certificate authorities that guests trust besides the usual ones, as PEM: for HTTPS mirrors and inspecting proxies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_certificates: Option<String>,
     pub network: Network,
     /// The operator's address as guests see it, if not its Service's ClusterIP.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,6 +61,7 @@ impl Default for Config {
             machine: MachineSpec::default(),
             mirrors: Mirrors::default(),
             proxy: None,
+            ca_certificates: None,
             network: Network::default(),
             advertise_address: None,
             start_deadline: minutes(15),
@@ -111,6 +115,9 @@ pub struct Mirrors {
     /// The URL of a Debian or Ubuntu archive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub apt: Option<String>,
+    /// The URL of the archive that has the security updates for `apt`. For Ubuntu it is the same one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub apt_security: Option<String>,
     /// A URL laid out like OpenTofu's release downloads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub open_tofu: Option<String>,
@@ -149,6 +156,12 @@ pub struct Network {
     pub cluster_ranges: Vec<IpNet>,
     /// The resolvers for guests with Internet egress, which cannot reach the cluster's.
     pub nameservers: Vec<IpAddr>,
+    /// Each guest's own network, behind its pod's address. A guest cannot answer a pod that lies in this range.
+    #[schemars(with = "String")]
+    pub guest_range: Ipv4Net,
+    /// Where Docker in a guest puts its networks, each a /24. Likewise no pod or mirror may lie in it.
+    #[schemars(with = "String")]
+    pub docker_range: Ipv4Net,
 }
 
 impl Default for Network {
@@ -160,6 +173,9 @@ impl Default for Network {
             mirror_namespaces: Vec::new(),
             cluster_ranges: Vec::new(),
             nameservers: vec![Ipv4Addr::new(9, 9, 9, 9).into(), Ipv4Addr::new(1, 1, 1, 1).into()],
+            // Reserved for benchmarks, and so neither on the Internet nor any network plugin's default.
+            guest_range: Ipv4Net::new_assert(Ipv4Addr::new(198, 18, 0, 0), 24),
+            docker_range: Ipv4Net::new_assert(Ipv4Addr::new(198, 19, 0, 0), 16),
         }
     }
 }
@@ -222,8 +238,8 @@ impl Config {
 
     /// The URLs of the mirrors and the proxy, which a provisioning guest must reach.
     pub fn download_urls(&self) -> impl Iterator<Item = &str> {
-        let Mirrors { apt, open_tofu, providers, registry } = &self.mirrors;
-        let mirrors = [apt, open_tofu, providers, registry].into_iter().flatten();
+        let Mirrors { apt, apt_security, open_tofu, providers, registry } = &self.mirrors;
+        let mirrors = [apt, apt_security, open_tofu, providers, registry].into_iter().flatten();
         mirrors.chain(self.proxy.as_ref().map(|proxy| &proxy.url)).map(String::as_str)
     }
 
@@ -264,6 +280,22 @@ mod tests {
         let lifetime = |text| Config::parse(text).unwrap().links.lifetime.to_string();
         assert_eq!(lifetime("links: {maxLifetime: 8h}"), "8h");
         assert_eq!(lifetime("links: {maxLifetime: 48h}"), "24h");
+    }
+
+    #[test]
+    fn what_no_guest_could_use_is_refused_by_name() {
+        for (text, setting) in [
+            ("network: {guestRange: 198.18.0.0/31}", "network.guestRange"),
+            ("network: {dockerRange: 198.19.0.0/24}", "network.dockerRange"),
+            ("network: {dockerRange: 198.18.0.0/16}", "network.dockerRange must not overlap"),
+            ("mirrors: {aptSecurity: 'http://mirror/security'}", "mirrors.aptSecurity"),
+            ("caCertificates: /etc/ssl/ca.pem", "caCertificates"),
+            ("caCertificates: '-----BEGIN CERTIFICATE----- -----BEGIN PRIVATE KEY-----'", "caCertificates"),
+            ("machine: {tools: [compose]}", "machine.tools"),
+        ] {
+            let error = Config::parse(text).unwrap_err().to_string();
+            assert!(error.starts_with(setting), "{text}: {error}");
+        }
     }
 
     #[test]

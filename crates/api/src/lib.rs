@@ -14,6 +14,7 @@ mod pool;
 mod scalars;
 mod session;
 mod status;
+mod tools;
 
 pub mod gradebook;
 pub mod limits;
@@ -29,6 +30,7 @@ pub use pool::*;
 pub use scalars::*;
 pub use session::*;
 pub use status::*;
+pub use tools::ToolName;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;

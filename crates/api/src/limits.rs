@@ -4,6 +4,8 @@
 pub const STEPS: usize = 50;
 /// Characters in a setup script or a check library.
 pub const SCRIPT: usize = 256 * 1024;
+/// Characters in a machine's install script, which every VM holds a copy of.
+pub(crate) const INSTALL: usize = 16 * 1024;
 /// Characters in one step's check.
 pub const CHECK: usize = 64 * 1024;
 /// Characters in an intro, a task or a hint.

@@ -6,13 +6,17 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, ImageRef, ObjectName, PackageName, ProviderSource, Size, Version, limits, names};
+use crate::{
+    Checksum, ImageRef, ObjectName, PackageName, ProviderSource, Size, ToolName, Version, limits, names,
+    tools,
+};
 
 const NEEDLESS_CLASS: &str = "only a Persistent disk has a storage class";
 
 /// Changes to the standard machine. An omitted field keeps its default, and an empty list means none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = tool_rule("images", "docker"), validation = tool_rule("providers", "opentofu"))]
 pub struct MachineSpec {
     /// The containerDisk to boot: stock Debian 13 or Ubuntu 24.04, or one made by `labyard image build`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,12 +29,21 @@ pub struct MachineSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = size_rule(limits::MEMORY))]
     pub memory: Option<Size>,
-    /// The data disk, which holds /root and Docker's data.
+    /// The data disk. It holds /root and Docker's data, and the whole system if it is Persistent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<DiskSpec>,
     /// What the guest may reach once it is ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub egress: Option<Egress>,
+    /// The tools to install. The standard machine has docker and opentofu, and an empty list gives a bare Linux machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16))]
+    #[x_kube(validation = tools::needs_rule())]
+    pub tools: Option<Vec<ToolName>>,
+    /// A bash script that runs as root after the tools are installed, while the guest can still download. Learners can read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::INSTALL))]
+    pub install: Option<String>,
     /// The OpenTofu release to install. The standard machine has 1.9.0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub open_tofu: Option<OpenTofu>,
@@ -42,7 +55,7 @@ pub struct MachineSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub images: Option<Vec<ImageRef>>,
-    /// Packages to install on top of Docker, bash, curl, jq, git, vim, nano and less.
+    /// Packages to install on top of the tools, bash, curl, jq, git, vim, nano and less.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 100))]
     pub packages: Option<Vec<PackageName>>,
@@ -164,6 +177,13 @@ pub struct Machine {
     pub disk: Disk,
     /// What the guest may reach once it is ready.
     pub egress: Egress,
+    /// The tools, if they are not the standard machine's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16))]
+    pub tools: Option<Vec<ToolName>>,
+    /// The author's own provisioning script.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub install: Option<String>,
     /// The OpenTofu release.
     pub open_tofu: OpenTofu,
     /// The providers in the offline mirror.
@@ -215,8 +235,34 @@ impl MachineSpec {
         if disk.storage_class.is_some() && disk.kind == Some(DiskType::Ephemeral) {
             faults.push(("disk.storageClass", NEEDLESS_CLASS.into()));
         }
+        faults.extend(self.tool_faults());
         faults
     }
+
+    pub(crate) fn tool_faults(&self) -> Vec<(&'static str, String)> {
+        let Some(listed) = &self.tools else { return Vec::new() };
+        let mut faults: Vec<_> = tools::unmet_needs(listed).map(|sentence| ("tools", sentence)).collect();
+        for (field, tool, length) in [
+            ("images", "docker", self.images.as_ref().map(Vec::len)),
+            ("providers", "opentofu", self.providers.as_ref().map(Vec::len)),
+        ] {
+            if length > Some(0) && !tools::has(listed, tool) {
+                faults.push((field, needs_tool(field, tool)));
+            }
+        }
+        faults
+    }
+}
+
+fn tool_rule(field: &str, tool: &str) -> kube::core::Rule {
+    let rule = format!(
+        "!has(self.tools) || '{tool}' in self.tools || !has(self.{field}) || size(self.{field}) == 0"
+    );
+    kube::core::Rule::new(rule).message(needs_tool(field, tool).as_str()).field_path(format!(".{field}"))
+}
+
+fn needs_tool(field: &str, tool: &str) -> String {
+    format!("{field} need the tool {tool}; add it to tools")
 }
 
 fn size_rule(bounds @ [least, most]: [&str; 2]) -> kube::core::Rule {
@@ -240,6 +286,8 @@ impl Machine {
             memory: Size("2Gi".into()),
             disk: Disk { size: Size("10Gi".into()), kind: DiskType::Ephemeral, storage_class: None },
             egress: Egress { mode: EgressMode::None },
+            tools: None,
+            install: None,
             open_tofu: OpenTofu { version: Version("1.9.0".into()), sha256: None },
             providers: vec![Provider {
                 source: ProviderSource("hashicorp/local".into()),
@@ -259,6 +307,11 @@ impl Machine {
     pub fn with(self, changes: &MachineSpec) -> Self {
         let changes = changes.clone();
         let disk = changes.disk.unwrap_or_default();
+        let mut tools = changes.tools.or(self.tools);
+        if let Some(tools) = &mut tools {
+            tools.sort();
+            tools.dedup();
+        }
         Self {
             image: changes.image.unwrap_or(self.image),
             cpu: changes.cpu.unwrap_or(self.cpu),
@@ -269,6 +322,9 @@ impl Machine {
                 storage_class: disk.storage_class.or(self.disk.storage_class),
             },
             egress: changes.egress.unwrap_or(self.egress),
+            // Left out when they say nothing, so that the standard machine is spelt in one way.
+            tools: tools.filter(|tools| !tools.iter().map(ToolName::as_str).eq(["docker", "opentofu"])),
+            install: changes.install.or(self.install).filter(|script| !script.trim().is_empty()),
             open_tofu: changes.open_tofu.unwrap_or(self.open_tofu),
             providers: changes.providers.unwrap_or(self.providers),
             images: changes.images.unwrap_or(self.images),
@@ -328,6 +384,21 @@ mod tests {
     fn spelling_does_not_change_a_fingerprint_but_substance_does() {
         let fingerprint = |yaml| changed(yaml).fingerprint();
         assert_eq!(fingerprint("{memory: 2048Mi, packages: [jq, bc]}"), fingerprint("packages: [bc, jq]"));
-        assert_ne!(fingerprint("egress: {mode: Internet}"), fingerprint("{}"));
+        assert_eq!(fingerprint("{tools: [opentofu, docker, docker], install: ' '}"), fingerprint("{}"));
+        for other in ["egress: {mode: Internet}", "tools: []", "install: 'true'"] {
+            assert_ne!(fingerprint(other), fingerprint("{}"), "{other}");
+        }
+    }
+
+    #[test]
+    fn tools_that_are_unknown_or_lack_another_are_named() {
+        let spec = serde_yaml::from_str::<MachineSpec>;
+        assert!(spec("tools: [podman]").unwrap_err().to_string().contains("there is no tool \"podman\""));
+        let faults = spec("{tools: [compose], images: [redis], providers: []}").unwrap().faults();
+        let sentences: Vec<_> = faults.iter().map(|(_, sentence)| sentence).collect();
+        assert_eq!(
+            sentences,
+            ["the tool compose needs the tool docker", "images need the tool docker; add it to tools"]
+        );
     }
 }

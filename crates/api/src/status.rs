@@ -1,5 +1,6 @@
 //! A LabSession's status. The gateway writes `steps`, the operator writes the rest, and both keep `score` current.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -203,7 +204,7 @@ pub enum Start {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct StageStatus {
-    /// disk, docker, opentofu, providers, images, self-test or setup.
+    /// On the standard machine: disk, docker, opentofu, providers, images, self-test or setup.
     pub name: String,
     /// Pending, Running, Succeeded or Failed.
     pub state: StageState,
@@ -243,6 +244,15 @@ pub struct Inventory {
     /// The seeded images.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<InstalledImage>,
+    /// The versions of the other tools.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tools: BTreeMap<String, String>,
+    /// Whether a Persistent disk keeps the whole system. Otherwise it keeps /root and Docker's data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole_disk: bool,
+    /// What the guest's agent can do that the first agents could not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<String>,
     /// What stands in for something that the machine asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub substitutes: Vec<String>,
@@ -296,6 +306,11 @@ pub fn stored_time(time: Timestamp) -> Time {
 impl LabSessionStatus {
     pub fn condition(&self, kind: ConditionType) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind.as_str())
+    }
+
+    /// Whether the machine's Persistent disk keeps the whole system, and not only /root and Docker's data.
+    pub fn is_disk_whole(&self) -> bool {
+        self.inventory.as_ref().is_some_and(|inventory| inventory.whole_disk)
     }
 
     pub fn step(&self, id: &str) -> Option<&StepResult> {

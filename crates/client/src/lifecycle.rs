@@ -61,7 +61,8 @@ impl Edit {
 }
 
 fn has_never_worked(session: &LabSession) -> bool {
-    session.phase() == Phase::Failed && session.status.as_ref().is_some_and(|status| status.in_use != Some(true))
+    session.phase() == Phase::Failed
+        && session.status.as_ref().is_some_and(|status| status.in_use != Some(true))
 }
 
 #[cfg(test)]

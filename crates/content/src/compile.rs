@@ -16,6 +16,7 @@ const LAB_KEYS: [&str; 8] =
 const STEP_KEYS: [&str; 3] = ["id", "title", "timeout"];
 /// Each field of the Lab that comes from a file of its own.
 const LAB_FILES: [(&str, &str); 3] = [("intro", "intro.md"), ("setup", "setup.sh"), ("library", "lib.sh")];
+const INSTALL: &str = "install.sh";
 const STEP_FILES: [(&str, &str); 3] = [("task", "task.md"), ("hint", "hint.md"), ("check", "check.sh")];
 
 /// The Lab that a folder describes, once every script in it is known to parse.
@@ -50,6 +51,13 @@ pub fn assemble(folder: &Folder) -> Result<Manifest> {
     for (field, file) in LAB_FILES {
         include(&mut spec, "spec", field, file);
     }
+    if folder.get(INSTALL).is_some() {
+        let machine = spec.entry("machine").or_insert_with(|| json!({}));
+        machine
+            .as_object_mut()
+            .into_iter()
+            .for_each(|machine| include(machine, "spec.machine", "install", INSTALL));
+    }
     let steps = spec.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten();
     for (index, step) in steps.filter_map(Value::as_object_mut).enumerate() {
         let id = step.get("id").and_then(Value::as_str).unwrap_or_default().to_owned();
@@ -74,6 +82,9 @@ fn outline(folder: &Folder) -> Result<Document, Fault> {
 /// What is wrong with lab.yaml's keys, and where it disagrees with the files beside it.
 fn outline_faults(folder: &Folder, outline: &Document) -> Vec<Fault> {
     let mut faults = key_faults(outline, "", &outline.value, &LAB_KEYS, &["title"]);
+    if folder.get(INSTALL).is_some() && outline.value["machine"].get("install").is_some() {
+        faults.push(outline.fault("machine.install", format!("there is an {INSTALL} too; keep one of them")));
+    }
     let mut unlisted = folder.step_folders();
     for (index, step) in outline.value["steps"].as_array().into_iter().flatten().enumerate() {
         let field = format!("steps[{index}].");
@@ -129,6 +140,7 @@ mod tests {
     fn each_file_becomes_its_field_and_no_answer_does() {
         let lab = compile(&[
             ("intro.md", "INTRO\n \n"),
+            ("install.sh", "INSTALL"),
             ("setup.sh", "SETUP"),
             ("lib.sh", "LIBRARY"),
             ("steps/one/hint.md", "HINT"),
@@ -137,7 +149,7 @@ mod tests {
         ]);
         let step =
             json!({"id": "one", "title": "First", "task": "TASK\n", "hint": "HINT\n", "check": "CHECK\n"});
-        let spec = json!({"title": "Demo", "intro": "INTRO\n", "setup": "SETUP\n", "library": "LIBRARY\n", "steps": [step]});
+        let spec = json!({"title": "Demo", "intro": "INTRO\n", "machine": {"install": "INSTALL\n"}, "setup": "SETUP\n", "library": "LIBRARY\n", "steps": [step]});
         assert_eq!(json!(lab.unwrap().spec), spec);
     }
 

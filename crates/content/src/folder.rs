@@ -36,7 +36,7 @@ impl Folder {
         }
         let name = real.file_name().unwrap_or_default().to_string_lossy();
         let mut folder = Self::new(root.to_owned(), &name, []);
-        for file in ["lab.yaml", "intro.md", "setup.sh", "lib.sh"] {
+        for file in ["lab.yaml", "intro.md", "install.sh", "setup.sh", "lib.sh"] {
             if root.join(file).exists() {
                 folder.files.insert(file.to_owned(), read_text(&root.join(file))?);
             }

@@ -15,6 +15,13 @@ pub fn is_ready(session: &LabSession) -> bool {
         && session.ready_condition().is_some_and(|condition| condition.status == "True")
 }
 
+/// Whether the guest's files may be reached: also if its disk's system does not boot, so that they can be saved.
+pub fn is_enterable(session: &LabSession) -> bool {
+    let is_unbootable =
+        session.ready_condition().is_some_and(|ready| ready.reason == Reason::SystemUnbootable.as_str());
+    is_ready(session) || is_unbootable && session.is_observed()
+}
+
 /// Whether waiting any longer for Ready would be pointless.
 pub fn is_settled(session: &LabSession) -> bool {
     is_ready(session)
@@ -121,7 +128,12 @@ mod tests {
             "lastTransitionTime": "2026-01-01T00:00:00Z",
         }]});
         assert!(is_ready(&stored(json!({"ttl": "2h"}), ready.clone())));
-        for spec in [json!({"resets": 1}), json!({"restarts": 1}), json!({"state": "Stopped"}), json!({"state": "Ended"})] {
+        for spec in [
+            json!({"resets": 1}),
+            json!({"restarts": 1}),
+            json!({"state": "Stopped"}),
+            json!({"state": "Ended"}),
+        ] {
             assert!(!is_ready(&stored(spec, ready.clone())));
         }
         let retried = stored(json!({"resets": 1}), json!({"phase": "Failed", "observedGeneration": 1}));

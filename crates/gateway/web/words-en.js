@@ -123,6 +123,8 @@ export const en = {
   "stage-machine": "Finding a machine",
   "stage-boot": "Booting",
   "stage-disk": "Preparing the disk",
+  "stage-packages": "Installing packages",
+  "stage-install": "Installing the lab's own tools",
   "stage-docker": "Setting up Docker",
   "stage-opentofu": "Setting up OpenTofu",
   "stage-providers": "Adding providers",

@@ -125,6 +125,8 @@ export const ja = {
   "stage-machine": "マシンの割り当て",
   "stage-boot": "起動",
   "stage-disk": "ディスクの準備",
+  "stage-packages": "パッケージをインストール",
+  "stage-install": "演習用のツールをインストール",
   "stage-docker": "Docker の準備",
   "stage-opentofu": "OpenTofu の準備",
   "stage-providers": "プロバイダーの追加",

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
+use labyard_api::Machine;
 use labyard_machine::guest::{Call, Conversation, Goal, Reply};
 use labyard_protocol::{Agent, Error, Inventory};
 use tokio::time::sleep;
@@ -21,6 +22,7 @@ const RETRY: Duration = Duration::from_millis(500);
 pub async fn provision(
     agent: &Agent,
     token: &str,
+    machine: &Machine,
     on_stage: impl Fn(&str),
     close_egress: impl Fn(),
 ) -> Result<Inventory> {
@@ -33,6 +35,9 @@ pub async fn provision(
             Err(_) => sleep(RETRY).await,
         }
         let Some(report) = conversation.report() else { continue };
+        if let Some(outdated) = report.outdated_agent(machine) {
+            bail!(outdated.message);
+        }
         if let Some((stage, log)) = report.failed_stage().zip(report.log.as_ref()) {
             let cause = stage.error.as_deref().unwrap_or_default();
             bail!("the stage {} failed: {cause}\nThe end of its log:\n{}", stage.name, log_tail(log));

@@ -144,7 +144,7 @@ impl<'a> Audit<'a> {
             self.stored(OwnedKind::VirtualMachine, key).filter(|vm| vm.metadata.deletion_timestamp.is_none());
         // The other objects go with their VM.
         let Some(vm_uid) = vm.and_then(|vm| vm.metadata.uid.as_deref()) else {
-            return self.object(&desired.vm(subject.running), subject);
+            return self.object(&desired.vm(&self.installation.config, subject.running), subject);
         };
         let policy = self.stored(OwnedKind::NetworkPolicy, key);
         let open_to = policy.and_then(|policy| {
@@ -331,7 +331,7 @@ mod tests {
             });
             problems(json!({}), |objects| objects.push(policy.to_json()))
         };
-        for opening in [Egress::Provisioning, Egress::Canary] {
+        for opening in [Egress::Provisioning, Egress::Resume, Egress::Canary] {
             assert_eq!(open_to(opening("fresh".into())), []);
             assert_eq!(open_to(opening("ready".into())), [(OwnedKind::NetworkPolicy, Problem::Unwanted)]);
         }

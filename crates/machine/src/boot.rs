@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use labyard_api::{Config, Drift, Finding, Lab, Reason};
+use labyard_api::{Config, Drift, Finding, Lab, Machine, Reason};
 use labyard_protocol::Setup;
 
 use crate::drift::Drifted;
@@ -44,6 +44,8 @@ pub struct Record {
     /// The UIDs of the volume claims that the machine was first and last Ready with.
     pub first_disk: Option<String>,
     pub ready_disk: Option<String>,
+    /// Its guest has said that the disk holds the whole system.
+    pub is_disk_whole: bool,
 }
 
 /// A machine as the cluster and its guest show it.
@@ -82,7 +84,7 @@ pub struct Boot<'a> {
     pub record: &'a Record,
     /// False if the guest is to be stopped.
     pub running: bool,
-    pub is_persistent: bool,
+    pub machine: &'a Machine,
     pub drift: Option<&'a Drift>,
     /// The Lab whose tools and setup the guest needs, or why it cannot be had. A spare has none.
     pub lab: Result<Option<&'a Lab>, &'a Finding>,
@@ -223,14 +225,14 @@ impl Boot<'_> {
             (_, None) => return None,
             (Step::Secret, _) => Part::Secret,
             (Step::Service, _) => Part::Service,
-            (Step::VolumeClaim, _) => self.is_persistent.then_some(Part::VolumeClaim)?,
+            (Step::VolumeClaim, _) => self.machine.is_persistent().then_some(Part::VolumeClaim)?,
             (Step::Milestones, _) => {
                 let (instance, stored, due) = self.milestones(observed)?;
                 return (due != stored).then(|| Action::Annotate(BootAnnotations::new(&instance.uid, due)));
             }
             (Step::Egress, _) => Part::EgressPolicy(self.egress(observed)),
             (Step::RunStrategy, Some(vm)) => {
-                let has_disk = observed.disk_uid.is_some() || !self.is_persistent;
+                let has_disk = observed.disk_uid.is_some() || !self.machine.is_persistent();
                 let is_complete = observed.has_secret && observed.has_service && has_disk;
                 let may_start = is_complete && observed.obstacle.is_none() && observed.error.is_none();
                 Part::Vm {
@@ -256,7 +258,9 @@ impl Boot<'_> {
         let stored = vm.annotations.of(&instance.uid);
         let mut due = stored;
         // The guest can close its provisioning egress early, but cannot extend it.
-        due.is_closed |= observed.guest.as_ref().is_some_and(|guest| guest.needs_no_network())
+        let is_done =
+            |guest: &Report| guest.needs_no_network() || guest.outdated_agent(self.machine).is_some();
+        due.is_closed |= observed.guest.as_deref().is_some_and(is_done)
             || self.egress_deadline(instance, stored).is_some_and(|deadline| deadline <= self.now);
         if self.record.in_use && vm.is_running() && !due.is_closed {
             due.running_since.get_or_insert(self.now);
@@ -283,7 +287,13 @@ impl Boot<'_> {
         match self.milestones(observed) {
             // An opening whose start could not be recorded would have no deadline.
             Some((instance, stored, due)) if !due.is_closed && due.running_since == stored.running_since => {
-                Egress::Provisioning(instance.uid.clone())
+                match self.record.is_disk_whole
+                    && observed.disk_uid.is_some()
+                    && self.record.ready_disk == observed.disk_uid
+                {
+                    true => Egress::Resume(instance.uid.clone()),
+                    false => Egress::Provisioning(instance.uid.clone()),
+                }
             }
             Some((instance, ..)) if observed.guest.as_ref().is_some_and(|guest| guest.needs_canary()) => {
                 Egress::Canary(instance.uid.clone())
@@ -368,7 +378,7 @@ impl Boot<'_> {
                 None => State::Booting,
             };
         };
-        if let Some(failure) = guest.failure() {
+        if let Some(failure) = guest.outdated_agent(self.machine).or_else(|| guest.failure()) {
             return State::Failed(failure);
         }
         if let Some(shortfall) = guest.shortfall() {
@@ -427,7 +437,8 @@ impl Boot<'_> {
 fn missing_tool(lab: &Lab, guest: &Report) -> Option<Finding> {
     let tool = lab.spec.requires.iter().find(|&&tool| guest.lacks(tool))?;
     let message = format!(
-        "The lab needs {tool:?}, and this machine has none. Run it on a real VM: `labyard local up --node vm`, or KubeVirt."
+        "The lab needs {tool:?}, and this machine has none. List it in machine.tools, and run the lab on a real VM: \
+         `labyard local up --node vm`, or KubeVirt."
     );
     Some(Finding::no(Reason::MissingTool, message))
 }

@@ -43,9 +43,13 @@ pub fn provisioning(config: &Config, machine: &Machine) -> UserData {
         version: provider.version.to_string(),
         sha256: checksums(provider.sha256.as_ref()),
     });
-    let Mirrors { apt, open_tofu, providers: provider_mirror, registry } = config.mirrors.clone();
+    let Mirrors { apt, apt_security, open_tofu, providers: provider_mirror, registry } =
+        config.mirrors.clone();
     let (proxy, unproxied) = config.proxy.clone().map(|proxy| (proxy.url, proxy.except)).unzip();
     UserData {
+        tools: machine.tools.as_ref().map(|tools| tools.iter().map(ToString::to_string).collect()),
+        install: machine.install.clone(),
+        docker_range: Some(config.network.docker_range),
         open_tofu: OpenTofu {
             version: machine.open_tofu.version.to_string(),
             sha256: checksums(machine.open_tofu.sha256.as_ref()),
@@ -55,11 +59,13 @@ pub fn provisioning(config: &Config, machine: &Machine) -> UserData {
         packages: machine.packages.iter().map(ToString::to_string).collect(),
         sources: Sources {
             apt,
+            apt_security,
             open_tofu,
             providers: provider_mirror,
             registry,
             proxy,
             unproxied: unproxied.unwrap_or_default(),
+            certificates: config.ca_certificates.clone(),
         },
         time_scale: config.time_scale,
         ..UserData::default()
@@ -75,6 +81,7 @@ pub(crate) fn user_data(
         token: token.to_owned(),
         agents: installation.agent_downloads(),
         data_disk: Some(names::DATA_DISK_SERIAL.to_owned()),
+        whole_disk: machine.is_persistent(),
         nameservers: match machine.egress.mode {
             EgressMode::Internet => installation.config.network.nameservers.clone(),
             EgressMode::None => Vec::new(),

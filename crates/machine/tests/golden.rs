@@ -52,7 +52,7 @@ fn objects(case: Case) -> Result<Value> {
 }
 
 #[test]
-fn objects_and_their_hashes_are_those_of_the_release() -> Result<()> {
+fn objects_and_their_hashes_are_as_pinned() -> Result<()> {
     let cases: BTreeMap<String, Case> = read("cases")?;
     assert_eq!(cases.len(), 3);
     for (name, case) in cases {

@@ -1,11 +1,26 @@
 //! What a guest reports about itself, and the requests that bring it to Ready.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-/// The provisioning stages, in the order that they are reported.
+/// The standard machine's provisioning stages, in the order that they are reported.
 pub const STAGES: [&str; 6] = ["disk", "docker", "opentofu", "providers", "images", "self-test"];
 /// The name under which a lab's setup script is reported, as a stage after [`STAGES`].
 pub const SETUP: &str = "setup";
+
+/// How the error of the self-test begins when the system on a Persistent disk cannot be booted.
+pub const UNBOOTABLE: &str = "the disk's system does not boot";
+
+/// What an agent can do that the first agents could not. One that is baked into an image lives for years.
+pub mod capability {
+    /// It reports the stages in the guest's manifest, where the first agents know only [`STAGES`](super::STAGES).
+    pub const STAGE_MANIFEST: &str = "stage-manifest";
+    /// It reports whether a Persistent disk keeps the whole system, so the stages may arrange that.
+    pub const WHOLE_DISK: &str = "whole-disk";
+
+    pub const ALL: [&str; 2] = [STAGE_MANIFEST, WHOLE_DISK];
+}
 
 /// The reply to `GET /v1/state`. A guest is untrusted, so every string is only a claim.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,6 +28,9 @@ pub const SETUP: &str = "setup";
 pub struct GuestState {
     /// The newest protocol version that the agent speaks.
     pub protocol: u32,
+    /// See [`capability`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<String>,
     /// Changes whenever anything else here does, `idle_seconds` aside.
     pub revision: u64,
     pub stages: Vec<Stage>,
@@ -74,6 +92,12 @@ pub struct Inventory {
     pub open_tofu: Option<String>,
     pub providers: Vec<InstalledProvider>,
     pub images: Vec<InstalledImage>,
+    /// The versions of the other tools, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tools: BTreeMap<String, String>,
+    /// The root file system is on the data disk.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub whole_disk: bool,
     /// One sentence for each thing that stands in for what the machine asked for.
     pub substitutes: Vec<String>,
 }

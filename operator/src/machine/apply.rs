@@ -72,7 +72,7 @@ impl<'a> Applier<'a> {
         if holder.tenancy == Tenancy::Spare {
             return Err(Error::Stale);
         }
-        let halted = self.desired.vm(false);
+        let halted = self.desired.vm(self.boot.config, false);
         if !rules.in_use {
             match self.write(&halted, None, rules).await {
                 Err(error) if error.is_conflict() => {}
@@ -95,7 +95,8 @@ impl<'a> Applier<'a> {
         let is_same =
             |vm: &Arc<ObservedObject>| vm.meta.uid == self.vm_uid() && vm.meta.is_owned_by(&holder.uid);
         let stored = stored.filter(is_same).ok_or(Error::Stale)?;
-        let written = self.write(&self.desired.vm(running), Some(stored), self.rules()).await;
+        let written =
+            self.write(&self.desired.vm(self.boot.config, running), Some(stored), self.rules()).await;
         self.observed.vm = objects.or_stale(VM, key, written).await?.and_then(|vm| vm.vm().cloned());
         Ok(())
     }

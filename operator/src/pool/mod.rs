@@ -135,7 +135,7 @@ impl Context {
                 .get_or_insert_with(|| names::vm(&holder.name, &holder.uid, fastrand::u64(..)));
             let desired =
                 Desired { key: Key::of(&pool.metadata).sibling(name), machine: machine.clone(), holder };
-            match self.machines.objects.create(&desired.vm(false)).await {
+            match self.machines.objects.create(&desired.vm(&self.installation.config, false)).await {
                 Ok(_) => {}
                 Err(error) if error.is_conflict() => {
                     self.machines.objects.fetch(OwnedKind::VirtualMachine, &desired.key).await?;

@@ -53,10 +53,9 @@ pub fn record(vm: &Vm, known: Option<&(SpareState, Timestamp)>, now: Timestamp) 
     Record { started_at: Some(started_at), ..Record::default() }
 }
 
-pub fn boot<'a>(record: &'a Record, machine: &Machine, config: &'a Config, moment: Moment) -> Boot<'a> {
+pub fn boot<'a>(record: &'a Record, machine: &'a Machine, config: &'a Config, moment: Moment) -> Boot<'a> {
     let Moment { now, available_since, .. } = moment;
-    let is_persistent = machine.is_persistent();
-    Boot { record, running: true, is_persistent, drift: None, lab: Ok(None), config, available_since, now }
+    Boot { record, running: true, machine, drift: None, lab: Ok(None), config, available_since, now }
 }
 
 impl Spares {

@@ -84,7 +84,8 @@ mod tests {
 
     fn vm(holder: Holder, is_orphan: bool) -> Candidate {
         let machine = ValidMachine::recorded(Machine::standard());
-        let mut vm = Desired { key: Key::new("labs", "vm"), machine, holder }.vm(true).to_json();
+        let mut vm =
+            Desired { key: Key::new("labs", "vm"), machine, holder }.vm(&Default::default(), true).to_json();
         if is_orphan {
             vm["metadata"]["ownerReferences"] = json!([]);
         }

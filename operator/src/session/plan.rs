@@ -106,11 +106,11 @@ impl Plan {
     }
 
     /// The boot of one of the plan's machines.
-    pub fn boot<'a>(&self, observed: &Observed<'a>, desired: &Desired, record: &'a Record) -> Boot<'a> {
+    pub fn boot<'a>(&self, observed: &Observed<'a>, desired: &'a Desired, record: &'a Record) -> Boot<'a> {
         Boot {
             record,
             running: self.hold.is_none() && !self.is_restarting,
-            is_persistent: desired.machine.is_persistent(),
+            machine: &desired.machine,
             drift: observed.session.spec.drift.as_ref(),
             lab: observed.lab,
             config: observed.config,

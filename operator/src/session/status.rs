@@ -89,6 +89,7 @@ pub fn boot_record(status: &LabSessionStatus) -> Record {
         guests_lost: status.guests_lost,
         first_disk: status.disk_uid.clone(),
         ready_disk: status.ready_disk.clone(),
+        is_disk_whole: status.is_disk_whole(),
     }
 }
 
@@ -153,7 +154,8 @@ fn readiness(
         (_, Some(hold)) => return hold.clone(),
         // A restart stays in this phase, so that it keeps its slot.
         (State::Stopping | State::Stopped, None) => {
-            let restarting = Finding::no(Reason::Restarting, "The guest is shutting down, and then boots again.");
+            let restarting =
+                Finding::no(Reason::Restarting, "The guest is shutting down, and then boots again.");
             return (Phase::Starting, unless_blocked(restarting));
         }
         (State::Ready, _) => return (Phase::Ready, ready(status, observed)),
@@ -202,7 +204,10 @@ fn fate_of_files(status: &LabSessionStatus, machine: &boot::Observed) -> &'stati
     match &status.disk_uid {
         None => "Its disk was ephemeral, so its files went with it; grades are kept.",
         used if *used == machine.disk_uid && machine.drifted.iter().all(|edit| !edit.is_deleted_disk()) => {
-            "Its files are kept."
+            match status.is_disk_whole() {
+                true => "Its files are kept.",
+                false => "Its files in /root and Docker's data are kept.",
+            }
         }
         Some(_) => "Its disk was deleted, so its files went with it; grades are kept.",
     }
@@ -225,18 +230,15 @@ fn lost(status: &LabSessionStatus, machine: &boot::Observed) -> Finding {
 /// A named cause keeps its reason. Only a start that was merely slow is put down to the deadline.
 fn too_late(finding: Finding, status: &LabSessionStatus, config: &Config) -> Finding {
     let gave_up = format!("Not ready after {}. {}", config.start_deadline, finding.message);
-    let retry = match status.in_use == Some(true)
-        && status.machine.as_ref().is_some_and(Machine::is_persistent)
-    {
-        true => "restart the session, if it does not come back by itself; a reset would erase its files",
-        false => "reset the session",
-    };
+    let retry =
+        match status.in_use == Some(true) && status.machine.as_ref().is_some_and(Machine::is_persistent) {
+            true => "restart the session, if it does not come back by itself; a reset would erase its files",
+            false => "reset the session",
+        };
     let advice = match finding.reason {
         reason if reason.is_problem() => return Finding::no(reason, format!("{gave_up} Then {retry}.")),
         Reason::Starting => "Describe the VM and its virt-launcher pod",
-        Reason::Booting => {
-            "Its agent never answered: read its console with `labyard status`"
-        }
+        Reason::Booting => "Its agent never answered: read its console with `labyard status`",
         _ => "Read the stage's log with `labyard status`",
     };
     let message = format!("{gave_up} {advice}, or raise the setting startDeadline; then {retry}.");

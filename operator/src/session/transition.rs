@@ -1,7 +1,9 @@
 //! The edits of a status that mark a turn in a session's life.
 
 use jiff::Timestamp;
-use labyard_api::{ConditionType, Finding, LabSession, LabSessionStatus, Machine, Phase, Timeline, stored_time};
+use labyard_api::{
+    ConditionType, Finding, LabSession, LabSessionStatus, Machine, Phase, Timeline, stored_time,
+};
 use labyard_machine::{kubevirt, problems};
 
 use super::slots;

@@ -160,7 +160,9 @@ impl Cluster {
     pub fn is_egress_open(&self, name: &str) -> bool {
         let policy = self.objects.children.get(name).and_then(|children| children.egress_policy.as_ref());
         match (policy, self.objects.instances.get(name)) {
-            (Some(Egress::Provisioning(uid) | Egress::Canary(uid)), Some(instance)) => *uid == instance.uid,
+            (Some(Egress::Provisioning(uid) | Egress::Resume(uid) | Egress::Canary(uid)), Some(instance)) => {
+                *uid == instance.uid
+            }
             _ => false,
         }
     }

@@ -1,4 +1,4 @@
-//! Real guests: installing at boot, a baked image, and a warm spare of that image.
+//! Real guests: installing at boot, a baked image, a warm spare of that image, a bare machine and a resume.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -60,4 +60,20 @@ pub async fn run() {
     ns.wait("LabPool", "pool", |pool| pool["status"]["ready"] == 1).await;
     let [_, warm] = start(&ns, "warm", &baked, "Warm").await;
     faster("Warm start to a command's output, against installing at boot", warm, stock_answered);
+    ns.delete("LabPool", "pool").await;
+
+    let bare = json!({"tools": []});
+    let (resumed, [bare_ready, _]) = tokio::join!(resume(&ns), start(&ns, "bare", &bare, "Cold"));
+    faster("A bare machine's boot to Ready, against the standard one's", bare_ready, stock_ready);
+    faster("Resuming a Persistent disk on a stock image, against installing at boot", resumed, stock_ready);
+}
+
+/// The time from asking for a stopped session to Ready.
+async fn resume(ns: &Namespace) -> Duration {
+    ns.session("kept", json!({"machine": {"disk": {"type": "Persistent"}}})).await;
+    ns.ready("kept").await;
+    ns.labyard(["stop", "kept", "--wait"]).await.success();
+    let began = Instant::now();
+    ns.labyard(["resume", "kept", "--wait"]).await.success();
+    began.elapsed()
 }

@@ -39,7 +39,8 @@ async fn a_vm_that_cannot_start_names_its_cause_at_once() {
 #[tokio::test]
 async fn a_guest_that_stops_booting_is_explained_by_its_console_which_stays_out_of_events() {
     let ns = Namespace::shared().await;
-    let cases = [("emergency", "EmergencyMode", "dev-vda15"), ("panic", "KernelPanic", "Unable to mount root")];
+    let cases =
+        [("emergency", "EmergencyMode", "dev-vda15"), ("panic", "KernelPanic", "Unable to mount root")];
     join_all(cases.map(async |(name, reason, words)| {
         ns.session(name, faulty(name)).await;
         let session = assert_named(&ns, name, reason, "labyard logs --console").await;

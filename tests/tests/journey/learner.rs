@@ -17,7 +17,7 @@ pub fn lab(machine: &Value) -> Value {
     });
     json!({
         "apiVersion": "labyard.dev/v1", "kind": "Lab", "metadata": {"name": LAB},
-        "spec": {"title": "The journey", "machine": machine, "setup": "echo once >>set-up", "steps": [step]},
+        "spec": {"title": "The journey", "machine": machine, "setup": "echo once | tee -a set-up /var/set-up", "steps": [step]},
     })
 }
 
@@ -51,6 +51,18 @@ pub async fn terminal(journey: &Journey) {
     shows(&mut second, "日本 42 30 100", limit).await;
     second.press("exit $answer\r").await;
     assert_eq!(within(limit, "the shell to exit", second.child.wait()).await.unwrap().code(), Some(42));
+}
+
+/// Neither the learner's firewall nor their link is in the way of a command or a check.
+pub async fn firewall(journey: &Journey) {
+    let card = journey.bash("ip -4 route show default | cut -d ' ' -f 5").await;
+    journey
+        .bash(&format!("iptables -P INPUT DROP; iptables -P OUTPUT DROP; ip link set {} down", card.trim()))
+        .await;
+    pass_the_step(journey).await;
+    journey
+        .bash(&format!("iptables -P INPUT ACCEPT; iptables -P OUTPUT ACCEPT; ip link set {} up", card.trim()))
+        .await;
 }
 
 /// Like [`Terminal::shows`], with the journey's own timeout.

@@ -26,7 +26,10 @@ pub async fn start(journey: &Journey) {
 pub async fn console(journey: &Journey) {
     let console = journey.labyard(&["logs", SESSION, "--console"]).await.success();
     let token = journey.bash("cat /etc/labyard/token").await;
-    assert!(console.contains("Labyard: ") && !console.contains(token.trim()), "the console is not as promised");
+    assert!(
+        console.contains("Labyard: ") && !console.contains(token.trim()),
+        "the console is not as promised"
+    );
 
     let status = journey.labyard(&["status", SESSION]).await.success();
     say!("{status}");
@@ -39,7 +42,7 @@ pub async fn console(journey: &Journey) {
 pub async fn stop_and_resume(journey: &Journey) {
     let before = journey.boot().await;
     // Not synced: a stop must shut the guest down cleanly.
-    journey.bash("echo kept >before-stop").await;
+    journey.bash("echo kept | tee before-stop /etc/before-stop; rm /var/set-up").await;
 
     journey.labyard_and_wait("stop").await;
     let instance = journey.get("VirtualMachineInstance", &before.vm).await;
@@ -49,7 +52,10 @@ pub async fn stop_and_resume(journey: &Journey) {
     journey.labyard_and_wait("resume").await;
     assert_ready(journey).await;
     assert_ne!(journey.boot().await.id, before.id, "the guest was never shut down");
-    assert_eq!(journey.bash("cat before-stop").await, "kept\n");
+    assert_eq!(
+        journey.bash("cat before-stop /etc/before-stop; find /var -name set-up").await,
+        "kept\nkept\n"
+    );
 }
 
 pub async fn restart(journey: &Journey) {

@@ -48,6 +48,7 @@ const STEPS: &[(&str, Step)] = &[
     ("isolation", |journey| isolation::isolation(journey).boxed_local()),
     ("check", |journey| learner::check(journey).boxed_local()),
     ("terminal", |journey| learner::terminal(journey).boxed_local()),
+    ("firewall", |journey| learner::firewall(journey).boxed_local()),
     ("stop-resume", |journey| lifecycle::stop_and_resume(journey).boxed_local()),
     ("restart", |journey| lifecycle::restart(journey).boxed_local()),
     ("reset", |journey| lifecycle::reset(journey).boxed_local()),

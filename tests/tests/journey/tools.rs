@@ -27,8 +27,8 @@ pub async fn docker(journey: &Journey) {
         assert_eq!(journey.bash(&format!("docker run --rm --pull never {run}")).await, "42\n", "{run}");
     }
 
-    journey.bash("docker run --detach --pull never --name web --publish 8000:80 nginx:1.27-alpine").await;
-    let page = journey.bash("until curl --silent --fail http://127.0.0.1:8000/; do sleep 1; done").await;
+    journey.bash("docker run --detach --pull never --name web --publish 8080:80 nginx:1.27-alpine").await;
+    let page = journey.bash("until curl --silent --fail http://127.0.0.1:8080/; do sleep 1; done").await;
     assert!(page.contains("Welcome to nginx!"), "{page}");
     journey.bash("docker rm --force web").await;
 }

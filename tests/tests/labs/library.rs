@@ -92,6 +92,17 @@ async fn neither_a_script_nor_a_link_leads_from_the_copy_to_the_original() {
 }
 
 #[tokio::test]
+async fn a_file_that_is_too_big_to_copy_is_named_with_the_space() {
+    let check = r#"mount -t tmpfs -o size=2m none "$_work"; use_copy /root/work"#;
+    let ns = start("mkdir work; head -c 5M /dev/zero >'work/big file'", "2m", &[check]).await;
+    let verdict = ns.labyard(["check", "a"]).await.exits(NOT_YET);
+    assert!(
+        verdict.contains("/root/work/big file is 5 MiB") && verdict.contains("2 MiB that are free"),
+        "{verdict}"
+    );
+}
+
+#[tokio::test]
 async fn a_scratch_directory_never_takes_the_name_of_a_file_that_a_run_needs() {
     let checks = ["log", "out", "err"].map(|name| {
         format!(

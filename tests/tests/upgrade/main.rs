@@ -192,7 +192,11 @@ async fn machine_objects(ns: &Namespace) -> BTreeMap<String, Value> {
         "PersistentVolumeClaim",
         "NetworkPolicy",
     ] {
-        for object in ns.list(kind).await {
+        for mut object in ns.list(kind).await {
+            // These are for the VM's next boot. Its instance, which has the template of this one, must not change.
+            if let Some(template) = object.pointer_mut("/spec/template/spec").and_then(Value::as_object_mut) {
+                template.retain(|field, _| !["networks", "evictionStrategy"].contains(&field.as_str()));
+            }
             // Of a Secret, only the token: its user-data names the new agent, for the guest's next boot.
             let content = json!({"uid": object["metadata"]["uid"], "spec": object["spec"], "token": object["data"]["token"]});
             objects.insert(format!("{kind}/{}", text(&object, "/metadata/name")), content);

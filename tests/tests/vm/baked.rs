@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
-use crate::{has_qemu, machine, step};
+use crate::{has_qemu, machine, root, step};
 
 /// The guest's own loopback, where nothing listens. The policies then open the way to no other mirror.
 const NO_MIRRORS: &str = "mirrors: {apt: 'http://127.0.0.1:9', openTofu: 'http://127.0.0.1:9', \
@@ -48,7 +48,10 @@ async fn a_baked_image_gives_new_and_complete_machines_without_a_network() {
     ns.session("a", json!({"lab": "note", "machine": {"disk": {"type": "Persistent"}}})).await;
     let session = step("baked boot", ns.ready("a")).await;
     assert_eq!(session["status"]["machine"]["image"], image);
-    assert_eq!(session["status"]["inventory"], built["inventory"]);
+    for (field, baked) in built["inventory"].as_object().unwrap() {
+        assert_eq!(session["status"]["inventory"][field], *baked, "{field}");
+    }
+    assert_eq!(session["status"]["inventory"]["wholeDisk"], true);
     step("late services", the_services_that_were_put_off_work(&ns)).await;
     step("early units", the_merged_units_have_done_their_work(&ns)).await;
     let first = identity(&ns).await;
@@ -78,7 +81,7 @@ async fn registry(folder: &Path) -> (Child, SocketAddr) {
     (child, address)
 }
 
-async fn bash(ns: &Namespace, script: &str) -> String {
+pub async fn bash(ns: &Namespace, script: &str) -> String {
     ns.labyard(["exec", "a", "--", "bash", "-euo", "pipefail", "-c", script]).await.success()
 }
 
@@ -97,7 +100,6 @@ async fn the_services_that_were_put_off_work(ns: &Namespace) {
         udevadm control --ping
         systemctl is-system-running --wait
         udevadm wait /dev/disk/by-id/virtio-labyard-data
-        systemctl start boot-loader.mount
         systemctl is-active systemd-logind.service
         systemctl is-active dev-mqueue.mount";
     assert_eq!(bash(ns, script).await, "lab\nrunning\nactive\nactive\n");
@@ -126,15 +128,17 @@ async fn the_tools_work(ns: &Namespace) {
 }
 
 async fn work_survives_a_stop(ns: &Namespace) {
-    bash(ns, "echo mine >note; docker run --name kept alpine:3.20 sh -c 'echo once >>/runs; cat /runs'")
-        .await;
+    bash(ns, "echo mine >note").await;
+    root::change_the_whole_machine(ns).await;
+    step("accidents", root::nothing_cuts_the_terminal_or_ends_a_job(ns)).await;
     ns.labyard(["check", "a"]).await.success();
     ns.labyard(["stop", "a", "--yes"]).await.success();
     ns.wait("LabSession", "a", |session| session["status"]["phase"] == "Stopped").await;
     eventually("the guest to end", async || (!has_qemu(&ns.cluster)).then_some(())).await;
     ns.labyard(["resume", "a"]).await.success();
-    ns.ready("a").await;
-    assert_eq!(bash(ns, "cat note; docker start --attach kept").await, "mine\nonce\nonce\n");
+    step("resume", ns.ready("a")).await;
+    assert_eq!(bash(ns, "cat note").await, "mine\n");
+    root::the_whole_machine_is_as_it_was_left(ns).await;
 }
 
 async fn work_survives_the_cluster(ns: &Namespace) {

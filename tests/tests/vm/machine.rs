@@ -75,3 +75,21 @@ EOF
     let refusal = bash(ns, script).await.exits(1);
     assert!(refusal.contains("was not found in any of the search locations"), "{refusal}");
 }
+
+/// One lock file is made from the release's files alone, and one with the record that older guests kept among them.
+pub async fn lock_files_of_other_machines_work(ns: &Namespace) {
+    let script = r#"
+        mkdir -p /tmp/locks && cd /tmp/locks
+        package=registry.opentofu.org/hashicorp/local/2.5.3/linux_amd64
+        for kind in ordinary older; do
+            mkdir -p $kind $kind-mirror/$package
+            cp /usr/local/share/labyard/providers/$package/* $kind-mirror/$package
+            if [[ $kind == older ]]; then cp /var/lib/labyard/releases/hashicorp* $kind-mirror/$package/.sha256; fi
+            echo 'data "local_file" "it" { filename = "main.tf" }' >$kind/main.tf
+            tofu -chdir=$kind init -plugin-dir=../$kind-mirror >&2
+            grep -o 'h1:.*' $kind/.terraform.lock.hcl
+            rm -r $kind/.terraform
+            tofu -chdir=$kind init >&2
+        done | uniq | wc -l"#;
+    assert_eq!(bash(ns, script).await.success(), "2\n");
+}

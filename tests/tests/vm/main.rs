@@ -6,6 +6,7 @@ mod labs;
 mod machine;
 mod network;
 mod proxy;
+mod root;
 
 use std::time::Instant;
 
@@ -34,6 +35,7 @@ async fn a_session_becomes_a_working_machine_and_leaves_nothing_behind() {
     step("cloud-init", machine::cloud_init_is_content_and_the_data_disk_is_in_use(&ns)).await;
     step("images", machine::every_image_runs(&ns)).await;
     step("OpenTofu", machine::open_tofu_works_without_a_network(&ns)).await;
+    step("lock files", machine::lock_files_of_other_machines_work(&ns)).await;
     step("node restart", the_guest_outlives_its_node(&ns)).await;
     step("iac-plan", labs::iac_plan_is_completed(&ns)).await;
     step("other labs", labs::a_step_of_each_other_lab_passes(&ns)).await;

@@ -30,7 +30,12 @@ pub async fn only_the_agent_listens(ns: &Namespace) {
     let local = sockets.lines().map(|line| line.split_whitespace().nth(4).unwrap());
     // Port 68 is the DHCP client's.
     let open: Vec<_> = local.filter(|at| !at.starts_with("127.") && !at.ends_with(":68")).collect();
-    assert_eq!(open, ["0.0.0.0:8080"], "{sockets}");
+    assert_eq!(open, [""; 0], "{sockets}");
+    let outside =
+        "nsenter --net=/dev/.labyard-net ss --no-header --listening --numeric --tcp --udp | awk '{print $5}'";
+    assert_eq!(bash(ns, outside).await.success(), "0.0.0.0:8080\n");
+    // Without it, systemd-resolved sends no name that ends in .local to the cluster's resolver.
+    bash(ns, "grep -x DOMAINS=cluster.local /run/systemd/netif/state").await.success();
 }
 
 pub async fn egress_follows_the_policies(ns: &Namespace) {

@@ -79,6 +79,21 @@ async fn a_long_poll_returns_with_each_change() {
 }
 
 #[tokio::test]
+async fn the_manifest_says_which_stages_there_are() {
+    let guest = Guest::start().await;
+    guest.write("etc/labyard/stages", "disk\nssh\n");
+    guest.provision();
+    guest.write("run/labyard/stages/ssh.log", "starting\n");
+    let state = guest.agent.state().await.unwrap();
+    assert_eq!(state.stages.iter().map(|stage| &stage.name).collect::<Vec<_>>(), ["disk", "ssh"]);
+    assert!(state.capabilities.contains(&"stage-manifest".to_owned()));
+    assert_eq!(guest.agent.log("ssh").await.unwrap(), "starting\n");
+    assert!(!guest.agent.is_ready().await.unwrap());
+    guest.write("run/labyard/stages/ssh.state", "succeeded 5\n");
+    assert!(guest.agent.is_ready().await.unwrap());
+}
+
+#[tokio::test]
 async fn a_log_is_the_end_of_a_known_stage() {
     let guest = Guest::start().await;
     guest.write("run/labyard/stages/images.log", &format!("{}the end\n", "pulling\n".repeat(500_000)));

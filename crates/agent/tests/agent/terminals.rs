@@ -134,3 +134,20 @@ async fn a_reader_that_stalls_neither_blocks_the_shell_nor_grows_the_agent() {
     assert!(guest.peak_mib() < 64);
     Terminal::open(&guest, named("main")).await.until("end-2").await;
 }
+
+#[tokio::test]
+async fn output_counts_as_use_only_from_a_job_in_the_foreground() {
+    let guest = Guest::start().await;
+    let job = "sh -c 'until [ -e go ]; do sleep 0.05; done; rm go; echo tick-$((1+1)); sleep 60'";
+    for (name, line, is_use) in [("back", format!("{job} &\n"), false), ("fore", format!("{job}\n"), true)] {
+        let mut terminal = Terminal::open(&guest, named(name)).await;
+        terminal.keys(&line).await;
+        let idle_seconds = async || guest.agent.state().await.unwrap().idle_seconds;
+        while !matches!(idle_seconds().await, Some(3..)) {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+        guest.write("root/go", "");
+        terminal.until("tick-2").await;
+        assert_eq!(idle_seconds().await < Some(3), is_use, "{name}");
+    }
+}

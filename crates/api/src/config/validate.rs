@@ -83,9 +83,16 @@ impl Problems {
 
     /// These are written into the guest's scripts, which accept fewer characters than a URL may have.
     fn check_downloads(&mut self, config: &Config) {
-        let Mirrors { apt, open_tofu, providers, registry } = &config.mirrors;
+        let Mirrors { apt, apt_security, open_tofu, providers, registry } = &config.mirrors;
+        self.require(apt.is_some() || apt_security.is_none(), "mirrors.aptSecurity", "needs mirrors.apt too");
+        self.require(
+            config.ca_certificates.as_deref().is_none_or(is_certificates),
+            "caCertificates",
+            "must be the text of PEM certificates, of at most 64 KiB and with no private key, because learners can read it",
+        );
         for (setting, url) in [
             ("mirrors.apt", apt.as_ref()),
+            ("mirrors.aptSecurity", apt_security.as_ref()),
             ("mirrors.openTofu", open_tofu.as_ref()),
             ("mirrors.providers", providers.as_ref()),
             ("mirrors.registry", registry.as_ref()),
@@ -109,6 +116,22 @@ impl Problems {
     }
 
     fn check_network(&mut self, network: &Network) {
+        let (guest, docker) = (network.guest_range, network.docker_range);
+        self.require(
+            guest.prefix_len() <= 30,
+            "network.guestRange",
+            "must be a /30 or larger, such as 198.18.0.0/24",
+        );
+        self.require(
+            docker.prefix_len() <= 22,
+            "network.dockerRange",
+            "must be a /22 or larger, such as 198.19.0.0/16",
+        );
+        self.require(
+            !guest.contains(&docker) && !docker.contains(&guest),
+            "network.dockerRange",
+            "must not overlap network.guestRange",
+        );
         for (index, name) in network.mirror_namespaces.iter().enumerate() {
             self.require(is_namespace(name), format!("network.mirrorNamespaces[{index}]"), NAMESPACE);
         }
@@ -140,6 +163,14 @@ impl Problems {
             disk.is_none_or(|size| size.bytes() >= LEAST_DISK_BYTES),
             "machine.disk.size",
             at_least(limits::DISK[0]),
+        );
+        for (field, sentence) in machine.tool_faults() {
+            self.0.push(format!("machine.{field}: {sentence}"));
+        }
+        self.require(
+            machine.install.as_ref().is_none_or(|script| script.chars().count() <= limits::INSTALL),
+            "machine.install",
+            format!("must have at most {} characters", limits::INSTALL),
         );
         // A session's status holds its machine, and the API server refuses a status with longer lists.
         for (setting, length, most) in [
@@ -181,6 +212,10 @@ fn is_http_url(text: &str) -> bool {
 
 fn has_only(text: &str, punctuation: &str) -> bool {
     text.chars().all(|character| character.is_ascii_alphanumeric() || punctuation.contains(character))
+}
+
+fn is_certificates(pem: &str) -> bool {
+    pem.len() <= 64 << 10 && pem.contains("-----BEGIN CERTIFICATE-----") && !pem.contains("PRIVATE KEY")
 }
 
 fn is_one_host(address: IpAddr) -> bool {

@@ -19,7 +19,7 @@ use crate::access::{Allowed, Exec, Get, Terminal};
 use crate::limits::Slot;
 use crate::problem::{Error, Result};
 use crate::wire::{Guest, GuestStage};
-use crate::{Gateway, relay};
+use crate::{Gateway, relay, view};
 
 const ARCHIVE: &str = "application/x-tar";
 const PATH_BYTES: usize = 4096;
@@ -33,7 +33,7 @@ struct Archive(Vec<u8>);
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Path)]
 pub struct StagePath {
-    /// disk, docker, opentofu, providers, images, self-test or setup.
+    /// One of the session's stages, or setup.
     #[param(example = "disk")]
     stage: String,
 }
@@ -161,5 +161,8 @@ fn guest_path(file: &FileQuery) -> Result<&str> {
 async fn enter<P>(allowed: &Allowed<P>, gateway: &Gateway) -> Result<(Agent, Slot)> {
     let session = allowed.session().await?;
     let slot = gateway.connections.open(&session.uid().unwrap_or_default())?;
-    Ok((allowed.store.ready_agent(&session).await?, slot))
+    if !view::is_enterable(&session) {
+        return Err(view::not_ready(&session));
+    }
+    Ok((allowed.store.agent(&session).await?, slot))
 }

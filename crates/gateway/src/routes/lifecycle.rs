@@ -72,7 +72,10 @@ pub async fn resume_session(allowed: Allowed<Patch>, Query(wait): Query<WaitQuer
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/restart", tag = "sessions",
     params(SessionPath, WaitQuery),
     responses((status = 200, description = "The session", body = Session)))]
-pub async fn restart_session(allowed: Allowed<Restart>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
+pub async fn restart_session(
+    allowed: Allowed<Restart>,
+    Query(wait): Query<WaitQuery>,
+) -> Result<Json<Session>> {
     edit(allowed, patience(&wait)?, Edit::Restart).await
 }
 

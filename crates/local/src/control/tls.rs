@@ -24,7 +24,8 @@ impl TlsListener {
     /// Listens at the cluster's address of this name, with the cluster's certificate.
     pub async fn bind(cluster: &Cluster, name: &str) -> Result<Self> {
         let credentials = Credentials::of(cluster)?;
-        let provider = rustls::crypto::CryptoProvider::get_default().context("no TLS provider is installed")?;
+        let provider =
+            rustls::crypto::CryptoProvider::get_default().context("no TLS provider is installed")?;
         let builder = rustls::ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()?;
         let config = builder.with_no_client_auth().with_single_cert(

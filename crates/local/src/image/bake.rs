@@ -19,6 +19,9 @@ use crate::progress::{step, step_with};
 use crate::vm::{self, Qemu};
 use crate::{Cluster, control, files, overlay, tools};
 
+/// Ubuntu's own disk has no room for Docker, the images and an install script. cloud-init grows its partition to fit.
+const ROOT_BYTES: u64 = 8 << 30;
+
 /// Gives a qcow2 file in the cluster's home, and what it holds.
 pub async fn bake(
     cluster: &Cluster,
@@ -44,7 +47,7 @@ pub async fn bake(
         instance_id: "bake".into(),
         cpus: machine.cpu.unsigned_abs(),
         memory_bytes: machine.memory.bytes(),
-        image: base.unwrap_or(machine.image).to_string(),
+        image: base.as_ref().unwrap_or(&machine.image).to_string(),
         disks: Vec::new(),
         user_data: user_data.render().context("the machine cannot be provisioned")?.into(),
         network_data: None,
@@ -60,6 +63,7 @@ pub async fn bake(
     let node = Qemu::open(cluster, prepared.settings).await?;
     step(&format!("Getting {}", spec.image), node.pull(&spec.image)).await?;
     std::fs::create_dir(&dir)?;
+    node.make_root_disk(&spec, ROOT_BYTES).await?;
     let guest = node.start(spec).await?;
     let patience = Duration::from_secs(60) * config.time_scale.max(1);
     let agent = Agent::new(guest.address(PORT)?, &user_data.token).with_patience(patience);
@@ -69,14 +73,18 @@ pub async fn bake(
         let show_stage = |stage: &str| bar.set_message(stage.to_owned());
         let close_egress = || drop(egress.send_replace(Egress::default()));
         let problem = tokio::select! {
-            outcome = provision(&agent, &user_data.token, show_stage, close_egress) => return outcome,
+            outcome = provision(&agent, &user_data.token, &machine, show_stage, close_egress) => return outcome,
             exit = guest.ended() => match exit {
                 Exit::PoweredOff => "the guest powered off".to_owned(),
                 Exit::Crashed => "QEMU crashed".to_owned(),
             },
             () = sleep(deadline) => format!("startDeadline ({}) passed", config.start_deadline),
         };
-        bail!("{problem} in the stage {}. The end of its console:\n{}", bar.message(), console(&dir))
+        let stage = bar.message();
+        match agent.clone().with_patience(Duration::from_secs(10)).log(&stage).await {
+            Ok(log) => bail!("{problem} in the stage {stage}. The end of its log:\n{}", log_tail(&log)),
+            Err(_) => bail!("{problem} in the stage {stage}. The end of its console:\n{}", console(&dir)),
+        }
     })
     .await?;
     let powered_off = async { guest.ended().await == Exit::PoweredOff };

@@ -28,7 +28,8 @@ struct LogQuery {
 
 /// Tells the API server where the logs are, and serves them for as long as this process runs.
 pub async fn serve<B: Backend>(node: Arc<Node<B>>) -> Result<()> {
-    let (listener, address) = (TlsListener::bind(&node.cluster, LISTENER).await?, node.cluster.address(LISTENER)?);
+    let (listener, address) =
+        (TlsListener::bind(&node.cluster, LISTENER).await?, node.cluster.address(LISTENER)?);
     let nodes = Api::<NodeObject>::all(node.client.clone());
     let object = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE_NAME}});
     nodes.patch(NODE_NAME, &PatchParams::apply(LISTENER), &Patch::Apply(object)).await?;
@@ -38,10 +39,12 @@ pub async fn serve<B: Backend>(node: Arc<Node<B>>) -> Result<()> {
     }});
     nodes.patch_status(NODE_NAME, &api::patch_params(), &Patch::Merge(status)).await?;
 
-    let log = async move |Path((ns, pod, _)): Path<(String, String, String)>, Query(query): Query<LogQuery>| {
+    let log = async move |Path((ns, pod, _)): Path<(String, String, String)>,
+                          Query(query): Query<LogQuery>| {
         let instances = node.world.instances.all();
         let vmi = instances.iter().find(|vmi| namespace(&***vmi) == ns && launcher_name(&***vmi) == pod);
-        let dir = node.cluster.paths.guests().join(vmi.and_then(|vmi| vmi.uid()).ok_or(StatusCode::NOT_FOUND)?);
+        let dir =
+            node.cluster.paths.guests().join(vmi.and_then(|vmi| vmi.uid()).ok_or(StatusCode::NOT_FOUND)?);
         Ok::<_, StatusCode>(files::tail(&dir.join(CONSOLE), query.tail_lines.unwrap_or(usize::MAX)))
     };
     let routes = axum::Router::new().route("/containerLogs/{ns}/{pod}/{container}", axum::routing::get(log));

@@ -26,8 +26,8 @@ use kube::{Api, Client, ResourceExt};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::task::JoinSet;
 
-pub(crate) use backend::{CONSOLE, NoDisk};
 pub use backend::{Backend, Capacity, Connection, Disk, Exit, Guest, GuestSpec, Prepared};
+pub(crate) use backend::{CONSOLE, NoDisk};
 pub use policy::{Destination, Egress};
 
 use crate::{Cluster, control, files, kubevirt, process};

@@ -80,7 +80,8 @@ impl Mounts {
         let classes = Api::<StorageClass>::all(client.clone()).list_metadata(&Default::default()).await;
         let names: Vec<_> = classes.iter().flatten().map(ResourceExt::name_any).collect();
         let class_of = |claim: &PersistentVolumeClaim| claim.spec.as_ref()?.storage_class_name.clone();
-        names.is_empty() || unbound.iter().all(|claim| class_of(claim).is_some_and(|class| names.contains(&class)))
+        names.is_empty()
+            || unbound.iter().all(|claim| class_of(claim).is_some_and(|class| names.contains(&class)))
     }
 
     /// Claims are bound on first use, as with `WaitForFirstConsumer`.

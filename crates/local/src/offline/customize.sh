@@ -50,12 +50,15 @@ cloud_init_modules: [bootcmd, write_files, set_hostname, update_hostname, users_
 cloud_config_modules: [runcmd]
 cloud_final_modules: [scripts_user]
 CONFIG
+# On a busy host, a device or a service that is only slow would end the boot at an emergency prompt.
+mkdir -p /etc/systemd/system.conf.d
+printf '[Manager]\nDefaultDeviceTimeoutSec=30min\nDefaultTimeoutStartSec=30min\n' >/etc/systemd/system.conf.d/patient.conf
 mkdir -p /etc/labyard
 echo "${DISK_SUBSTITUTE:?}" >/etc/labyard/SUBSTITUTE
 
 echo "Collecting Docker's packages" >&2
 apt-get -qq -o Dir::Cache::Archives=/tmp/debs -o APT::Sandbox::User=root --download-only --no-install-recommends \
-    install docker.io docker-cli jq "$@"
+    install docker.io docker-cli docker-compose docker-buildx jq bc "$@"
 cd /tmp/out/debian
 for deb in /tmp/debs/*.deb; do
     # xz takes minutes to unpack under emulation, and zstd seconds.

@@ -34,6 +34,7 @@ self_test() {
     os=$(sed -n 's/^PRETTY_NAME="\(.*\)"$/\1/p' /etc/os-release)
     HOME=$PWD tofu version -json | jq --arg os "sandbox on $os" --rawfile substitutes /etc/labyard/substitutes '{
         os: $os,
+        wholeDisk: true,
         openTofu: .terraform_version,
         providers: [.provider_selections | to_entries[] | {source: (.key | sub("^[^/]*/"; "")), version: .value}],
         substitutes: ($substitutes | split("\n"))

@@ -21,7 +21,7 @@ use crate::process::{self, Process};
 use crate::{Cluster, Paths, files, tools};
 
 const SUBSTITUTE: &str = "A sandbox stands in for the VM: this machine's programs and the standard OpenTofu and \
-                          provider, with no Docker, images, extra packages or network.";
+                          provider, with no Docker, images, other tools, extra packages, install script or network.";
 
 pub struct Sandbox {
     cluster: Cluster,

@@ -14,6 +14,10 @@ use crate::{files, tools};
 /// Where a sandbox has the whole of this machine's `/usr`.
 const HOST_USR: &str = "/opt/labyard/host/usr";
 const POWERED_OFF: &str = "run/labyard/powered-off";
+/// What is new at every boot. The rest of the root folder is on the disk.
+const OF_ONE_BOOT: [&str; 4] = ["run", "tmp", "etc/labyard", "var/lib/labyard"];
+/// Links into `/usr` on most machines.
+const TOP_FOLDERS: [&str; 4] = ["bin", "sbin", "lib", "lib64"];
 
 /// Needed in `/usr/bin`, with their Debian packages.
 const PROGRAMS: [(&str, &str); 3] = [("jq", "jq"), ("unshare", "util-linux"), ("find", "findutils")];
@@ -84,23 +88,51 @@ pub fn powered_off(guest_dir: &Path) -> bool {
     guest_dir.join("root").join(POWERED_OFF).exists()
 }
 
-/// Lays out a fresh root, and gives the command that boots it. Its stdin must be the agent's socket.
+/// Lays out the root folder and `/usr/local` of a new disk. From then on they are the learner's, and never written to.
+fn make_system(system: &Path, hostname: &str) -> Result<()> {
+    let new = system.with_extension("new");
+    files::remove_dir(&new)?;
+    for dir in ["var/tmp", "home", "mnt"] {
+        fs::create_dir_all(new.join("root").join(dir))?;
+    }
+    for (name, contents) in [
+        ("passwd", "root:x:0:0:root:/root:/bin/bash\n"),
+        ("group", "root:x:0:\n"),
+        ("hosts", &format!("127.0.0.1 localhost {hostname}\n")),
+    ] {
+        files::write(&new.join("root/etc").join(name), contents)?;
+    }
+    for name in TOP_FOLDERS {
+        if let Ok(target) = fs::read_link(Path::new("/").join(name)) {
+            symlink(target, new.join("root").join(name))?;
+        }
+    }
+    // Process 1 is bubblewrap's, and process 2 the agent.
+    for (name, script) in
+        [("tofu", TOFU), ("poweroff", &format!("#!/bin/sh\ntouch /{POWERED_OFF}\nkill 2\n"))]
+    {
+        let path = new.join("local/bin").join(name);
+        files::write(&path, script)?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755))?;
+    }
+    Ok(fs::rename(new, system)?)
+}
+
+/// Gives the command that boots a sandbox from its disk. Its stdin must be the agent's socket.
 pub fn command(settings: &Settings, spec: &GuestSpec) -> Result<Command> {
     let root = spec.dir.join("root");
     let disk = spec.disks.first().map_or(&spec.dir, |disk| &disk.dir);
     // Side by side, so that no sandbox can turn what the next one mounts into a link.
-    let (data, home, local) = (disk.join("data"), disk.join("home"), spec.dir.join("local"));
-    for dir in
-        ["run/labyard/stages", "var/lib/labyard", "var/tmp", "tmp", "home", "mnt"].map(|dir| root.join(dir))
-    {
-        fs::create_dir_all(dir)?;
+    let (data, home, system) = (disk.join("data"), disk.join("home"), disk.join("system"));
+    if !system.exists() {
+        make_system(&system, &spec.hostname)?;
+    }
+    for dir in OF_ONE_BOOT.iter().chain(&["run/labyard/stages"]) {
+        fs::create_dir_all(root.join(dir))?;
     }
     fs::create_dir_all(&data)?;
     fs::create_dir_all(&home)?;
     for (name, contents) in [
-        ("passwd", "root:x:0:0:root:/root:/bin/bash\n"),
-        ("group", "root:x:0:\n"),
-        ("hosts", &format!("127.0.0.1 localhost {}\n", spec.hostname)),
         ("labyard/token", spec.token.as_deref().context("the Secret has no token")?),
         ("labyard/environment", ENVIRONMENT),
         ("labyard/tofurc", TOFURC),
@@ -108,14 +140,6 @@ pub fn command(settings: &Settings, spec: &GuestSpec) -> Result<Command> {
         ("labyard/boot.sh", include_str!("boot.sh")),
     ] {
         files::write(&root.join("etc").join(name), contents)?;
-    }
-    // Process 1 is bubblewrap's, and process 2 the agent.
-    for (name, script) in
-        [("tofu", TOFU), ("poweroff", &format!("#!/bin/sh\ntouch /{POWERED_OFF}\nkill 2\n"))]
-    {
-        let path = local.join("bin").join(name);
-        files::write(&path, script)?;
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755))?;
     }
 
     let mut command = Command::new(&settings.bubblewrap);
@@ -125,21 +149,22 @@ pub fn command(settings: &Settings, spec: &GuestSpec) -> Result<Command> {
     let mut mount = |how: &str, from: &Path, to: &str| {
         command.arg(how).arg(from).arg(to);
     };
-    mount("--bind", &root, "/");
+    mount("--bind", &system.join("root"), "/");
+    for dir in OF_ONE_BOOT {
+        mount("--bind", &root.join(dir), &format!("/{dir}"));
+    }
     mount("--bind", &data, "/data");
     mount("--bind", &home, "/root");
     mount("--ro-bind", Path::new("/usr"), "/usr");
     mount("--ro-bind", Path::new("/usr"), HOST_USR);
     mount("--ro-bind", &settings.programs, "/usr/bin");
-    mount("--bind", &local, "/usr/local");
+    mount("--bind", &system.join("local"), "/usr/local");
     mount("--ro-bind", &settings.agent, "/opt/labyard/labyard-agent");
     mount("--ro-bind", &settings.open_tofu.join("tofu"), "/opt/labyard/tofu");
     mount("--ro-bind", &settings.open_tofu.join("providers"), "/opt/labyard/providers");
-    for path in ["/bin", "/sbin", "/lib", "/lib64"] {
-        match fs::read_link(path) {
-            Ok(target) => mount("--symlink", &target, path),
-            Err(_) => mount("--ro-bind-try", Path::new(path), path),
-        }
+    for path in TOP_FOLDERS.map(|name| format!("/{name}")).iter().filter(|path| !Path::new(path).is_symlink())
+    {
+        mount("--ro-bind-try", Path::new(path), path);
     }
     for path in FROM_HOST_ETC.map(|name| format!("/etc/{name}")) {
         mount("--ro-bind-try", Path::new(&path), &path);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use labyard_api::names;
-use labyard_protocol::{GuestState, Inventory, Network, STAGES, Stage, StageState};
+use labyard_protocol::{GuestState, Inventory, Network, STAGES, Stage, StageState, capability};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, watch};
@@ -73,6 +73,7 @@ impl Simulation {
         let setup_marker = spec.disks.first().map_or(&spec.dir, |disk| &disk.dir).join("setup");
         let state = GuestState {
             protocol: labyard_protocol::VERSION,
+            capabilities: capability::ALL.map(String::from).into(),
             // Unlike any revision of an earlier node process.
             revision: fastrand::u32(..).into(),
             stages: STAGES.map(|name| stage(name, StageState::Pending)).into(),

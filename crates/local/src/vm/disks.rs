@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::container_disk;
@@ -25,6 +25,21 @@ pub async fn make_overlay(spec: &GuestSpec, base: &Path) -> Result<()> {
     let mut command = Command::new(tools::require("qemu-img", "qemu-utils")?);
     command.args(["create", "-q", "-f", "qcow2", "-F", container_disk::format(base)?, "-b"]).arg(base);
     tools::run(command.arg(spec.dir.join(OVERLAY))).await.map(drop)
+}
+
+/// Never shrinks it.
+pub async fn grow_overlay(spec: &GuestSpec, bytes: u64) -> Result<()> {
+    let qemu_img = |arguments: &[&str]| {
+        let mut command = Command::new(tools::require("qemu-img", "qemu-utils")?);
+        command.current_dir(&spec.dir).args(arguments);
+        anyhow::Ok(command)
+    };
+    let info: Value =
+        serde_json::from_str(&tools::run(&mut qemu_img(&["info", "--output=json", OVERLAY])?).await?)?;
+    if info["virtual-size"].as_u64() < Some(bytes) {
+        tools::run(&mut qemu_img(&["resize", "-q", OVERLAY, &bytes.to_string()])?).await?;
+    }
+    Ok(())
 }
 
 /// A FAT volume with the label that cloud-init's NoCloud source looks for.

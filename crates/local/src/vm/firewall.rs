@@ -15,11 +15,14 @@ const LINK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 2, 0), 24);
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
 pub const RESOLVER: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 3);
 pub const GUEST: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 15);
+/// That of a typical overlay network.
+pub const MTU: u16 = 1400;
 
 const ARP: &[u8] = &[8, 6];
 const IPV4: &[u8] = &[8, 0];
 const TCP: u8 = 6;
 const UDP: u8 = 17;
+const FIN: u8 = 0x01;
 const SYN: u8 = 0x02;
 const RST: u8 = 0x04;
 const ACK: u8 = 0x10;
@@ -101,12 +104,47 @@ pub fn turn_into_refusal(frame: &mut [u8]) -> bool {
     for (first, length) in [(0, 6), (SOURCE, 4), (transport, 2)] {
         frame[first..first + 2 * length].rotate_left(length);
     }
-    let sequence = u32::from(word(frame, transport + 4)) << 16 | u32::from(word(frame, transport + 6));
-    let [a, b, c, d] = sequence.wrapping_add(1).to_be_bytes();
+    let [a, b, c, d] = sequence(frame, transport).wrapping_add(1).to_be_bytes();
     for (offset, new) in [(8, [a, b]), (10, [c, d]), (12, [frame[transport + 12], RST | ACK])] {
         replace_word(frame, transport + offset, new, &[transport + TCP_CHECKSUM]);
     }
     true
+}
+
+/// Cuts a TCP segment that is too long for the guest's card into two, and gives nothing for any other frame.
+/// QEMU's user-mode network ignores the size that a guest asks for, and the veth in the guest drops what is longer.
+pub fn split_segment(frame: &[u8]) -> Option<[Vec<u8>; 2]> {
+    let longest = IP_HEADER + usize::from(MTU);
+    let Packet { transport, .. } =
+        Packet::parse(frame).filter(|packet| packet.is_tcp && frame.len() > longest)?;
+    let payload = transport + usize::from(frame[transport + 12] >> 4) * 4;
+    let mut first = frame[..longest].to_vec();
+    let mut second = [&frame[..payload], &frame[longest..]].concat();
+    first[transport + 13] &= !FIN;
+    let sequence = sequence(frame, transport).wrapping_add((longest - payload) as u32);
+    second[transport + 4..transport + 8].copy_from_slice(&sequence.to_be_bytes());
+    Some([first, second].map(|frame| with_length_and_checksums(frame, transport)))
+}
+
+fn with_length_and_checksums(mut frame: Vec<u8>, transport: usize) -> Vec<u8> {
+    let sum = |bytes: &[u8]| {
+        bytes.chunks(2).map(|pair| u16::from_be_bytes([pair[0], *pair.get(1).unwrap_or(&0)])).fold(0, add)
+    };
+    let set =
+        |frame: &mut [u8], at: usize, value: u16| frame[at..at + 2].copy_from_slice(&value.to_be_bytes());
+    let (ip_length, tcp_length) = ((frame.len() - IP_HEADER) as u16, (frame.len() - transport) as u16);
+    for (at, value) in [(IP_HEADER + 2, ip_length), (IP_CHECKSUM, 0), (transport + TCP_CHECKSUM, 0)] {
+        set(&mut frame, at, value);
+    }
+    let pseudo_header = add(sum(&frame[SOURCE..DESTINATION + 4]), add(TCP.into(), tcp_length));
+    let (ip, tcp) = (!sum(&frame[IP_HEADER..transport]), !add(pseudo_header, sum(&frame[transport..])));
+    set(&mut frame, IP_CHECKSUM, ip);
+    set(&mut frame, transport + TCP_CHECKSUM, tcp);
+    frame
+}
+
+fn sequence(frame: &[u8], transport: usize) -> u32 {
+    u32::from(word(frame, transport + 4)) << 16 | u32::from(word(frame, transport + 6))
 }
 
 /// A whole TCP or UDP packet over IPv4. Policies cannot speak of anything else.
@@ -280,6 +318,17 @@ mod tests {
         assert!(
             !turn_into_refusal(&mut request) && !turn_into_refusal(&mut frame(UDP, guest, operator, SYN))
         );
+    }
+
+    #[test]
+    fn a_segment_that_is_too_long_for_the_card_becomes_two() {
+        let mut header = frame(TCP, "10.20.0.1:80", "10.0.2.15:40000", FIN | ACK);
+        header[46] = 5 << 4;
+        assert_eq!(split_segment(&[&header[..], &[7; 1360]].concat()), None);
+        let [first, second] = split_segment(&[&header[..], &[7; 1360], b"end"].concat()).unwrap();
+        assert_eq!((word(&first, 16), sequence(&first, 34), first[47]), (MTU, 0, ACK));
+        assert_eq!((word(&second, 16), sequence(&second, 34), second[47]), (43, 1360, FIN | ACK));
+        assert_eq!(&second[54..], b"end");
     }
 
     #[test]

@@ -37,14 +37,8 @@ pub struct Vm {
 }
 
 impl Vm {
-    pub(super) async fn start(
-        cluster: &Cluster,
-        spec: GuestSpec,
-        base: &Path,
-        accelerator: Accelerator,
-    ) -> Result<Self> {
+    pub(super) async fn start(cluster: &Cluster, spec: GuestSpec, accelerator: Accelerator) -> Result<Self> {
         ensure!(!spec.ports.is_empty(), "this node forwards only the ports that a VM's interface lists");
-        disks::make_overlay(&spec, base).await?;
         disks::make_seed(&spec).await?;
         let disks = &disks::make_data(&spec)?;
         if disks.iter().any(|disk| disk.is_persistent) {

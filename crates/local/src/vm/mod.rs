@@ -8,6 +8,7 @@ mod qemu;
 mod wire;
 
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use labyard_api::{Config, Duration, ImageRef, Machine};
@@ -98,11 +99,10 @@ impl Backend for Qemu {
     }
 
     async fn start(&self, spec: GuestSpec) -> Result<Vm> {
-        let base = match self.stand_in(&spec.image) {
-            Some(offline) => offline.disk(),
-            None => self.store.find(&spec.image)?,
-        };
-        Vm::start(&self.cluster, spec, &base, self.settings.accelerator).await
+        if !spec.dir.join(OVERLAY).exists() {
+            disks::make_overlay(&spec, &self.base(&spec.image)?).await?;
+        }
+        Vm::start(&self.cluster, spec, self.settings.accelerator).await
     }
 
     async fn adopt(&self, spec: GuestSpec) -> Option<Vm> {
@@ -111,6 +111,16 @@ impl Backend for Qemu {
 }
 
 impl Qemu {
+    /// Makes the root disk of a guest that is about to be started, with room for at least `bytes`.
+    pub(crate) async fn make_root_disk(&self, spec: &GuestSpec, bytes: u64) -> Result<()> {
+        disks::make_overlay(spec, &self.base(&spec.image)?).await?;
+        disks::grow_overlay(spec, bytes).await
+    }
+
+    fn base(&self, image: &str) -> Result<PathBuf> {
+        self.stand_in(image).map_or_else(|| self.store.find(image), |offline| Ok(offline.disk()))
+    }
+
     fn stand_in(&self, image: &str) -> Option<&Offline> {
         self.settings.offline.as_ref().filter(|_| image == Machine::standard().image.as_str())
     }

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::disks::{DataDisk, OVERLAY, SEED};
-use super::firewall::{GATEWAY, GUEST, RESOLVER};
+use super::firewall::{GATEWAY, GUEST, MTU, RESOLVER};
 use crate::node::CONSOLE;
 use crate::tools;
 
@@ -120,14 +120,15 @@ impl Hardware<'_> {
 
         // The card is not plugged into the network: both end in sockets, and the firewall joins them.
         add("-netdev", &format!("stream,id=card,server=on,addr.type=unix,addr.path={CARD}"));
-        // The MTU is that of a typical overlay network.
-        add("-device", "virtio-net-pci,netdev=card,host_mtu=1400,romfile=");
+        add("-device", &format!("virtio-net-pci,netdev=card,host_mtu={MTU},romfile="));
         add("-netdev", &format!("stream,id=uplink,server=on,addr.type=unix,addr.path={UPLINK}"));
         let forwards: String =
             self.forwards.iter().map(|(port, at)| format!(",hostfwd=tcp:{at}-:{port}")).collect();
         add(
             "-netdev",
-            &format!("user,id=user,ipv6=off,host={GATEWAY},dns={RESOLVER},dhcpstart={GUEST}{forwards}"),
+            &format!(
+                "user,id=user,ipv6=off,host={GATEWAY},dns={RESOLVER},domainname=cluster.local,dhcpstart={GUEST}{forwards}"
+            ),
         );
         add("-netdev", "hubport,id=hub-uplink,hubid=0,netdev=uplink");
         add("-netdev", "hubport,id=hub-user,hubid=0,netdev=user");

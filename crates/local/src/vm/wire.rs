@@ -6,7 +6,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::{Mutex, watch};
 
-use super::firewall::{Firewall, GATEWAY, turn_into_refusal};
+use super::firewall::{Firewall, GATEWAY, split_segment, turn_into_refusal};
 use crate::node::Egress;
 
 /// Holds QEMU's largest frame several times over.
@@ -67,8 +67,10 @@ async fn carry<W: AsyncWrite + Unpin>(
         {
             if let Some(direction) = route(frame) {
                 let output = &mut outputs[direction as usize];
-                output.extend_from_slice(length);
-                output.extend_from_slice(frame);
+                match split_segment(frame) {
+                    Some(halves) => halves.iter().for_each(|half| append(output, half)),
+                    None => append(output, frame),
+                }
             }
             done += length.len() + frame.len();
         }
@@ -79,6 +81,11 @@ async fn carry<W: AsyncWrite + Unpin>(
         }
     }
     Ok(())
+}
+
+fn append(output: &mut Vec<u8>, frame: &[u8]) {
+    output.extend_from_slice(&(frame.len() as u32).to_be_bytes());
+    output.extend_from_slice(frame);
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ fn at(second: i64) -> Timestamp {
 struct Case {
     record: Record,
     observed: Observed,
+    machine: Machine,
     config: Config,
     available_since: i64,
 }
@@ -45,6 +46,7 @@ impl Case {
         Self {
             record,
             observed,
+            machine: Machine::standard(),
             config: serde_yaml::from_str("startDeadline: 10s").unwrap(),
             available_since: 0,
         }
@@ -64,7 +66,7 @@ impl Case {
         Boot {
             record: &self.record,
             running: true,
-            is_persistent: false,
+            machine: &self.machine,
             drift: None,
             lab: Ok(None),
             config: &self.config,
@@ -116,6 +118,27 @@ fn egress_closes_on_the_guests_word_once_it_has_reached_the_canary() {
     assert!(!case.may_seal());
     case.guest_says(Network::Needed, ENFORCED);
     assert_eq!(case.egress(1), Egress::Closed);
+}
+
+#[test]
+fn only_the_disk_that_holds_the_whole_system_resumes_without_downloads() {
+    let mut case = Case::new();
+    (case.record.ready_disk, case.observed.disk_uid) = (Some("disk".into()), Some("disk".into()));
+    assert_eq!(case.egress(1), open());
+    case.record.is_disk_whole = true;
+    assert_eq!(case.egress(1), Egress::Resume("a".into()));
+    case.observed.disk_uid = Some("a replacement".into());
+    assert_eq!(case.egress(1), open());
+}
+
+#[test]
+fn an_agent_that_knows_only_the_standard_stages_fails_only_another_machine() {
+    let mut case = Case::new();
+    case.guest_says(Network::Needed, Evidence::default());
+    let reason = |case: &Case| case.boot(1).assess(&case.observed).state.finding().reason;
+    assert_eq!((reason(&case), case.egress(1)), (Reason::Provisioning, open()));
+    case.machine.tools = Some(Vec::new());
+    assert_eq!((reason(&case), case.egress(1)), (Reason::AgentOutdated, Egress::Closed));
 }
 
 #[test]

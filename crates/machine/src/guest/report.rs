@@ -1,9 +1,10 @@
 //! What a guest has said, bounded and made safe, and what that means for its conditions.
 
 use jiff::Timestamp;
-use labyard_api::{self as api, Finding, Reason, StageStatus, Timeline, Tool, stored_time};
+use labyard_api::{self as api, Finding, Machine, Reason, StageStatus, Timeline, Tool, stored_time};
 use labyard_protocol::{
-    GuestState, Inventory, Network, SETUP, Stage, StageState, last_lines, printable, printable_line,
+    GuestState, Inventory, Network, SETUP, Stage, StageState, UNBOOTABLE, capability, last_lines, printable,
+    printable_line,
 };
 
 use super::isolation::{Evidence, Isolation};
@@ -12,8 +13,10 @@ const LOG_BYTES: usize = 2000;
 const LOG_LINES: usize = 25;
 /// Of those, how many a condition's message quotes.
 const QUOTED_LINES: usize = 3;
+/// The stage that runs the script in `machine.install`.
+const INSTALL: &str = "install";
 const FIELD_BYTES: usize = 300;
-const MOST_STAGES: usize = 12;
+const MOST_STAGES: usize = 16;
 const MOST_ITEMS: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,9 +49,26 @@ impl Report {
         for stage in state.stages.iter_mut().chain(&mut state.setup) {
             std::iter::once(&mut stage.name).chain(&mut stage.error).for_each(clean);
         }
-        if let Some(Inventory { os, kernel, docker, open_tofu, providers, images, substitutes }) =
-            &mut state.inventory
+        state.capabilities.truncate(MOST_ITEMS);
+        state.capabilities.iter_mut().for_each(clean);
+        if let Some(Inventory {
+            os,
+            kernel,
+            docker,
+            open_tofu,
+            providers,
+            images,
+            tools,
+            substitutes,
+            whole_disk: _,
+        }) = &mut state.inventory
         {
+            let clean_pair = |(mut name, mut version)| {
+                clean(&mut name);
+                clean(&mut version);
+                (name, version)
+            };
+            *tools = std::mem::take(tools).into_iter().take(MOST_ITEMS).map(clean_pair).collect();
             providers.truncate(MOST_ITEMS);
             images.truncate(MOST_ITEMS);
             substitutes.truncate(MOST_ITEMS);
@@ -120,6 +140,17 @@ impl Report {
     /// A failure, once its log has been fetched too.
     pub fn failure(&self) -> Option<Finding> {
         let (stage, log) = (self.failed_stage()?, self.log.as_ref()?);
+        let cause = stage.error.as_deref().unwrap_or("no cause was given").trim_end_matches('.');
+        // This reason lets people into the guest, so its network must have been tested and closed.
+        let is_closed =
+            self.state.network == Network::Sealed && (self.evidence.is_enforced || self.is_isolation_waived);
+        if let Some(why) = cause.strip_prefix(UNBOOTABLE).filter(|_| is_closed) {
+            let message = format!(
+                "The system on the Persistent disk does not boot{why}. `labyard shell` and `labyard cp` still reach its \
+                 files, in /root and /data/labyard/system. Mend them and restart the session, or reset it."
+            );
+            return Some(Finding::no(Reason::SystemUnbootable, message));
+        }
         let (reason, advice) = match &*stage.name {
             "disk" => (Reason::DiskStageFailed, "Check machine.disk, and that machine.image has room."),
             "docker" => (
@@ -139,12 +170,16 @@ impl Report {
                 "Check machine.images. For a rate limit, set mirrors.registry or bake an image.",
             ),
             SETUP => (Reason::SetupFailed, "Mend the Lab's setup script, then reset the session."),
-            _ => (Reason::SelfTestFailed, "Check that machine.image is a supported system."),
+            INSTALL => (Reason::InstallFailed, "Mend machine.install, then reset the session."),
+            "self-test" => (Reason::SelfTestFailed, "Check that machine.image is a supported system."),
+            _ => (
+                Reason::ToolStageFailed,
+                "Check machine.tools and machine.packages, and that guests can reach the package archive.",
+            ),
         };
-        let cause = stage.error.as_deref().unwrap_or("no cause was given").trim_end_matches('.');
         let (cause, log) = match &*stage.name {
             // A script may print secrets, and this message goes into Events and logs. The agent quotes it after a colon.
-            SETUP => (
+            SETUP | INSTALL => (
                 cause.split(':').next().unwrap_or_default(),
                 " `labyard status` or `labyard logs` shows its output.".to_owned(),
             ),
@@ -152,6 +187,15 @@ impl Report {
             _ => (cause, format!(" Its log ends:\n{}", last_lines(log, QUOTED_LINES))),
         };
         Some(Finding::no(reason, format!("The {} stage failed: {cause}. {advice}{log}", stage.name)))
+    }
+
+    /// Why this guest's agent cannot provision `machine`, if it cannot.
+    pub fn outdated_agent(&self, machine: &Machine) -> Option<Finding> {
+        let has_other_stages = machine.tools.is_some() || machine.install.is_some();
+        let message = "The agent in machine.image is older than machine.tools and machine.install. Bake this image \
+                       again, from a stock image.";
+        (has_other_stages && !self.state.capabilities.iter().any(|name| name == capability::STAGE_MANIFEST))
+            .then(|| Finding::no(Reason::AgentOutdated, message))
     }
 
     /// The Provisioned condition.
@@ -240,7 +284,7 @@ impl Report {
     }
 
     pub fn inventory(&self) -> Option<api::Inventory> {
-        let Inventory { os, kernel, docker, open_tofu, providers, images, substitutes } =
+        let Inventory { os, kernel, docker, open_tofu, providers, images, tools, whole_disk, substitutes } =
             self.state.inventory.clone()?;
         let providers = providers
             .into_iter()
@@ -254,6 +298,9 @@ impl Report {
             open_tofu,
             providers: providers.collect(),
             images: images.collect(),
+            tools,
+            whole_disk,
+            capabilities: self.state.capabilities.clone(),
             substitutes,
         })
     }
@@ -284,9 +331,18 @@ mod tests {
     fn each_stage_fails_with_a_reason_of_its_own() {
         let reason = |name: &&str| failed(name, "").failure().unwrap().reason;
         assert_eq!(
-            STAGES.iter().chain(&[SETUP]).map(reason).collect::<BTreeSet<_>>().len(),
-            STAGES.len() + 1
+            STAGES.iter().chain(&[SETUP, INSTALL, "ssh"]).map(reason).collect::<BTreeSet<_>>().len(),
+            STAGES.len() + 3
         );
+    }
+
+    #[test]
+    fn only_a_guest_whose_network_is_closed_is_called_unbootable() {
+        let mut report = failed("self-test", &format!("{UNBOOTABLE}: its last boot never finished"));
+        report.state.network = Network::Sealed;
+        assert_eq!(report.failure().unwrap().reason, Reason::SelfTestFailed);
+        report.evidence.is_enforced = true;
+        assert_eq!(report.failure().unwrap().reason, Reason::SystemUnbootable);
     }
 
     #[test]

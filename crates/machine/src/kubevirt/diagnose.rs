@@ -174,9 +174,11 @@ mod tests {
 
     #[test]
     fn only_a_pod_that_cannot_be_made_is_called_refused() {
-        let unsynchronized = "{type: Synchronized, status: 'False', reason: 'no file found', message: no disk}";
-        let finding =
-            diagnose(&format!("{{created: true, printableStatus: Starting, conditions: [{unsynchronized}]}}"));
+        let unsynchronized =
+            "{type: Synchronized, status: 'False', reason: 'no file found', message: no disk}";
+        let finding = diagnose(&format!(
+            "{{created: true, printableStatus: Starting, conditions: [{unsynchronized}]}}"
+        ));
         assert_eq!(finding.reason, Reason::LaunchFailed);
         assert!(finding.message.contains("no disk") && !finding.message.contains("Pod Security"));
     }
@@ -185,8 +187,9 @@ mod tests {
     fn an_unbound_claim_names_its_class_and_blames_no_node() {
         let unscheduled =
             format!("{{type: PodScheduled, status: 'False', message: '0/1 nodes: pod has {UNBOUND_CLAIM}'}}");
-        let finding =
-            diagnose(&format!("{{created: true, printableStatus: ErrorUnschedulable, conditions: [{unscheduled}]}}"));
+        let finding = diagnose(&format!(
+            "{{created: true, printableStatus: ErrorUnschedulable, conditions: [{unscheduled}]}}"
+        ));
         assert_eq!(finding.reason, Reason::DiskUnavailable);
         assert!(finding.message.contains("class fsat") && !finding.message.contains("node"));
     }

@@ -32,6 +32,8 @@ pub struct Template<'a> {
 pub struct InstanceSpec<'a> {
     pub hostname: &'a str,
     pub termination_grace_period_seconds: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eviction_strategy: Option<&'a str>,
     pub domain: Domain<'a>,
     pub networks: Vec<Network<'a>>,
     pub volumes: Vec<Volume<'a>>,
@@ -104,7 +106,14 @@ pub struct Port<'a> {
 #[derive(Serialize)]
 pub struct Network<'a> {
     pub name: &'a str,
-    pub pod: Enabled,
+    pub pod: PodNetwork,
+}
+
+#[derive(Serialize)]
+pub struct PodNetwork {
+    /// The network between the pod and the guest.
+    #[serde(rename = "vmNetworkCIDR")]
+    pub vm_network_cidr: String,
 }
 
 #[derive(Serialize)]

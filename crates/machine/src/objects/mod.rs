@@ -55,6 +55,8 @@ pub enum Part {
 pub enum Egress {
     /// Downloads, DNS and the canary.
     Provisioning(String),
+    /// The agent's download and the canary, for a disk that holds all the rest.
+    Resume(String),
     /// Only the canary, for an isolation test that has outlasted the downloads.
     Canary(String),
     Closed,
@@ -146,7 +148,7 @@ impl Builder<'_> {
     pub fn build(&self, part: &Part) -> Result<Option<Object>, labyard_cloud_init::Error> {
         let Desired { key, machine, .. } = self.desired;
         Ok(match part {
-            Part::Vm { running } => Some(self.desired.vm(*running)),
+            Part::Vm { running } => Some(self.desired.vm(&self.installation.config, *running)),
             Part::Secret => Some(self.secret(&resolve::user_data(self.installation, machine, self.token)?)),
             Part::Service => Some(self.child(OwnedKind::Service, service(key))),
             Part::VolumeClaim => volume_claim(machine).map(|spec| self.child(part.kind(), spec)),

@@ -73,11 +73,14 @@ pub(super) fn egress_policy(
             rules.push(to_operator(vec![tcp(names::DOWNLOAD_PORT), tcp(names::CANARY_PORT)]));
             rules.extend(mirrors(installation));
         }
+        Egress::Resume(_) => {
+            rules.push(to_operator(vec![tcp(names::DOWNLOAD_PORT), tcp(names::CANARY_PORT)]))
+        }
         Egress::Canary(_) => rules.push(to_operator(vec![tcp(names::CANARY_PORT)])),
         Egress::Closed => {}
     }
     let pods = match egress {
-        Egress::Provisioning(instance) | Egress::Canary(instance) => {
+        Egress::Provisioning(instance) | Egress::Resume(instance) | Egress::Canary(instance) => {
             selector([(names::VM_LABEL, &vm.name), (names::VMI_UID_LABEL, instance)])
         }
         Egress::Closed => selector([(names::VM_LABEL, &vm.name)]),

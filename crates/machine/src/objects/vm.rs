@@ -3,27 +3,27 @@
 use k8s_openapi::api::core::v1::{HTTPGetAction, LocalObjectReference, Probe, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube_core::ObjectMeta;
-use labyard_api::{Machine, OwnedKind, Size, names};
+use labyard_api::{Config, Machine, OwnedKind, Size, names};
 use labyard_protocol::{PORT, READY_PATH};
 use serde_json::json;
 
 use super::{Desired, MACHINE, Object, request, vm_labels};
 use crate::kubevirt::spec::{
-    Cpu, Devices, Disk, DiskTarget, Domain, Enabled, InstanceSpec, Interface, Memory, Network, Port,
-    RunStrategy, Template, VirtualMachineSpec, Volume, VolumeSource,
+    Cpu, Devices, Disk, DiskTarget, Domain, Enabled, InstanceSpec, Interface, Memory, Network, PodNetwork,
+    Port, RunStrategy, Template, VirtualMachineSpec, Volume, VolumeSource,
 };
 
 /// Room on the node for what provisioning and the learner write outside the data disk.
 const ROOT_OVERLAY_BYTES: u64 = 2 << 30;
 
 impl Desired {
-    pub fn vm(&self, running: bool) -> Object {
+    pub fn vm(&self, config: &Config, running: bool) -> Object {
         let Self { key, machine, holder } = self;
         let spec = VirtualMachineSpec {
             run_strategy: if running { RunStrategy::Always } else { RunStrategy::Halted },
             template: Template {
                 metadata: ObjectMeta { labels: Some(vm_labels(key)), ..ObjectMeta::default() },
-                spec: instance(&key.name, machine),
+                spec: instance(&key.name, machine, config),
             },
         };
         let mut vm = Object::new(OwnedKind::VirtualMachine, key, vm_labels(key), spec);
@@ -33,7 +33,7 @@ impl Desired {
     }
 }
 
-fn instance<'a>(name: &'a str, machine: &'a Machine) -> InstanceSpec<'a> {
+fn instance<'a>(name: &'a str, machine: &'a Machine, config: &Config) -> InstanceSpec<'a> {
     let capacity = machine.disk.size.bytes();
     // KubeVirt counts neither the overlay nor an emptyDisk towards the pod's storage request.
     let (data, node_storage) = match machine.is_persistent() {
@@ -51,7 +51,12 @@ fn instance<'a>(name: &'a str, machine: &'a Machine) -> InstanceSpec<'a> {
     InstanceSpec {
         hostname: "lab",
         // Only a persistent disk has anything to gain from a clean shutdown.
-        termination_grace_period_seconds: if machine.is_persistent() { 60 } else { 0 },
+        termination_grace_period_seconds: match machine.is_persistent() {
+            true => config.time_scale.max(1).saturating_mul(60),
+            false => 0,
+        },
+        // Its claim cannot migrate. Where the cluster's default is to migrate, as on OpenShift, a drain would wait for ever.
+        eviction_strategy: machine.is_persistent().then_some("None"),
         domain: Domain {
             cpu: Cpu { cores: machine.cpu },
             memory: Memory { guest: Size::from_bytes(machine.memory.bytes()) },
@@ -61,7 +66,10 @@ fn instance<'a>(name: &'a str, machine: &'a Machine) -> InstanceSpec<'a> {
             },
             devices: devices(),
         },
-        networks: vec![Network { name: "default", pod: Enabled {} }],
+        networks: vec![Network {
+            name: "default",
+            pod: PodNetwork { vm_network_cidr: config.network.guest_range.trunc().to_string() },
+        }],
         volumes: vec![
             Volume { name: "root", source: root },
             Volume { name: "data", source: data },

@@ -4,7 +4,7 @@ haltedVm:
   metadata:
     annotations:
       labyard.dev/machine: '{"cpu":3,"disk":{"size":"20480Mi","storageClass":"fast","type":"Persistent"},"egress":{"mode":"Internet"},"image":"registry.example.com/baked:1","imagePullSecret":"pull","images":["alpine:3.20","busybox:1.36","python:3.12-alpine","nginx:1.27-alpine"],"memory":"4096Mi","nodeSelector":{"kubernetes.io/arch":"arm64","pool":"labs"},"openTofu":{"version":"1.9.0"},"packages":[],"providers":[{"source":"hashicorp/local","version":"2.5.3"}],"tolerations":[{"effect":"NoExecute","key":"labs","operator":"Equal","tolerationSeconds":30,"value":"yes"},{"operator":"Exists"}]}'
-      labyard.dev/rendered: 7093e29eb1
+      labyard.dev/rendered: 94b7c92371
       labyard.dev/tenant: 8a1d08ac70
     labels:
       app.kubernetes.io/managed-by: labyard
@@ -56,10 +56,12 @@ haltedVm:
           resources:
             requests:
               ephemeral-storage: 2Gi
+        evictionStrategy: None
         hostname: lab
         networks:
         - name: default
-          pod: {}
+          pod:
+            vmNetworkCIDR: 198.18.0.0/24
         nodeSelector:
           kubernetes.io/arch: arm64
           pool: labs
@@ -267,7 +269,7 @@ runningVm:
   metadata:
     annotations:
       labyard.dev/machine: '{"cpu":3,"disk":{"size":"20480Mi","storageClass":"fast","type":"Persistent"},"egress":{"mode":"Internet"},"image":"registry.example.com/baked:1","imagePullSecret":"pull","images":["alpine:3.20","busybox:1.36","python:3.12-alpine","nginx:1.27-alpine"],"memory":"4096Mi","nodeSelector":{"kubernetes.io/arch":"arm64","pool":"labs"},"openTofu":{"version":"1.9.0"},"packages":[],"providers":[{"source":"hashicorp/local","version":"2.5.3"}],"tolerations":[{"effect":"NoExecute","key":"labs","operator":"Equal","tolerationSeconds":30,"value":"yes"},{"operator":"Exists"}]}'
-      labyard.dev/rendered: 7bdfc5d609
+      labyard.dev/rendered: 033903ff20
       labyard.dev/tenant: 8a1d08ac70
     labels:
       app.kubernetes.io/managed-by: labyard
@@ -319,10 +321,12 @@ runningVm:
           resources:
             requests:
               ephemeral-storage: 2Gi
+        evictionStrategy: None
         hostname: lab
         networks:
         - name: default
-          pod: {}
+          pod:
+            vmNetworkCIDR: 198.18.0.0/24
         nodeSelector:
           kubernetes.io/arch: arm64
           pool: labs

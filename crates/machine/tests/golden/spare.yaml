@@ -4,7 +4,7 @@ haltedVm:
   metadata:
     annotations:
       labyard.dev/machine: '{"cpu":2,"disk":{"size":"10Gi","type":"Persistent"},"egress":{"mode":"None"},"image":"quay.io/containerdisks/debian:13","images":["alpine:3.20","busybox:1.36","python:3.12-alpine","nginx:1.27-alpine"],"memory":"2Gi","openTofu":{"version":"1.9.0"},"packages":[],"providers":[{"source":"hashicorp/local","version":"2.5.3"}]}'
-      labyard.dev/rendered: 0b4611efd7
+      labyard.dev/rendered: c7dee65c42
     labels:
       app.kubernetes.io/managed-by: labyard
       labyard.dev/pool: alice
@@ -54,10 +54,12 @@ haltedVm:
           resources:
             requests:
               ephemeral-storage: 2Gi
+        evictionStrategy: None
         hostname: lab
         networks:
         - name: default
-          pod: {}
+          pod:
+            vmNetworkCIDR: 198.18.0.0/24
         readinessProbe:
           failureThreshold: 15
           httpGet:
@@ -155,7 +157,7 @@ runningVm:
   metadata:
     annotations:
       labyard.dev/machine: '{"cpu":2,"disk":{"size":"10Gi","type":"Persistent"},"egress":{"mode":"None"},"image":"quay.io/containerdisks/debian:13","images":["alpine:3.20","busybox:1.36","python:3.12-alpine","nginx:1.27-alpine"],"memory":"2Gi","openTofu":{"version":"1.9.0"},"packages":[],"providers":[{"source":"hashicorp/local","version":"2.5.3"}]}'
-      labyard.dev/rendered: 9402cfce31
+      labyard.dev/rendered: 1e8558b708
     labels:
       app.kubernetes.io/managed-by: labyard
       labyard.dev/pool: alice
@@ -205,10 +207,12 @@ runningVm:
           resources:
             requests:
               ephemeral-storage: 2Gi
+        evictionStrategy: None
         hostname: lab
         networks:
         - name: default
-          pod: {}
+          pod:
+            vmNetworkCIDR: 198.18.0.0/24
         readinessProbe:
           failureThreshold: 15
           httpGet:

@@ -4,7 +4,7 @@ haltedVm:
   metadata:
     annotations:
       labyard.dev/machine: '{"cpu":2,"disk":{"size":"10Gi","type":"Ephemeral"},"egress":{"mode":"None"},"image":"quay.io/containerdisks/debian:13","images":["alpine:3.20","busybox:1.36","python:3.12-alpine","nginx:1.27-alpine"],"memory":"2Gi","openTofu":{"version":"1.9.0"},"packages":[],"providers":[{"source":"hashicorp/local","version":"2.5.3"}]}'
-      labyard.dev/rendered: c846cb69aa
+      labyard.dev/rendered: 27f7922192
       labyard.dev/tenant: 8a1d08ac70
     labels:
       app.kubernetes.io/managed-by: labyard
@@ -58,7 +58,8 @@ haltedVm:
         hostname: lab
         networks:
         - name: default
-          pod: {}
+          pod:
+            vmNetworkCIDR: 198.18.0.0/24
         readinessProbe:
           failureThreshold: 15
           httpGet:
@@ -180,7 +181,7 @@ runningVm:
   metadata:
     annotations:
       labyard.dev/machine: '{"cpu":2,"disk":{"size":"10Gi","type":"Ephemeral"},"egress":{"mode":"None"},"image":"quay.io/containerdisks/debian:13","images":["alpine:3.20","busybox:1.36","python:3.12-alpine","nginx:1.27-alpine"],"memory":"2Gi","openTofu":{"version":"1.9.0"},"packages":[],"providers":[{"source":"hashicorp/local","version":"2.5.3"}]}'
-      labyard.dev/rendered: ad24093fc9
+      labyard.dev/rendered: 0177072d53
       labyard.dev/tenant: 8a1d08ac70
     labels:
       app.kubernetes.io/managed-by: labyard
@@ -234,7 +235,8 @@ runningVm:
         hostname: lab
         networks:
         - name: default
-          pod: {}
+          pod:
+            vmNetworkCIDR: 198.18.0.0/24
         readinessProbe:
           failureThreshold: 15
           httpGet:

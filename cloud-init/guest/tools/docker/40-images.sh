@@ -1,6 +1,6 @@
 #!/bin/bash
 # Pulls the images that Docker does not have.
-# shellcheck source=SCRIPTDIR/../lib.sh
+# shellcheck source=SCRIPTDIR/../../lib.sh
 source /usr/local/lib/labyard/lib.sh
 
 pull() {

@@ -1,9 +1,9 @@
 #!/bin/bash
 # Installs OpenTofu, and points it at /etc/labyard/tofurc in every environment.
-# shellcheck source=SCRIPTDIR/../lib.sh
+# shellcheck source=SCRIPTDIR/../../lib.sh
 source /usr/local/lib/labyard/lib.sh
 
-if is_as_baked; then
+if is_as_baked && [[ ! -e $tofu_home/.sha256 ]]; then
     echo "OpenTofu $tofu_version is baked in"
     exit
 fi
@@ -24,6 +24,11 @@ sed 's/^/export /' /etc/labyard/environment >/etc/profile.d/labyard.sh
     echo '#!/bin/sh'
     # shellcheck disable=SC2016
     sed -E 's/^([^=]*)=(.*)/export \1="${\1-\2}"/' /etc/labyard/environment
+    # The providers' stage lists the hashes that older guests wrote to lock files, and how to correct each.
+    cat <<'MEND'
+case $1 in -chdir=*) lock=${1#-chdir=}/.terraform.lock.hcl ;; *) lock=.terraform.lock.hcl ;; esac
+if [ -f "$lock" ] && grep -qsFf /etc/labyard/old-hashes -- "$lock"; then sed -i -f /etc/labyard/old-hashes.sed -- "$lock"; fi
+MEND
     echo "exec $tofu_home/tofu \"\$@\""
 } >/usr/local/bin/.tofu
 chmod 755 /usr/local/bin/.tofu
