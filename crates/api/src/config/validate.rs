@@ -135,7 +135,7 @@ impl Problems {
         for (index, name) in network.mirror_namespaces.iter().enumerate() {
             self.require(is_namespace(name), format!("network.mirrorNamespaces[{index}]"), NAMESPACE);
         }
-        // Each becomes an exception to 0.0.0.0/0 or ::/0, which the API server wants to be a smaller range.
+        // Such a range would leave nothing of the Internet, for which there is a plainer setting.
         for (index, range) in network.cluster_ranges.iter().enumerate() {
             self.require(
                 range.prefix_len() > 0,

@@ -29,8 +29,10 @@ const NOT_INTERNET_V4: [&str; 11] = [
     "198.18.0.0/15",
     "224.0.0.0/3",
 ];
-/// Unique-local, link-local and multicast ranges, and those that can carry a private IPv4 address.
-const NOT_INTERNET_V6: [&str; 6] = ["::/8", "2001::/32", "2002::/16", "fc00::/7", "fe80::/9", "ff00::/8"];
+/// All global unicast addresses. kube-router rewrites `::/0` to include `fd00::/8`, whatever its exceptions are.
+const INTERNET_V6: &str = "2000::/3";
+/// Teredo and 6to4, which can carry a private IPv4 address.
+const NOT_INTERNET_V6: [&str; 2] = ["2001::/32", "2002::/16"];
 
 /// Has no owner, so that garbage collection can never remove it from under a running guest.
 pub fn namespace_policy(installation: &Installation, namespace: &str) -> Object {
@@ -64,11 +66,11 @@ pub(super) fn egress_policy(
     if machine.egress.mode == EgressMode::Internet
         || (is_provisioning && config.network.provision_from_internet)
     {
-        rules.push(NetworkPolicyEgressRule { to: Some(internet(config)), ports: None });
+        rules.extend(every_port_of(internet(config)));
     }
     match egress {
         Egress::Provisioning(_) => {
-            rules.push(NetworkPolicyEgressRule { to: None, ports: Some(vec![port("UDP", 53), tcp(53)]) });
+            rules.extend(dns());
             // The canary is open too, so that finding it shut later proves that this policy has really gone.
             rules.push(to_operator(vec![tcp(names::DOWNLOAD_PORT), tcp(names::CANARY_PORT)]));
             rules.extend(mirrors(installation));
@@ -123,13 +125,32 @@ fn addresses(cidr: String, except: Option<Vec<String>>) -> NetworkPolicyPeer {
     NetworkPolicyPeer { ip_block: Some(IPBlock { cidr, except }), ..NetworkPolicyPeer::default() }
 }
 
+/// Gives no rule for no peers, because such a rule would allow everything.
+fn every_port_of(peers: Vec<NetworkPolicyPeer>) -> Option<NetworkPolicyEgressRule> {
+    (!peers.is_empty()).then_some(NetworkPolicyEgressRule { to: Some(peers), ports: None })
+}
+
+/// A policy sees the port of the pod behind a Service, and OpenShift's resolvers listen on 5353.
+fn dns() -> [NetworkPolicyEgressRule; 2] {
+    let rule =
+        |to, number| NetworkPolicyEgressRule { to, ports: Some(vec![port("UDP", number), tcp(number)]) };
+    [rule(None, 53), rule(Some(vec![namespace("openshift-dns")]), 5353)]
+}
+
 fn internet(config: &Config) -> Vec<NetworkPolicyPeer> {
-    let family = |all: &str, reserved: &[&str], is_v4: bool| {
-        let own = config.network.cluster_ranges.iter().filter(|range| range.addr().is_ipv4() == is_v4);
-        let reserved = reserved.iter().map(ToString::to_string);
-        addresses(all.into(), Some(reserved.chain(own.map(|range| range.trunc().to_string())).collect()))
+    let own = &config.network.cluster_ranges;
+    // The API server refuses an exception that is not a smaller part of its block.
+    let family = |(block, reserved): (&str, &[&str])| {
+        let block =
+            block.parse::<IpNet>().ok().filter(|block| !own.iter().any(|range| range.contains(block)))?;
+        let inside = own.iter().filter(|range| block.contains(*range)).map(|range| range.trunc().to_string());
+        let except = reserved.iter().map(ToString::to_string).chain(inside).collect();
+        Some(addresses(block.to_string(), Some(except)))
     };
-    vec![family("0.0.0.0/0", &NOT_INTERNET_V4, true), family("::/0", &NOT_INTERNET_V6, false)]
+    [("0.0.0.0/0", &NOT_INTERNET_V4[..]), (INTERNET_V6, &NOT_INTERNET_V6)]
+        .into_iter()
+        .filter_map(family)
+        .collect()
 }
 
 /// Every pod of a namespace but the operator's, whose control port must stay closed.
@@ -156,10 +177,7 @@ fn mirrors(installation: &Installation) -> Vec<NetworkPolicyEgressRule> {
     let peers: Vec<_> = ranges
         .chain(config.network.mirror_namespaces.iter().map(|name| mirror_namespace(installation, name)))
         .collect();
-    // A rule with no peers would allow everything.
-    if !peers.is_empty() {
-        rules.push(NetworkPolicyEgressRule { to: Some(peers), ports: None });
-    }
+    rules.extend(every_port_of(peers));
     rules
 }
 
@@ -245,5 +263,36 @@ mod tests {
             ["10.1.2.3", "10.1.2.4", "10.1.2.5", "198.51.100.7"].map(|address| reaches(&spec, address)),
             [true, false, true, false]
         );
+    }
+
+    fn ipv6_block(cluster_ranges: &str) -> Value {
+        let config = format!("network: {{clusterRanges: {cluster_ranges}}}");
+        policy(&config, "egress: {mode: Internet}", Egress::Closed).unwrap()["egress"][0]["to"][1]["ipBlock"]
+            .clone()
+    }
+
+    #[test]
+    fn ipv6_egress_is_global_unicast_with_only_exceptions_that_lie_inside_it() {
+        assert_eq!(
+            ipv6_block("['fd00:42::/56', '2001:db8::1/48', 203.0.113.0/24]"),
+            json!({"cidr": "2000::/3", "except": ["2001::/32", "2002::/16", "2001:db8::/48"]})
+        );
+        for covering in ["['2000::/3']", "['::/1']"] {
+            assert_eq!(ipv6_block(covering), Value::Null, "{covering}");
+        }
+    }
+
+    #[test]
+    fn only_a_provisioning_guest_reaches_openshifts_resolvers() {
+        let expected = json!({
+            "to": [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "openshift-dns"}}}],
+            "ports": [{"protocol": "UDP", "port": 5353}, {"protocol": "TCP", "port": 5353}],
+        });
+        let is_open = |egress| {
+            let spec = policy("{}", "egress: {mode: Internet}", egress).unwrap();
+            spec["egress"].as_array().unwrap().contains(&expected)
+        };
+        let stages = [Egress::Provisioning("a".into()), Egress::Canary("a".into()), Egress::Closed];
+        assert_eq!(stages.map(is_open), [true, false, false]);
     }
 }

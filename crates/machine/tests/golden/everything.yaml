@@ -126,7 +126,7 @@ provisioningPolicy:
   kind: NetworkPolicy
   metadata:
     annotations:
-      labyard.dev/rendered: 464f413424
+      labyard.dev/rendered: 3c4e881c6b
     labels:
       app.kubernetes.io/managed-by: labyard
       labyard.dev/vm: vm
@@ -157,20 +157,25 @@ provisioningPolicy:
           - 224.0.0.0/3
           - 203.0.113.0/24
       - ipBlock:
-          cidr: ::/0
+          cidr: 2000::/3
           except:
-          - ::/8
           - 2001::/32
           - 2002::/16
-          - fc00::/7
-          - fe80::/9
-          - ff00::/8
           - 2001:db8::/32
     - ports:
       - port: 53
         protocol: UDP
       - port: 53
         protocol: TCP
+    - ports:
+      - port: 5353
+        protocol: UDP
+      - port: 5353
+        protocol: TCP
+      to:
+      - namespaceSelector:
+          matchLabels:
+            kubernetes.io/metadata.name: openshift-dns
     - ports:
       - port: 7471
         protocol: TCP
@@ -218,7 +223,7 @@ readyPolicy:
   kind: NetworkPolicy
   metadata:
     annotations:
-      labyard.dev/rendered: c6a2b699e2
+      labyard.dev/rendered: a65bcc50da
     labels:
       app.kubernetes.io/managed-by: labyard
       labyard.dev/vm: vm
@@ -249,14 +254,10 @@ readyPolicy:
           - 224.0.0.0/3
           - 203.0.113.0/24
       - ipBlock:
-          cidr: ::/0
+          cidr: 2000::/3
           except:
-          - ::/8
           - 2001::/32
           - 2002::/16
-          - fc00::/7
-          - fe80::/9
-          - ff00::/8
           - 2001:db8::/32
     podSelector:
       matchLabels:

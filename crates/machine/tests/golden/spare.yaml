@@ -113,7 +113,7 @@ provisioningPolicy:
   kind: NetworkPolicy
   metadata:
     annotations:
-      labyard.dev/rendered: f391d75637
+      labyard.dev/rendered: 312f676dc7
     labels:
       app.kubernetes.io/managed-by: labyard
       labyard.dev/vm: vm
@@ -132,6 +132,15 @@ provisioningPolicy:
         protocol: UDP
       - port: 53
         protocol: TCP
+    - ports:
+      - port: 5353
+        protocol: UDP
+      - port: 5353
+        protocol: TCP
+      to:
+      - namespaceSelector:
+          matchLabels:
+            kubernetes.io/metadata.name: openshift-dns
     - ports:
       - port: 7471
         protocol: TCP

@@ -113,7 +113,7 @@ provisioningPolicy:
   kind: NetworkPolicy
   metadata:
     annotations:
-      labyard.dev/rendered: e8b12134a6
+      labyard.dev/rendered: aa9c036be8
     labels:
       app.kubernetes.io/managed-by: labyard
       labyard.dev/vm: vm
@@ -143,19 +143,24 @@ provisioningPolicy:
           - 198.18.0.0/15
           - 224.0.0.0/3
       - ipBlock:
-          cidr: ::/0
+          cidr: 2000::/3
           except:
-          - ::/8
           - 2001::/32
           - 2002::/16
-          - fc00::/7
-          - fe80::/9
-          - ff00::/8
     - ports:
       - port: 53
         protocol: UDP
       - port: 53
         protocol: TCP
+    - ports:
+      - port: 5353
+        protocol: UDP
+      - port: 5353
+        protocol: TCP
+      to:
+      - namespaceSelector:
+          matchLabels:
+            kubernetes.io/metadata.name: openshift-dns
     - ports:
       - port: 7471
         protocol: TCP
