@@ -31,7 +31,9 @@ for file in "$work"/default/*.yaml; do
 done
 
 # The placeholders are no valid names, so that one which a user forgets to replace is refused.
-render optional --skip-schema-validation --set 'ingress.host=YOUR-HOST,config.namespaces={YOUR-NAMESPACE}'
+render optional --skip-schema-validation --set 'ingress.host=YOUR-HOST,config.namespaces={YOUR-NAMESPACE}' \
+  --set httpRoute.host=YOUR-HOST,httpRoute.gateway=YOUR-GATEWAY
+write components/httproute/httproute.yaml <"$work/optional/httproute.yaml"
 write components/ingress/ingress.yaml <"$work/optional/ingress.yaml"
 { cat "$work"/optional/*.yaml && echo ---; } | awk '
   /^---$/ { if (object ~ /\n  namespace: "YOUR-NAMESPACE"\n/) printf "%s", object; object = "" }

@@ -32,7 +32,16 @@ ingress:
   className: ""
   # The Secret in labyard-system with the host's certificate.
   tlsSecret: labyard-tls
-  # Annotations for the Ingress, such as a certificate issuer or long timeouts for terminals.
+  # Annotations for the Ingress, such as a certificate issuer. They override the chart's own, for timeouts and body size.
   annotations: {}
+httpRoute:
+  # The gateway's public host name. Setting it makes an HTTPRoute, and is the default for `links.publicUrl` if there is no Ingress.
+  host: ""
+  # The Gateway that the route joins. Required with a host.
+  gateway: ""
+  # That Gateway's namespace.
+  gatewayNamespace: labyard-system
+  # That Gateway's listener, which must have TLS for the host.
+  listener: https
 # The operator's settings.
 config: {}

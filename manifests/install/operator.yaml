@@ -66,10 +66,9 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: labyard
+      # The image names its user. OpenShift assigns another, and refuses a pod that insists on one.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: operator

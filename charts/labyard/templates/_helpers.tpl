@@ -1,8 +1,17 @@
 {{/* The operator's config.yaml. */}}
 {{- define "labyard.config" -}}
 {{- $config := deepCopy .Values.config }}
-{{- with .Values.ingress.host }}
+{{- with .Values.ingress.host | default (.Values.httpRoute).host }}
 {{- $config = merge $config (dict "links" (dict "publicUrl" (printf "https://%s" .))) }}
 {{- end }}
 {{- toYaml $config }}
+{{- end }}
+
+{{/* Room for a copy of 1 GiB, and for the longest check, copy and wait, in ingress-nginx and OpenShift's router. */}}
+{{- define "labyard.ingressAnnotations" -}}
+haproxy.router.openshift.io/timeout: 1h
+nginx.ingress.kubernetes.io/proxy-body-size: 1024m
+nginx.ingress.kubernetes.io/proxy-read-timeout: "3600"
+nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+nginx.ingress.kubernetes.io/proxy-send-timeout: "3600"
 {{- end }}

@@ -5,9 +5,8 @@ kind: Ingress
 metadata:
   name: labyard
   namespace: labyard-system
-  {{- with .annotations }}
-  annotations: {{ toJson . }}
-  {{- end }}
+  {{- $defaults := include "labyard.ingressAnnotations" . | fromYaml }}
+  annotations: {{- merge (deepCopy (.annotations | default dict)) $defaults | toYaml | nindent 4 }}
 spec:
   {{- with .className }}
   ingressClassName: {{ quote . }}

@@ -67,10 +67,9 @@ spec:
             matchLabels:
               app.kubernetes.io/name: labyard
         {{- end }}
+      # The image names its user. OpenShift assigns another, and refuses a pod that insists on one.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: operator

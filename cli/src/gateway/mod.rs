@@ -6,7 +6,9 @@ mod token;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use labyard_client::wire::{CheckQuery, CheckReply, ClassGrades, Link, LinkQuery, Problem};
+use labyard_client::wire::{
+    CheckQuery, CheckReply, ClassGrades, HEARTBEAT, LateReply, Link, LinkQuery, Problem,
+};
 use labyard_protocol::{FileQuery, TerminalQuery, limits};
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Upgraded, header};
 use tokio_tungstenite::WebSocketStream;
@@ -71,7 +73,7 @@ impl Gateway {
         Ok(Self {
             http: http.build()?,
             route,
-            tokens: Tokens::new(cluster.clone()),
+            tokens: Tokens::new(cluster.clone())?,
             namespace: cluster.namespace.clone(),
         })
     }
@@ -92,7 +94,10 @@ impl Gateway {
     }
 
     pub async fn check(&self, session: &str, step: &str, query: &CheckQuery) -> Result<CheckReply> {
-        let request = self.request(Method::POST, session, &["steps", step, "check"])?.query(query);
+        let request = self
+            .request(Method::POST, session, &["steps", step, "check"])?
+            .query(query)
+            .header("prefer", HEARTBEAT);
         self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
     }
 
@@ -131,11 +136,15 @@ impl Gateway {
     }
 
     pub async fn upload(&self, session: &str, path: &str, archive: tokio::fs::File) -> Result<()> {
+        // A stream cannot be sent twice, so a small request first finds out which token the gateway takes.
+        if self.tokens.own().await?.is_some() {
+            let trial = self.send(self.request(Method::GET, session, &[])?.timeout(REPLY_TIMEOUT)).await;
+            trial.map(drop).or_else(|error| error.downcast::<Refusal>().map(drop))?;
+        }
         let request =
             self.request(Method::PUT, session, &["files"])?.query(&FileQuery { path: path.to_owned() });
-        self.send(request.header(header::CONTENT_TYPE, "application/x-tar").body(Body::from(archive)))
-            .await
-            .map(drop)
+        let request = request.header(header::CONTENT_TYPE, "application/x-tar").header("prefer", HEARTBEAT);
+        self.send(request.body(Body::from(archive))).await.map(drop)
     }
 
     pub async fn exec(&self, session: &str) -> Result<Socket> {
@@ -188,13 +197,23 @@ impl Gateway {
         let mut retries = 0..RATE_LIMIT_RETRIES;
         loop {
             let again = request.try_clone();
-            let response = request.bearer_auth(self.tokens.current().await?).send().await;
-            let response = response.map_err(|error| self.route.explain(error))?;
+            let own = self.tokens.own().await?;
+            let token = match &own {
+                Some(own) => own,
+                None => &self.tokens.minted().await?,
+            };
+            let response =
+                request.bearer_auth(token).send().await.map_err(|error| self.route.explain(error))?;
+            let response = self.outcome(response).await?;
             let status = response.status();
             if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
                 return Ok(response);
             }
             match (again, retry_after(&response)) {
+                (Some(again), _) if status == StatusCode::UNAUTHORIZED && own.is_some() => {
+                    self.tokens.give_up_own();
+                    request = again;
+                }
                 (Some(again), Some(pause)) if retries.next().is_some() => {
                     tokio::time::sleep(pause).await;
                     request = again;
@@ -202,6 +221,17 @@ impl Gateway {
                 _ => return Err(self.refusal(response).await.into()),
             }
         }
+    }
+
+    /// The reply that follows the heartbeats, if the gateway began with those.
+    async fn outcome(&self, response: Response) -> Result<Response> {
+        if response.headers().get("preference-applied").is_none_or(|applied| applied != HEARTBEAT) {
+            return Ok(response);
+        }
+        let late: LateReply = response.json().await.map_err(|error| self.route.explain(error))?;
+        let head = http::Response::builder().status(late.status);
+        let head = late.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
+        Ok(head.body(late.body.to_string()).context("the gateway's reply makes no sense")?.into())
     }
 
     async fn refusal(&self, response: Response) -> Refusal {

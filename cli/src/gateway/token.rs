@@ -1,15 +1,20 @@
-//! The bearer token for the gateway: the kubeconfig's own, or else one minted for the instructor's account.
+//! The bearer token for the gateway: the caller's own, or else one minted for the instructor's account.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use http::header::AUTHORIZATION;
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::PostParams;
+use kube::client::ConfigExt;
+use kube::client::middleware::AuthLayer;
 use labyard_api::names::INSTRUCTOR;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use tokio::sync::Mutex;
+use tower::{BoxError, Layer, ServiceExt, service_fn};
 
 use crate::cluster::Cluster;
 
@@ -18,27 +23,45 @@ const LIFETIME: Duration = Duration::from_secs(600);
 
 pub struct Tokens {
     cluster: Cluster,
+    /// What signs requests to the API server. It reads token files, and runs exec plugins again as their tokens expire.
+    own: Option<AuthLayer>,
+    is_own_refused: AtomicBool,
     minted: Mutex<Option<(SecretString, Instant)>>,
 }
 
 impl Tokens {
-    pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, minted: Mutex::new(None) }
+    pub fn new(cluster: Cluster) -> Result<Self> {
+        // The gateway would see the token's owner, not the user whom the kubeconfig impersonates.
+        let own = match cluster.config.auth_info.impersonate {
+            None => cluster.config.auth_layer().context("cannot use the kubeconfig's credentials")?,
+            Some(_) => None,
+        };
+        Ok(Self { cluster, own, is_own_refused: AtomicBool::new(false), minted: Mutex::new(None) })
     }
 
-    pub async fn current(&self) -> Result<String> {
-        let user = &self.cluster.config.auth_info;
-        // The gateway would see the token's owner, not the user whom the kubeconfig impersonates.
-        if user.impersonate.is_none() {
-            if let Some(token) = &user.token {
-                return Ok(token.expose_secret().to_owned());
-            }
-            if let Some(file) = &user.token_file {
-                let token =
-                    std::fs::read_to_string(file).with_context(|| format!("cannot read the token {file}"))?;
-                return Ok(token.trim().to_owned());
-            }
-        }
+    /// The token that the kubeconfig gives the API server, if it has one that the gateway has not refused.
+    pub async fn own(&self) -> Result<Option<String>> {
+        let Some(layer) = self.own.as_ref().filter(|_| !self.is_own_refused.load(Ordering::Relaxed)) else {
+            return Ok(None);
+        };
+        // kube keeps its tokens to itself, so this has it sign a request that goes nowhere.
+        let echo = service_fn(|request: http::Request<String>| {
+            std::future::ready(Ok::<_, BoxError>(http::Response::new(
+                request.headers().get(AUTHORIZATION).cloned(),
+            )))
+        });
+        let signed = layer.layer(echo).oneshot(http::Request::new(String::new())).await;
+        let header =
+            signed.map_err(|error| anyhow!("cannot get the kubeconfig's token: {error}"))?.into_body();
+        Ok(header.and_then(|header| Some(header.to_str().ok()?.strip_prefix("Bearer ")?.trim().to_owned())))
+    }
+
+    /// A token for a proxy before the API server, as Rancher's is, means nothing to the cluster itself.
+    pub fn give_up_own(&self) {
+        self.is_own_refused.store(true, Ordering::Relaxed);
+    }
+
+    pub async fn minted(&self) -> Result<String> {
         let mut minted = self.minted.lock().await;
         let fresh = minted.take().filter(|(_, since)| since.elapsed() < LIFETIME / 2);
         let fresh = match fresh {
@@ -60,11 +83,14 @@ impl Tokens {
                 reply => reply.map(Some),
             }
         });
-        let reply =
-            reply.await.context("your kubeconfig has no token for the gateway, and none could be minted")?;
+        let lack = match self.is_own_refused.load(Ordering::Relaxed) {
+            true => "the gateway does not accept your kubeconfig's token",
+            false => "your kubeconfig has no token for the gateway",
+        };
+        let reply = reply.await.with_context(|| format!("{lack}, and none could be minted"))?;
         let Some(reply) = reply else {
             bail!(
-                "your kubeconfig has no token for the gateway, and namespace {namespace} has no account to mint one \
+                "{lack}, and namespace {namespace} has no account to mint one \
                  for. Create it with:\n  kubectl -n {namespace} create serviceaccount {INSTRUCTOR}\n  kubectl -n \
                  {namespace} create rolebinding {INSTRUCTOR} --clusterrole={INSTRUCTOR} --serviceaccount={namespace}:{INSTRUCTOR}"
             );

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod files;
+mod registry;
 mod tunnel;
 
 use std::path::Path;

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::process::Output;
 
+use axum::body::Bytes;
 use axum::extract::ws::{Message, WebSocket};
 use axum::extract::{Request, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode};
@@ -41,7 +42,21 @@ async fn gateway(name: &'static str) -> SocketAddr {
         let url = format!("http://{}/learn#signed", headers["host"].to_str().unwrap());
         Json(json!({"url": url, "token": "signed", "expiresAt": "2100-01-01T00:00:00Z"}))
     };
-    let routes = Router::new().route("/files", get(download)).route("/link", post(link));
+    // It expects the kubeconfig, is slow to refuse it, and says who sent it.
+    let upload = async |headers: HeaderMap, archive: Bytes| {
+        assert!(String::from_utf8_lossy(&archive).contains("current-context"));
+        let detail = format!("no room for {}", headers["authorization"].to_str().unwrap());
+        let problem = json!({"type": "", "title": "", "status": 409, "reason": "Refused", "detail": detail});
+        let late = json!({"status": 409, "headers": [], "body": problem});
+        ([("preference-applied", headers["prefer"].clone())], format!("\n\n{late}"))
+    };
+    let authenticate =
+        async |request: Request, next: Next| match request.headers()["authorization"].as_bytes() {
+            b"Bearer rancher" => StatusCode::UNAUTHORIZED.into_response(),
+            _ => next.run(request).await,
+        };
+    let routes = Router::new().route("/", get(())).route("/files", get(download).put(upload));
+    let routes = routes.route("/link", post(link)).layer(from_fn(authenticate));
     serve(Router::new().nest("/v1/namespaces/class/sessions/alice", routes)).await
 }
 
@@ -116,6 +131,38 @@ async fn the_gateway_is_reached_through_a_ready_pod_with_the_kubeconfigs_token_o
     assert_eq!(copied(copy(server, json!({"token": "own"}), &[]).await), "Bearer own");
     assert_eq!(copied(copy(server, json!({}), &[]).await), "Bearer minted");
     refused(copy(server, json!({}), &["-n", "other"]).await.1, "kubectl -n other create serviceaccount");
+}
+
+#[tokio::test]
+async fn an_exec_plugins_token_is_used_by_a_caller_who_cannot_mint() {
+    let version = "client.authentication.k8s.io/v1";
+    let status = json!({"token": "plugin", "expirationTimestamp": "2100-01-01T00:00:00Z"});
+    let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": status});
+    let exec = json!({"apiVersion": version, "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never"});
+    let url = format!("http://{}", gateway("notes").await);
+    let server = serve(Router::new()).await;
+    assert_eq!(copied(copy(server, json!({"exec": exec}), &["--gateway", &url]).await), "Bearer plugin");
+}
+
+#[tokio::test]
+async fn a_token_that_the_gateway_refuses_gives_way_to_a_minted_one() {
+    let (gateway, user) = (gateway("notes").await, json!({"token": "rancher"}));
+    let server = api_server(gateway, "True").await;
+    assert_eq!(copied(copy(server, user.clone(), &[]).await), "Bearer minted");
+    let upload = run(server, user.clone(), &["cp", "kubeconfig", "alice:"]).await.1;
+    refused(upload, "no room for Bearer minted");
+    let cannot_mint =
+        copy(serve(Router::new()).await, user, &["--gateway", &format!("http://{gateway}")]).await.1;
+    refused(cannot_mint, "the gateway does not accept your kubeconfig's token");
+}
+
+#[tokio::test]
+async fn a_refusal_that_follows_heartbeats_is_still_a_refusal() {
+    let server = api_server(gateway("notes").await, "True").await;
+    refused(
+        run(server, json!({"token": "own"}), &["cp", "kubeconfig", "alice:"]).await.1,
+        "no room for Bearer own",
+    );
 }
 
 #[tokio::test]

@@ -4,10 +4,17 @@ use std::path::Path;
 
 use serde_json::Value;
 
+/// Deleting a CRD deletes every session and grade, so Argo CD and Flux must leave it when the application goes.
+const KEEP: [(&str, &str); 2] = [
+    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+];
+
 #[test]
 fn the_committed_crds_are_current() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../manifests/crds");
-    for crd in labyard_api::crds() {
+    for mut crd in labyard_api::crds() {
+        crd.metadata.annotations = Some(KEEP.map(|(name, value)| (name.into(), value.into())).into());
         let path = folder.join(format!("{}.yaml", crd.spec.names.plural));
         let yaml = labyard_api::yaml::to_string(&crd).unwrap();
         let generated = format!("# Generated from the types in crates/api by `make manifests`.\n{yaml}");

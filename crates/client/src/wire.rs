@@ -21,6 +21,18 @@ pub struct Problem {
     pub detail: String,
 }
 
+/// In a request's `Prefer` header, asks for a slow reply to come as heartbeats and then a [`LateReply`].
+pub const HEARTBEAT: &str = "heartbeat";
+
+/// The reply that a request would have had without heartbeats.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LateReply {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    /// Null if it has none.
+    pub body: serde_json::Value,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LabList {
     pub items: Vec<Lab>,

@@ -6,6 +6,7 @@
 
 mod access;
 mod grading;
+mod heartbeat;
 mod limits;
 mod link;
 mod pages;
@@ -28,6 +29,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 
 pub use crate::link::LinkKey;
+
+/// Load balancers take anything but a 200 at `/` for a dead replica.
+const FRONT_DOOR: &str =
+    "This is Labyard. Open the link that you were given, or see /openapi.json for the API.\n";
 
 struct Gateway {
     clients: store::Clients,
@@ -61,9 +66,11 @@ pub fn router(
     let (routes, document) = routes::all();
     let document = Json(document);
     Ok(routes
+        .route("/", get(FRONT_DOOR))
         .route("/openapi.json", get(move || std::future::ready(document.clone())))
         .merge(pages)
         .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
         .layer(middleware::map_response(|response| problem::normalise(response, limits::BODY_BYTES)))
+        .layer(middleware::from_fn_with_state(heartbeat::INTERVAL, heartbeat::while_slow))
         .with_state(Arc::new(gateway)))
 }

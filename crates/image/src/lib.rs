@@ -10,6 +10,7 @@ mod log;
 pub mod oci;
 mod provision;
 mod registry;
+mod stall;
 
 pub use credentials::DockerConfig;
 pub use disk::{clean_up, compress_command};

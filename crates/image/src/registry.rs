@@ -1,5 +1,6 @@
 //! Pushes a layout. The manifest goes last, so the name never stands for part of an image.
 
+use std::io::ErrorKind::TimedOut;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,14 +13,20 @@ use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 use sha2::{Digest, Sha256};
+use tokio::io::AsyncRead;
+use tokio::sync::watch;
 use tokio_util::io::ReaderStream;
 
 use crate::credentials::DockerConfig;
 use crate::layout::Layout;
-use crate::oci;
+use crate::oci::{self, SILENCE};
+use crate::stall::unless_stalled;
 
 const ATTEMPTS: u32 = 3;
-const CHUNK: usize = 4 << 20;
+/// Small, so that a slow link still shows progress.
+const READ_BYTES: usize = 64 << 10;
+/// How long a registry may take to check and store a blob that it has in full.
+const STORING: Duration = Duration::from_secs(600);
 
 /// A tag in a registry that has been shown to accept our uploads.
 pub struct Repository {
@@ -42,11 +49,12 @@ impl Repository {
         ensure!(name.starts_with(&format!("{}/", reference.registry())), "{name} must start with a registry");
         let auth = docker.credentials(reference.registry()).await?;
         let has_credentials = auth != RegistryAuth::Anonymous;
-        let this = Self { client: oci::client(oci::is_on_loopback(name))?, reference, has_credentials };
+        let this = Self { client: oci::uploader(oci::is_on_loopback(name))?, reference, has_credentials };
         let trial = async {
-            this.client.auth(&this.reference, &auth, RegistryOperation::Push).await?;
-            let digest = format!("sha256:{}", hex::encode(Sha256::digest("{}")));
-            this.client.push_blob(&this.reference, "{}", &digest).await
+            promptly(this.client.auth(&this.reference, &auth, RegistryOperation::Push)).await?;
+            let blob = b"{}".as_slice();
+            let digest = format!("sha256:{}", hex::encode(Sha256::digest(blob)));
+            promptly(this.send(blob, blob.len() as u64, &digest, |_| ())).await
         };
         trial.await.map_err(|refusal| this.explain(refusal))?;
         Ok(this)
@@ -72,7 +80,7 @@ impl Repository {
         let manifest = std::fs::read(layout.blob(&layout.digest)?)?;
         let kind = layout.manifest.media_type.as_deref().unwrap_or(OCI_IMAGE_MEDIA_TYPE);
         let pushed = self.client.push_manifest_raw(&self.reference, manifest, HeaderValue::from_str(kind)?);
-        pushed.await.map_err(|refusal| self.explain(refusal))?;
+        promptly(pushed).await.map_err(|refusal| self.explain(refusal))?;
         Ok(format!("{}/{}@{}", self.reference.registry(), self.reference.repository(), layout.digest))
     }
 
@@ -84,20 +92,35 @@ impl Repository {
     ) -> Result<(), Refusal> {
         let mut attempt = 1;
         loop {
-            let (on_progress, mut sent) = (on_progress.clone(), 0);
-            let chunks = ReaderStream::with_capacity(tokio::fs::File::open(file).await?, CHUNK);
-            let chunks = chunks.err_into().inspect_ok(move |chunk| {
-                sent += chunk.len() as u64;
-                on_progress(sent);
-            });
-            match self.client.push_blob_stream(&self.reference, chunks, digest, None).await {
+            let blob = tokio::fs::File::open(file).await?;
+            let size = blob.metadata().await?.len();
+            match self.send(blob, size, digest, on_progress.clone()).await {
                 Err(Refusal::RequestError(_) | Refusal::ServerError { code: 500.., .. })
                     if attempt < ATTEMPTS => {}
-                outcome => return outcome.map(drop),
+                Err(Refusal::IoError(error)) if error.kind() == TimedOut && attempt < ATTEMPTS => {}
+                outcome => return outcome,
             }
             tokio::time::sleep(Duration::from_millis(500) * attempt).await;
             attempt += 1;
         }
+    }
+
+    /// The trial goes this way too, so that a registry which refuses the way does so before the bake.
+    async fn send(
+        &self,
+        blob: impl AsyncRead + Send + 'static,
+        size: u64,
+        digest: &str,
+        on_progress: impl Fn(u64) + Send + 'static,
+    ) -> Result<(), Refusal> {
+        let ((progress, patience), mut sent) = (watch::channel(SILENCE), 0);
+        let bytes = ReaderStream::with_capacity(blob, READ_BYTES).err_into().inspect_ok(move |read| {
+            sent += read.len() as u64;
+            progress.send_replace(if sent < size { SILENCE } else { STORING });
+            on_progress(sent);
+        });
+        let upload = self.client.push_blob_stream(&self.reference, bytes, digest, Some(size));
+        unless_stalled(upload, patience).await.map(drop)
     }
 
     fn explain(&self, refusal: Refusal) -> anyhow::Error {
@@ -118,8 +141,14 @@ impl Repository {
                 let problem = if error.is_connect() { "cannot be reached" } else { "dropped the upload" };
                 format!("the registry {problem}: {}", anyhow::Error::new(error.without_url()).root_cause())
             }
+            Refusal::IoError(error) if error.kind() == TimedOut => format!("the registry stalled: {error}"),
             other => printable_line(other.to_string(), 300),
         };
         anyhow!("cannot push to {}: {cause}", self.reference)
     }
+}
+
+/// For a request that is too small to show progress.
+async fn promptly<T>(request: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+    unless_stalled(request, watch::channel(SILENCE).1).await
 }

@@ -24,7 +24,7 @@ fn assert_current(path: &str, generated: &str) {
 async fn the_plain_manifests_are_what_the_chart_renders() {
     let out = tempfile::tempdir().unwrap();
     Command::new(repository().join("scripts/render-install.sh")).args([out.path()]).await.success();
-    for folder in ["install", "components/ingress", "namespace"] {
+    for folder in ["install", "components/httproute", "components/ingress", "namespace"] {
         let mut names = Vec::new();
         for file in std::fs::read_dir(out.path().join(folder)).unwrap().flatten() {
             let (name, text) =

@@ -289,6 +289,7 @@ async fn the_chart_refuses_bad_values_by_name() {
         ("config.retention=30d", "retention"),
         ("image.repository=labyard:1", "repository"),
         ("ingress.host=https://labs.example.com", "host"),
+        ("httpRoute.host=labs.example.com", "httpRoute.gateway"),
     ] {
         template(&["-n", "labyard-system", "--set", value]).await.fails_with(name);
     }
@@ -308,4 +309,51 @@ async fn values_stay_text() {
     assert_eq!(config.namespaces, ["no"]);
     assert_eq!(config.links.public_url.unwrap().as_str(), "https://a.example");
     assert_eq!(of_kind("Ingress")["spec"]["tls"][0]["hosts"][0], "b.example");
+}
+
+async fn chart_objects(values: &str) -> Vec<Value> {
+    documents(&template(&["-n", "labyard-system", "--set", values]).await.success())
+}
+
+fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"))
+}
+
+#[tokio::test]
+async fn neither_form_fixes_a_user_or_lets_gitops_delete_the_key_and_the_grades() {
+    let crds = labyard_api::crds().into_iter().map(|crd| format!("crds/{}", crd.spec.names.plural));
+    let files = crds.chain(["install/namespace".into(), "install/operator".into()]);
+    let plain: Vec<_> = files.flat_map(|file| documents(&read(&format!("manifests/{file}.yaml")))).collect();
+    for (objects, count) in [(plain, 5), (chart_objects("replicas=2").await, 4)] {
+        let pod = of_kind(&objects, "Deployment")["spec"]["template"].to_string();
+        assert!(!pod.contains("runAsUser") && !pod.contains("runAsGroup"), "{pod}");
+        let is_kept = |object: &&Value| {
+            let annotations = &object["metadata"]["annotations"];
+            annotations["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false"
+                && annotations["kustomize.toolkit.fluxcd.io/prune"] == "disabled"
+        };
+        let kept: Vec<_> = objects.iter().filter(is_kept).map(|object| text(object, "/kind")).collect();
+        assert_eq!(kept.len(), count, "{kept:?}");
+        assert!(kept.iter().all(|kind| ["Namespace", "CustomResourceDefinition"].contains(kind)), "{kept:?}");
+    }
+}
+
+#[tokio::test]
+async fn both_ways_in_leave_room_for_long_requests() {
+    let own = r"ingress.annotations.haproxy\.router\.openshift\.io/timeout=2h";
+    let objects = chart_objects(&format!("ingress.host=a.example,{own}")).await;
+    let annotations = &of_kind(&objects, "Ingress")["metadata"]["annotations"];
+    let largest_copy = format!("{}m", labyard_protocol::limits::ARCHIVE_BYTES >> 20);
+    assert_eq!(annotations["nginx.ingress.kubernetes.io/proxy-body-size"], largest_copy);
+    assert_eq!(annotations["haproxy.router.openshift.io/timeout"], "2h");
+
+    let objects = chart_objects("httpRoute.host=b.example,httpRoute.gateway=edge").await;
+    let route = &of_kind(&objects, "HTTPRoute")["spec"];
+    assert_eq!(
+        route["parentRefs"],
+        json!([{"name": "edge", "namespace": "labyard-system", "sectionName": "https"}])
+    );
+    let backend = json!({"name": labyard_api::names::OPERATOR, "port": labyard_api::names::GATEWAY_PORT});
+    assert_eq!(route["rules"], json!([{"backendRefs": [backend], "timeouts": {"request": "0s"}}]));
+    assert!(text(of_kind(&objects, "ConfigMap"), "/data/config.yaml").contains("https://b.example"));
 }

@@ -105,7 +105,10 @@ impl Pod {
         };
 
         let (user, group) = text(&image.config, "/User").split_once(':').unwrap();
-        assert_eq!(user, template["spec"]["securityContext"]["runAsUser"].to_string());
+        assert!(
+            user.parse::<u32>().unwrap() > 0,
+            "under runAsNonRoot, a kubelet needs a number that is not 0"
+        );
         let mut command = Command::new("bwrap")
             .args(["--die-with-parent", "--clearenv", "--unshare-user", "--uid", user, "--gid", group])
             .args(["--ro-bind", image.root.to_str().unwrap(), "/", "--ro-bind", "/proc", "/proc"])

@@ -66,7 +66,9 @@ pub fn values() -> Value {
     values["replicas"]["minimum"] = json!(1);
     values["logFormat"]["enum"] = json!(["text", "json"]);
     values["image"]["properties"]["repository"]["pattern"] = json!("^([^/@]+/)*[^/:@]+$");
-    values["ingress"]["properties"]["host"]["pattern"] = json!("^[a-z0-9.-]*$");
+    for way_in in ["ingress", "httpRoute"] {
+        values[way_in]["properties"]["host"]["pattern"] = json!("^[a-z0-9.-]*$");
+    }
     values["ingress"]["properties"]["tlsSecret"]["minLength"] = json!(1);
     root
 }

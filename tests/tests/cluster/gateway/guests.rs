@@ -182,3 +182,19 @@ async fn an_agent_that_stalls_floods_or_lies_costs_one_request() {
     tokio::join!(caller.check(&name, "stall"), meanwhile).0.problem(504, "GuestTimeout", "did not answer");
     assert!(ns.get("LabSession", &name).await.unwrap()["status"]["steps"].is_null());
 }
+
+#[tokio::test]
+async fn a_long_check_is_not_silent_for_a_caller_who_asks_and_the_root_answers_anybody() {
+    let ns = Cluster::sandbox().await.namespace().await;
+    lab(&ns, "slow", &[("wait", "until [ -e go ]; do sleep 0.1; done")], json!({})).await;
+    let caller = Caller::backend(&ns).await;
+    Caller { token: None, ..caller.clone() }.call("GET", "/").await.ok();
+
+    let name = caller.start("slow", "alice").await;
+    let check = caller.request("POST", &format!("sessions/{name}/steps/wait/check"));
+    // The grader cannot end before the reply has begun.
+    let begun = check.header("prefer", "heartbeat").send().await.unwrap();
+    run(&ns, &name, "touch /root/go").await;
+    let late: serde_json::Value = begun.json().await.unwrap();
+    assert_eq!((&late["status"], &late["body"]["result"]), (&json!(200), &json!("Passed")), "{late}");
+}
