@@ -20,6 +20,7 @@ mod output;
 mod plan;
 mod render;
 mod report;
+mod room;
 mod session;
 mod text;
 

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::{ListParams, PostParams};
 use labyard_api::names::{self, OPERATOR, SYSTEM_NAMESPACE};
-use labyard_api::{BadConfig, Config, Lab, LabClass};
+use labyard_api::{BadConfig, Config, Lab, LabClass, LabPool};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -69,6 +69,11 @@ pub struct Facts {
     pub storage_classes: Seen<Vec<Value>>,
     pub namespace_object: Seen<Value>,
     pub quotas: Seen<Vec<Value>>,
+    pub limit_ranges: Seen<Vec<Value>>,
+    /// Cilium's ConfigMap, in whichever namespace it is.
+    pub cilium: Seen<Vec<Value>>,
+    /// The Services that a mirror or the proxy could be. They are read only if the settings name one.
+    pub other_services: Seen<Vec<Value>>,
     pub service: Seen<Value>,
     pub deployment: Seen<Value>,
     pub lease: Seen<Value>,
@@ -82,6 +87,7 @@ pub struct Facts {
     pub denied_to_operator: Seen<Vec<String>>,
     pub labs: Seen<Vec<Lab>>,
     pub classes: Seen<Vec<LabClass>>,
+    pub pools: Seen<Vec<LabPool>>,
 }
 
 impl Facts {
@@ -93,6 +99,7 @@ impl Facts {
         let kubevirts = list(cluster, "kubevirt.io/v1", "KubeVirt", None, "").await;
         let secrets = Api::<Secret>::namespaced(cluster.client.clone(), SYSTEM_NAMESPACE);
         let key = read(cluster, secrets.get_metadata_opt(names::KEY_SECRET)).await;
+        let cilium = ListParams::default().fields("metadata.name=cilium-config");
         let mut facts = Self {
             namespace: cluster.namespace.clone(),
             kubernetes,
@@ -102,6 +109,9 @@ impl Facts {
             storage_classes: list(cluster, "storage.k8s.io/v1", "StorageClass", None, "").await,
             namespace_object: get(cluster, "v1", "Namespace", None, &cluster.namespace).await,
             quotas: list(cluster, "v1", "ResourceQuota", here, "").await,
+            limit_ranges: list(cluster, "v1", "LimitRange", here, "").await,
+            cilium: select(cluster, "v1", "ConfigMap", None, cilium).await,
+            other_services: Ok(Vec::new()),
             service: own("v1", "Service").await,
             deployment: own("apps/v1", "Deployment").await,
             config_map: own("v1", "ConfigMap").await,
@@ -114,8 +124,13 @@ impl Facts {
             denied_to_operator: denied(cluster, &cluster.namespace, Some(OPERATOR), &OPERATOR_NEEDS).await,
             labs: list(cluster, "labyard.dev/v1", "Lab", here, "").await.map(readable),
             classes: list(cluster, "labyard.dev/v1", "LabClass", here, "").await.map(readable),
+            pools: list(cluster, "labyard.dev/v1", "LabPool", here, "").await.map(readable),
         };
         facts.lost_namespaces = lost_namespaces(cluster, facts.config().namespaces).await;
+        if facts.config().download_urls().next().is_some() {
+            facts.other_services =
+                list(cluster, "v1", "Service", None, &format!("!{}", names::VM_LABEL)).await;
+        }
         Ok(facts)
     }
 
@@ -148,9 +163,19 @@ pub async fn list(
     namespace: Option<&str>,
     labels: &str,
 ) -> Seen<Vec<Value>> {
+    select(cluster, version, kind, namespace, ListParams::default().labels(labels)).await
+}
+
+async fn select(
+    cluster: &Cluster,
+    version: &str,
+    kind: &str,
+    namespace: Option<&str>,
+    params: ListParams,
+) -> Seen<Vec<Value>> {
     let api = cluster.dynamic(&cluster::resource(version, kind), namespace);
     let objects = async {
-        match api.list(&ListParams::default().labels(labels)).await {
+        match api.list(&params).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
             listed => Ok(listed?.iter().map(|object| json!(object)).collect()),
         }
@@ -264,6 +289,9 @@ impl Facts {
             storage_classes: Ok(vec![json!({"metadata": {"name": "fast", "annotations": is_default}})]),
             namespace_object: Ok(json!({})),
             quotas: Ok(Vec::new()),
+            limit_ranges: Ok(Vec::new()),
+            cilium: Ok(Vec::new()),
+            other_services: Ok(Vec::new()),
             service: Ok(json!({"spec": {"clusterIP": "192.0.2.1"}})),
             deployment: Ok(json!({"spec": {"replicas": 2}, "status": {"availableReplicas": 2}})),
             lease: Ok(json!({"spec": {"holderIdentity": "labyard-0", "renewTime": now}})),
@@ -275,6 +303,7 @@ impl Facts {
             denied_to_operator: Ok(Vec::new()),
             labs: Ok(Vec::new()),
             classes: Ok(Vec::new()),
+            pools: Ok(Vec::new()),
         }
     }
 

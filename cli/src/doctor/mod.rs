@@ -1,8 +1,9 @@
 //! `labyard doctor`: finds what breaks real installations, and says how to mend it.
 //!
-//! [`facts`] reads the cluster; [`platform`] and [`setup`] judge what it read; [`smoke`] tries a session.
+//! [`facts`] reads the cluster; [`platform`], [`network`] and [`setup`] judge what it read; [`smoke`] tries a session.
 
 pub mod facts;
+mod network;
 mod platform;
 mod setup;
 mod smoke;
@@ -71,7 +72,7 @@ pub struct Check {
 /// Gives a verdict, or why a fact that it needs could not be read.
 type Judge = fn(&Facts) -> Seen<Verdict>;
 
-const JUDGES: [(&str, Judge); 16] = [
+const JUDGES: [(&str, Judge); 20] = [
     ("kubernetes", platform::kubernetes),
     ("kubevirt", platform::kubevirt),
     ("image-volume", platform::image_volume),
@@ -88,6 +89,10 @@ const JUDGES: [(&str, Judge); 16] = [
     ("docker-hub", setup::docker_hub),
     ("namespaces", setup::namespaces),
     ("key", setup::key),
+    ("limit-range", platform::limit_range),
+    ("ip-family", network::ip_family),
+    ("cilium", network::cilium),
+    ("mirrors", network::mirrors),
 ];
 
 pub fn judge(facts: &Facts) -> Vec<Check> {

@@ -1,10 +1,12 @@
 //! Checks of what Labyard stands on: Kubernetes, KubeVirt, nodes, storage and quotas.
 
-use labyard_machine::kubevirt::{quantity, quota_cost};
+use labyard_api::DiskType;
+use labyard_machine::kubevirt::quantity;
 use serde_json::Value;
 
 use super::Verdict;
 use super::facts::{Facts, Seen};
+use crate::room::{Fit, Room};
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 33);
 /// The release whose behaviour Labyard was written against, and the first with ImageVolume on by default.
@@ -184,42 +186,37 @@ pub fn storage(facts: &Facts) -> Seen<Verdict> {
     })
 }
 
-/// Whether a quota's scopes take in a VM's pod, which has requests, and no deadline or priority class.
-fn counts_vms(quota: &&Value) -> bool {
-    let holds = |scope: &Value| scope == "NotTerminating" || scope == "NotBestEffort";
-    let selects = |term: &Value| {
-        holds(&term["scopeName"]) || term["operator"] == "NotIn" || term["operator"] == "DoesNotExist"
-    };
-    let spec = &quota["spec"];
-    spec["scopes"].as_array().into_iter().flatten().all(holds)
-        && spec["scopeSelector"]["matchExpressions"].as_array().into_iter().flatten().all(selects)
-}
-
 pub fn quota(facts: &Facts) -> Seen<Verdict> {
-    let machine = facts.config().machine_for(None, None);
-    let mut rooms = Vec::new();
-    for quota in facts.quotas.as_ref()?.iter().filter(counts_vms) {
-        let name = quota["metadata"]["name"].as_str().unwrap_or_default();
-        for (resource, hard) in quota["spec"]["hard"].as_object().into_iter().flatten() {
-            let used = quantity::bytes(&quota["status"]["used"][resource]).unwrap_or(0);
-            let left = quantity::bytes(hard).map(|hard| hard.saturating_sub(used));
-            let room =
-                left.zip(quota_cost(resource, &machine)).and_then(|(left, cost)| left.checked_div(cost));
-            rooms.extend(room.map(|room| (room, name, resource)));
-        }
-    }
-    Ok(match rooms.into_iter().min() {
-        None => Verdict::ok("no quota limits the memory, disks or number of sessions"),
-        Some((0, name, resource)) => Verdict::failed(
-            format!("quota {name} has no {resource} left for another standard machine"),
+    let limit_ranges = facts.limit_ranges.clone().unwrap_or_default();
+    let room = Room::new(facts.quotas.clone()?, limit_ranges);
+    let mut cost = room.cost(&facts.config().machine_for(None, None));
+    cost.insert("labsessions.labyard.dev".into(), 1);
+    Ok(match room.fit(&cost) {
+        None => Verdict::ok("no quota limits the CPUs, memory, disks or number of sessions"),
+        Some(Fit { machines: 0, quota, line }) => Verdict::failed(
+            format!("quota {quota} has too little {line} left for another standard machine"),
             format!(
-                "End sessions, or raise it with `kubectl -n {} edit resourcequota {name}`.",
+                "End sessions, or raise it with `kubectl -n {} edit resourcequota {quota}`.",
                 facts.namespace
             ),
         ),
-        Some((room, name, resource)) => {
-            Verdict::ok(format!("quota {name} has {resource} for at most {room} more standard machines"))
+        Some(Fit { machines, quota, line }) => {
+            Verdict::ok(format!("quota {quota} has {line} for at most {machines} more standard machines"))
         }
+    })
+}
+
+pub fn limit_range(facts: &Facts) -> Seen<Verdict> {
+    let room = Room::new(facts.quotas.clone()?, facts.limit_ranges.clone()?);
+    let mut machine = facts.config().machine_for(None, None);
+    let fix = format!("Loosen it with `kubectl -n {} edit limitranges`.", facts.namespace);
+    if let Some(refusal) = room.refusal(&machine) {
+        return Ok(Verdict::failed(refusal, fix));
+    }
+    machine.disk.kind = DiskType::Persistent;
+    Ok(match room.refusal(&machine) {
+        Some(refusal) => Verdict::warning(format!("classes will not start, because {refusal}"), fix),
+        None => Verdict::ok("no LimitRange refuses a standard machine"),
     })
 }
 
@@ -309,10 +306,10 @@ mod tests {
     #[test]
     fn the_tightest_line_of_a_quota_decides() {
         let mut facts = Facts::healthy();
-        let hard = json!({"pods": "50", "requests.memory": "9Gi", "requests.cpu": "500m"});
+        let hard = json!({"pods": "50", "requests.memory": "9Gi", "requests.cpu": "1500m"});
         let status = json!({"used": {"requests.memory": "2560Mi"}});
         facts.quotas = Ok(vec![json!({"metadata": {"name": "q"}, "spec": {"hard": hard}, "status": status})]);
-        assert!(quota(&facts).unwrap().message.contains("requests.memory for at most 3 more"));
+        assert!(quota(&facts).unwrap().message.contains("requests.memory for at most 2 more"));
         facts.set_config("machine: {memory: 7Gi}");
         assert_eq!(facts.troubles(), ["quota Failed"]);
     }
@@ -332,6 +329,49 @@ mod tests {
         ] {
             spec["hard"] = json!({"pods": "0"});
             assert_eq!(troubles(|facts| facts.quotas = Ok(vec![json!({"spec": spec})])), expected, "{spec}");
+        }
+    }
+
+    #[test]
+    fn a_quota_must_hold_the_whole_pod_and_not_only_the_guest() {
+        for (line, too_little, enough) in [
+            ("requests.memory", "2200Mi", "2480M"),
+            ("memory", "2400M", "2480M"),
+            ("limits.memory", "4Gi", "4980M"),
+            ("requests.ephemeral-storage", "11Gi", "12990M"),
+            ("requests.cpu", "200m", "206m"),
+            ("limits.cpu", "2", "2.1"),
+            ("count/labsessions.labyard.dev", "0", "1"),
+        ] {
+            let with =
+                |hard| troubles(|facts| facts.quotas = Ok(vec![json!({"spec": {"hard": {line: hard}}})]));
+            assert_eq!([too_little, enough].map(with), ["quota Failed", ""], "{line}");
+        }
+    }
+
+    #[test]
+    fn a_limit_range_is_held_against_each_container_the_pod_and_the_disk() {
+        for (kind, field, bound, expected) in [
+            (
+                "Container",
+                "default",
+                json!({"memory": "512Mi"}),
+                "compute: it requests 2324Mi of memory with a limit of 512Mi",
+            ),
+            ("Container", "default", json!({"memory": "3Gi", "cpu": "1"}), "no LimitRange"),
+            ("Container", "min", json!({"memory": "4Mi"}), "volumeroot: it requests 1Mi"),
+            ("Container", "min", json!({"cpu": "1m"}), "no LimitRange"),
+            ("Container", "max", json!({"cpu": "4"}), "200m of cpu with no limit"),
+            ("Container", "maxLimitRequestRatio", json!({"memory": "4"}), "maxLimitRequestRatio is 4"),
+            ("Pod", "max", json!({"memory": "2Gi"}), "the pod: it requests 2359Mi"),
+            ("Pod", "max", json!({"memory": "3Gi"}), "no LimitRange"),
+            ("PersistentVolumeClaim", "max", json!({"storage": "1Gi"}), "classes will not start"),
+            ("PersistentVolumeClaim", "max", json!({"storage": "1Ti"}), "no LimitRange"),
+        ] {
+            let mut facts = Facts::healthy();
+            facts.limit_ranges = Ok(vec![json!({"spec": {"limits": [{"type": kind, field: bound}]}})]);
+            let said = limit_range(&facts).unwrap().message;
+            assert!(said.contains(expected), "{kind} {field} {bound}: {said}");
         }
     }
 }

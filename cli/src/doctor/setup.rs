@@ -1,12 +1,13 @@
-//! Checks of Labyard's own installation, and of the classes that are planned on it.
+//! Checks of Labyard's own installation, and of the classes and pools that are planned on it.
 
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use labyard_api::names::{KEY_REPLACED_AT, KEY_SECRET, OPERATOR, SYSTEM_NAMESPACE};
-use labyard_api::{ImageRef, LabClass};
+use labyard_api::{ImageRef, LabClass, MachineSpec, ObjectName};
 
 use super::Verdict;
 use super::facts::{Facts, Seen};
+use crate::room::peak_size;
 
 const INSTALL: &str = "Install Labyard with its chart, or with `kubectl apply -k manifests`.";
 /// Many renewals, with room for this machine's clock to differ from the cluster's.
@@ -150,21 +151,28 @@ fn is_on_docker_hub(image: &ImageRef) -> bool {
 
 pub fn docker_hub(facts: &Facts) -> Seen<Verdict> {
     let (config, labs) = (facts.config(), facts.labs.as_ref()?);
-    let pulls = |class: &LabClass| {
-        let lab = labs.iter().find(|lab| lab.name_any() == class.spec.lab.as_str());
-        let machine = config.machine_for(lab, class.spec.machine.as_ref());
+    let pulls = |name: String, lab: Option<&ObjectName>, own: Option<&MachineSpec>, machines: u64| {
+        let lab = labs.iter().find(|it| lab.is_some_and(|lab| it.name_any() == lab.as_str()));
+        let machine = config.machine_for(lab, own);
         let seeds = config.mirrors.registry.is_none() && machine.image.as_str().starts_with(STOCK_DISKS);
         let each = machine.images.iter().filter(|image| seeds && is_on_docker_hub(image)).count();
-        each * class.spec.members.len()
+        let all = each as u64 * machines;
+        (all > 0).then(|| format!("{name} ({all} pulls)"))
     };
     let is_ahead = |class: &&LabClass| class.spec.ends_at.as_ref().is_none_or(|end| end.0 > facts.now);
-    let classes = facts.classes.as_ref()?.iter().filter(is_ahead).filter(|class| pulls(class) > 0);
-    let classes: Vec<_> =
-        classes.map(|class| format!("{} ({} pulls)", class.name_any(), pulls(class))).collect();
-    Ok(match classes.is_empty() {
-        true => Verdict::ok("no class on a stock disk pulls from Docker Hub"),
+    let classes = facts.classes.as_ref()?.iter().filter(is_ahead).filter_map(|class| {
+        let (name, spec) = (format!("class {}", class.name_any()), &class.spec);
+        pulls(name, Some(&spec.lab), spec.machine.as_ref(), spec.members.len() as u64)
+    });
+    let pools = facts.pools.as_ref()?.iter().filter_map(|pool| {
+        let (name, spec) = (format!("pool {}", pool.name_any()), &pool.spec);
+        pulls(name, spec.lab.as_ref(), spec.machine.as_ref(), peak_size(spec, facts.now))
+    });
+    let users: Vec<_> = classes.chain(pools).collect();
+    Ok(match users.is_empty() {
+        true => Verdict::ok("no class or pool on a stock disk pulls from Docker Hub"),
         false => Verdict::warning(
-            format!("Docker Hub limits pulls by address, and these classes use it: {}", classes.join(", ")),
+            format!("Docker Hub limits pulls by address, and these use it: {}", users.join(", ")),
             "Bake their machine with `labyard image build`, or set mirrors.registry.",
         ),
     })
@@ -172,6 +180,7 @@ pub fn docker_hub(facts: &Facts) -> Seen<Verdict> {
 
 #[cfg(test)]
 mod tests {
+    use labyard_api::LabPool;
     use serde_json::json;
 
     use super::*;
@@ -190,6 +199,17 @@ mod tests {
             facts.set_config(mended);
             assert_eq!(facts.troubles(), [""; 0]);
         }
+    }
+
+    #[test]
+    fn a_pool_is_warned_of_at_the_largest_size_that_is_still_to_come() {
+        let mut facts = Facts::healthy();
+        let window = "{start: '1970-01-01T01:00:00Z', end: '1970-01-01T02:00:00Z', size: 30}";
+        let spec = format!("{{machine: {{images: [alpine, nginx]}}, windows: [{window}]}}");
+        facts.pools = Ok(vec![LabPool::new("warm", serde_yaml::from_str(&spec).unwrap())]);
+        assert!(docker_hub(&facts).unwrap().message.ends_with("pool warm (60 pulls)"));
+        facts.now += SignedDuration::from_hours(2);
+        assert!(docker_hub(&facts).unwrap().fix.is_none());
     }
 
     #[test]

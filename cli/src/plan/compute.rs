@@ -8,14 +8,17 @@ use jiff::Timestamp;
 use kube::Api;
 use kube::api::{ApiResource, ListParams};
 use kube::core::{DeserializeGuard, Status};
-use labyard_api::LabSession;
+use labyard_api::names::SYSTEM_NAMESPACE;
+use labyard_api::{Lab, LabSession};
 use labyard_content::source;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::execute::Writer;
-use super::{Action, Change, LABYARD, PARALLEL, Request, Target, diff, harm, intent, quota, set};
-use crate::cluster::Cluster;
+use super::{Action, Change, LABYARD, PARALLEL, Request, Target, diff, fit, harm, intent, quota, set};
+use crate::cluster::{self, Cluster};
 use crate::manifest::{self, Manifest};
+use crate::room::Room;
 
 /// How the API server says that a value is fine, but not as a change.
 const UNCHANGEABLE: [&str; 5] = ["immutable", "is final", "may not change", "cannot change", "updates to"];
@@ -268,9 +271,59 @@ async fn warn(cluster: &Cluster, changes: &mut [Change]) -> Result<()> {
         let api = Api::<DeserializeGuard<LabSession>>::namespaced(cluster.client.clone(), &namespace);
         sessions.insert(Some(namespace), cluster.list(&api, &ListParams::default()).await?.items);
     }
-    for change in changes {
+    for change in &mut *changes {
         let sessions = sessions.get(&change.target.namespace).map_or(&[][..], Vec::as_slice);
         change.warnings.extend(harm::warnings(change, sessions, Timestamp::now()));
     }
+    let with_machines = changes.iter().filter(|change| fit::has_machines(change));
+    for namespace in BTreeSet::from_iter(with_machines.map(|change| change.target.namespace.clone())) {
+        let own = changes.iter_mut().filter(|change| change.target.namespace == namespace).collect();
+        let sessions = sessions.get(&namespace).map_or(&[][..], Vec::as_slice);
+        warn_of_room(cluster, namespace.as_deref(), own, sessions).await?;
+    }
     Ok(())
+}
+
+/// `changes` and `sessions` are those of the namespace.
+async fn warn_of_room(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    changes: Vec<&mut Change>,
+    sessions: &[LabSession],
+) -> Result<()> {
+    let read = |version, kind| as_planned(cluster, cluster::resource(version, kind), namespace, &changes);
+    let (quotas, limit_ranges) = tokio::try_join!(read("v1", "ResourceQuota"), read("v1", "LimitRange"))?;
+    if quotas.is_empty() && limit_ranges.is_empty() {
+        return Ok(());
+    }
+    let labs =
+        read("labyard.dev/v1", "Lab").await?.iter().filter_map(|lab| Lab::deserialize(lab).ok()).collect();
+    // An instructor may not be allowed to read the settings, and most leave the standard machine as it is.
+    let config = &labyard_client::read_config(&cluster.client, SYSTEM_NAMESPACE).await.unwrap_or_default();
+    fit::Namespace { room: Room::new(quotas, limit_ranges), config, labs, sessions, now: Timestamp::now() }
+        .warn(changes);
+    Ok(())
+}
+
+/// The objects of a kind, with the specs that `changes` give them. Those that the caller may not list are left out.
+async fn as_planned(
+    cluster: &Cluster,
+    resource: ApiResource,
+    namespace: Option<&str>,
+    changes: &[&mut Change],
+) -> Result<Vec<Value>> {
+    let live =
+        match cluster.attempt(cluster.dynamic(&resource, namespace).list(&ListParams::default())).await? {
+            Err(status) if status.code == 403 => Vec::new(),
+            listed => cluster.accept(listed)?.items,
+        };
+    let mut objects: Vec<_> = live.iter().map(|object| json!(object)).collect();
+    for change in changes.iter().filter(|change| change.target.kind() == (&resource.group, &resource.kind)) {
+        objects.retain(|object| object["metadata"]["name"] != change.target.name);
+        if change.action != Action::Destroy {
+            let (metadata, status) = (json!({"name": change.target.name}), &change.live["status"]);
+            objects.push(json!({"metadata": metadata, "spec": change.wanted["spec"], "status": status}));
+        }
+    }
+    Ok(objects)
 }

@@ -1,11 +1,13 @@
 //! `labyard plan` and `labyard apply`.
 //!
 //! [`compute`] asks the API server, by dry runs, what each write would do. [`intent`] says what to send, [`diff`]
-//! what differs and [`harm`] what it costs learners; those three are pure. [`execute`] makes the writes.
+//! what differs, [`harm`] what it costs learners and [`fit`] whether its machines have room; those four are pure.
+//! [`execute`] makes the writes.
 
 mod compute;
 mod diff;
 mod execute;
+mod fit;
 mod harm;
 mod intent;
 mod quota;

@@ -277,3 +277,24 @@ async fn a_set_destroys_what_left_its_files_and_nothing_else() {
 async fn the_guides_examples_work() {
     Namespace::shared().await.follow_guide("docs/plan-and-drift.md").await;
 }
+
+#[tokio::test]
+async fn machines_that_a_quota_or_a_limit_range_would_refuse_are_warned_of() {
+    let ns = Namespace::shared().await;
+    let core =
+        |kind, spec| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "small"}, "spec": spec});
+    let quota = |memory| core("ResourceQuota", json!({"hard": {"requests.memory": memory}}));
+    ns.apply(quota("4Gi")).await;
+    let pool = ours("LabPool", "warm", json!({"size": 2}));
+    let warning = "warning: needs room for 2 machines, but";
+    assert_has(
+        &run(&ns, "plan", &[&pool]).await.exits(2),
+        &format!("{warning} quota small has requests.memory for 1"),
+    );
+    let raised = run(&ns, "plan", &[&pool, &quota("5Gi")]).await.exits(2);
+    assert!(!raised.contains("warning"), "{raised}");
+
+    ns.apply(core("LimitRange", json!({"limits": [{"type": "Container", "max": {"memory": "512Mi"}}]})))
+        .await;
+    assert_has(&run(&ns, "plan", &[&pool]).await.exits(2), &format!("{warning} LimitRange small refuses"));
+}

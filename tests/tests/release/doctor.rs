@@ -79,3 +79,39 @@ async fn ctrl_c_ends_a_smoke_test_with_130_and_cleans_up() {
     assert_eq!(doctor.wait().await.unwrap().code(), Some(130));
     assert!(ns.list("LabSession").await.is_empty());
 }
+
+#[tokio::test]
+async fn the_doctor_and_the_api_server_agree_on_whether_a_machine_is_admitted() {
+    let quota = |hard| ("ResourceQuota", "quota", json!({"hard": hard}));
+    let range = |kind, field: &str, memory| {
+        ("LimitRange", "limit-range", json!({"limits": [{"type": kind, field: {"memory": memory}}]}))
+    };
+    for ((kind, check, spec), is_admitted) in [
+        (quota(json!({"requests.memory": "2470M"})), false),
+        (quota(json!({"limits.memory": "4970M"})), false),
+        (quota(json!({"requests.memory": "2480M", "limits.memory": "4980M"})), true),
+        (range("Container", "default", "512Mi"), false),
+        (range("Container", "default", "3Gi"), true),
+        (range("Container", "min", "4Mi"), false),
+        (range("Pod", "max", "2Gi"), false),
+        (range("Pod", "max", "3Gi"), true),
+    ] {
+        let ns = Namespace::shared().await;
+        // The local node makes a pod only in a namespace that has a quota.
+        ns.kubectl(["create", "quota", "pods", "--hard=pods=9"]).await.success();
+        ns.apply(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "it"}, "spec": spec})).await;
+        let is_counted = |quota: &Value| quota["status"]["used"].is_object();
+        let counted = async || ns.list("ResourceQuota").await.iter().all(is_counted).then_some(());
+        eventually("the quotas to be counted", counted).await;
+        let failed = with_outcome(&ns.labyard(["doctor", "-o", "json"]).await, "Failed");
+        assert_eq!(names(&failed), if is_admitted { vec![] } else { vec![check] }, "{spec}");
+
+        ns.session("a", json!({})).await;
+        let is_refused = |it: &Value| {
+            ["QuotaExceeded", "PodRefused"].iter().any(|why| it["status"].to_string().contains(why))
+        };
+        let settled =
+            ns.wait("LabSession", "a", |it| is_refused(it) || it["status"]["phase"] == "Ready").await;
+        assert_eq!(!is_refused(&settled), is_admitted, "{spec}: {settled:#}");
+    }
+}

@@ -251,8 +251,18 @@ async fn doctor_reads_kubevirt(admin: &Administrator) {
     {
         ns.kubectl(["create", "--raw", path, "-f-"]).stdin(object.to_string()).await.success();
     }
+    let cilium =
+        "kubectl -n kube-system create configmap cilium-config --from-literal=kube-proxy-replacement=true";
+    admin.shell(cilium).await.success();
     let printed = ns.labyard(["doctor"]).await.stdout;
-    for finding in ["v1.9.0", "1 of 1 nodes have KVM", "no default storage class", "only 0 of 2 replicas"] {
+    admin.shell("kubectl -n kube-system delete configmap cilium-config").await.success();
+    for finding in [
+        "v1.9.0",
+        "1 of 1 nodes have KVM",
+        "no default storage class",
+        "only 0 of 2 replicas",
+        "-n kube-system rollout restart daemonset cilium",
+    ] {
         assert!(printed.contains(finding), "no {finding} in:\n{printed}");
     }
 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{LocalObjectReference, Probe};
+use labyard_machine::kubevirt::quota_cost;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::quantity;
-
-const MEBIBYTE: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum RunStrategy {
@@ -61,6 +60,7 @@ pub struct Devices {
     pub interfaces: Vec<Interface>,
     pub autoattach_pod_interface: Option<bool>,
     pub autoattach_graphics_device: Option<bool>,
+    pub log_serial_console: Option<bool>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -139,13 +139,29 @@ impl InstanceSpec {
             .find_map(quantity::bytes)
     }
 
-    /// What the launcher pod requests: the guest's memory and the hypervisor's.
+    /// The requests and limits of each container of the launcher pod, in a namespace with these quotas.
+    pub fn pod_cost(&self, quotas: &[Value]) -> BTreeMap<String, BTreeMap<String, u64>> {
+        let Domain { cpu, resources, devices, .. } = &self.domain;
+        let devices = json!({
+            "autoattachGraphicsDevice": devices.autoattach_graphics_device,
+            "logSerialConsole": devices.log_serial_console,
+        });
+        let volume = |volume: &Volume| json!({"name": volume.name, "containerDisk": volume.container_disk});
+        let instance = json!({
+            "architecture": self.architecture,
+            "domain": {"cpu": cpu, "memory": {"guest": self.guest_memory()}, "resources": resources, "devices": devices},
+            "volumes": Value::from_iter(self.volumes.iter().map(volume)),
+        });
+        quota_cost(&instance, quotas)
+    }
+
+    /// The memory that the whole pod requests.
     pub fn pod_memory(&self) -> u64 {
-        let requested = quantity::bytes(&self.domain.resources["requests"]["memory"]);
-        let graphics = if self.domain.devices.autoattach_graphics_device == Some(false) { 0 } else { 32 };
-        let overhead =
-            (228 + 8 * u64::from(self.cpus()) + graphics) * MEBIBYTE + requested.unwrap_or(0) / 512;
-        requested.or(self.guest_memory()).unwrap_or(0).saturating_add(overhead)
+        let containers = self.pod_cost(&[]);
+        containers
+            .values()
+            .filter_map(|amounts| amounts.get("requests.memory").copied())
+            .fold(0, u64::saturating_add)
     }
 
     pub fn ports(&self) -> impl Iterator<Item = &Port> {
@@ -175,14 +191,13 @@ pub fn needs_restart(started_with: &Value, template: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
     fn the_pod_requests_the_overhead_that_kubevirt_does() {
-        let spec = json!({"domain": {"cpu": {"cores": 2}, "memory": {"guest": "2Gi"}}});
-        assert_eq!(InstanceSpec::deserialize(spec).unwrap().pod_memory(), 2324 * MEBIBYTE);
+        let volumes = json!([{"name": "root", "containerDisk": {}}, {"name": "data", "emptyDisk": {}}]);
+        let spec = json!({"domain": {"cpu": {"cores": 2}, "memory": {"guest": "2Gi"}}, "volumes": volumes});
+        assert_eq!(InstanceSpec::deserialize(spec).unwrap().pod_memory(), (2324 << 20) + 36_000_000);
     }
 
     #[test]

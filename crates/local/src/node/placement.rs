@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use super::world::{Topic, World, namespace};
 use super::{Capacity, api};
+use crate::kubevirt::NODE_NAME;
 use crate::kubevirt::spec::InstanceSpec;
-use crate::kubevirt::{NODE_NAME, quantity};
 use crate::tools::ARCH;
 
 const NODE_LABELS: [(&str, &str); 4] = [
@@ -113,24 +113,11 @@ impl QuotaPod {
         if self.exists || quotas.is_empty() && !self.has_console {
             return Ok(());
         }
-        let limited = |resource| quotas.iter().any(|quota| json!(quota.spec)["hard"].get(resource).is_some());
-        let storage = quantity::bytes(&spec.domain.resources["requests"]["ephemeral-storage"]).unwrap_or(0);
-        let mebibytes = spec.pod_memory().div_ceil(1 << 20);
-        let mut resources = json!({"requests": {
-            "cpu": format!("{}m", 100 * u64::from(spec.cpus())),
-            "memory": format!("{mebibytes}Mi"),
-            "ephemeral-storage": storage.saturating_add(50_000_000).to_string(),
-        }});
-        if limited("limits.cpu") {
-            resources["limits"]["cpu"] = json!(spec.cpus().to_string());
-        }
-        if limited("limits.memory") {
-            resources["limits"]["memory"] = json!(format!("{}Mi", 2 * mebibytes));
-        }
+        let quotas: Vec<_> = quotas.iter().map(|quota| json!({"spec": quota.spec})).collect();
         let pod = serde_json::from_value(json!({
             "metadata": {"name": self.name, "labels": self.labels, "ownerReferences": [self.owner]},
             "spec": {
-                "containers": [{"name": names::CONSOLE_CONTAINER, "image": "virt-launcher", "resources": resources}],
+                "containers": containers(spec, &quotas),
                 "nodeName": NODE_NAME,
                 // No kubelet would confirm that it has ended.
                 "terminationGracePeriodSeconds": 0,
@@ -153,6 +140,20 @@ impl QuotaPod {
         }
         api::settled(self.pods.delete(&self.name, &Default::default()).await)
     }
+}
+
+fn containers(spec: &InstanceSpec, quotas: &[Value]) -> Vec<Value> {
+    let mut containers = Vec::new();
+    for (name, amounts) in spec.pod_cost(quotas) {
+        let mut resources = json!({});
+        for (line, amount) in amounts {
+            let Some((part, resource)) = line.split_once('.') else { continue };
+            resources[part][resource] =
+                json!(format!("{amount}{}", if resource == "cpu" { "m" } else { "" }));
+        }
+        containers.push(json!({"name": name, "image": "virt-launcher", "resources": resources}));
+    }
+    containers
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Kubernetes quantities of bytes, which JSON holds as strings or as numbers.
+//! Kubernetes quantities, which JSON holds as strings or as numbers.
 
 use serde_json::Value;
 
@@ -16,6 +16,15 @@ pub fn bytes(quantity: &Value) -> Option<u64> {
             let number = number.parse::<f64>().ok().filter(|n| n.is_finite() && *n >= 0.0)?;
             Some((number * unit as f64).ceil() as u64)
         }
+    }
+}
+
+/// Thousandths, in which CPUs are counted.
+pub fn millis(quantity: &Value) -> Option<u64> {
+    let Some(text) = quantity.as_str() else { return quantity.as_u64()?.checked_mul(1000) };
+    match text.strip_suffix('m') {
+        Some(millis) => millis.parse().ok(),
+        None => bytes(&format!("{text}k").into()).or_else(|| bytes(quantity)?.checked_mul(1000)),
     }
 }
 
@@ -48,5 +57,11 @@ mod tests {
         for bad in ["", "Gi", "-1Gi", "2GB", "inf", "99Ei"] {
             assert_eq!(bytes(&json!(bad)), None, "{bad}");
         }
+    }
+
+    #[test]
+    fn cpus_are_counted_in_thousandths() {
+        let cpus = [json!("250m"), json!("1.5"), json!(2), json!("1k"), json!("many")];
+        assert_eq!(cpus.each_ref().map(millis), [Some(250), Some(1500), Some(2000), Some(1_000_000), None]);
     }
 }
