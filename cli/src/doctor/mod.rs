@@ -72,7 +72,7 @@ pub struct Check {
 /// Gives a verdict, or why a fact that it needs could not be read.
 type Judge = fn(&Facts) -> Seen<Verdict>;
 
-const JUDGES: [(&str, Judge); 20] = [
+const JUDGES: [(&str, Judge); 23] = [
     ("kubernetes", platform::kubernetes),
     ("kubevirt", platform::kubevirt),
     ("image-volume", platform::image_volume),
@@ -92,7 +92,10 @@ const JUDGES: [(&str, Judge); 20] = [
     ("limit-range", platform::limit_range),
     ("ip-family", network::ip_family),
     ("cilium", network::cilium),
+    ("ranges", network::ranges),
     ("mirrors", network::mirrors),
+    ("security-updates", network::security_updates),
+    ("console", platform::console),
 ];
 
 pub fn judge(facts: &Facts) -> Vec<Check> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use ipnet::IpNet;
 use labyard_api::Config;
 use reqwest::Url;
 use serde_json::Value;
@@ -50,6 +51,44 @@ pub fn cilium(facts: &Facts) -> Seen<Verdict> {
         )
     } else {
         Verdict::ok("Cilium does not balance at the socket")
+    })
+}
+
+/// A guest takes any address in its own ranges for its own, and so cannot answer it.
+pub fn ranges(facts: &Facts) -> Seen<Verdict> {
+    let network = facts.config().network;
+    let of_nodes =
+        facts.nodes.as_ref()?.iter().flat_map(|node| node["spec"]["podCIDRs"].as_array()).flatten();
+    let of_cilium = facts.cilium.iter().flatten().map(|map| &map["data"]["cluster-pool-ipv4-cidr"]);
+    let pods = of_nodes.chain(of_cilium).filter_map(Value::as_str).flat_map(str::split_whitespace);
+    let used: Vec<IpNet> = (pods.filter_map(|range| range.parse().ok()))
+        .chain(facts.service_address().map(IpNet::from))
+        .chain(network.mirror_ranges.iter().copied())
+        .collect();
+    for (setting, own) in [("guestRange", network.guest_range), ("dockerRange", network.docker_range)] {
+        let own = IpNet::from(own);
+        if let Some(range) = used.iter().find(|range| range.contains(&own) || own.contains(*range)) {
+            return Ok(Verdict::failed(
+                format!("the cluster uses {range}, which overlaps the guests' own {own}"),
+                format!("Set network.{setting} to a range that no pod, Service or mirror lies in."),
+            ));
+        }
+    }
+    Ok(Verdict::ok("the guests' own ranges overlap none of the cluster's"))
+}
+
+/// The published disks hold security updates, and apt refuses what would need an older version of one.
+pub fn security_updates(facts: &Facts) -> Seen<Verdict> {
+    let mirrors = facts.config().mirrors;
+    Ok(match mirrors.apt.is_some() && mirrors.apt_security.is_none() {
+        _ if facts.is_local() => {
+            Verdict::skipped("the one-machine cluster brings its own archive when it needs one")
+        }
+        true => Verdict::warning(
+            "mirrors.apt is set without security updates, so some packages cannot be installed",
+            "Set mirrors.aptSecurity.",
+        ),
+        false => Verdict::ok("guests get security updates with their packages"),
     })
 }
 
@@ -139,14 +178,39 @@ mod tests {
     }
 
     #[test]
+    fn the_guests_ranges_must_be_nobody_elses() {
+        let mut facts = Facts::healthy();
+        facts.cilium = Ok(vec![json!({"data": {"cluster-pool-ipv4-cidr": "10.0.0.0/8"}})]);
+        facts.nodes.as_mut().unwrap()[0]["spec"]["podCIDRs"] = json!(["172.17.3.0/24"]);
+        for (network, expected) in [
+            ("{}", ""),
+            ("{guestRange: 10.0.2.0/24}", "ranges Failed"),
+            ("{dockerRange: 172.17.0.0/16}", "ranges Failed"),
+            ("{guestRange: 192.0.2.0/24}", "ranges Failed"),
+        ] {
+            facts.set_config(&format!("network: {network}"));
+            assert_eq!(facts.troubles().join(", "), expected, "{network}");
+        }
+    }
+
+    #[test]
+    fn an_archive_needs_its_security_updates() {
+        let mut facts = Facts::healthy();
+        facts.set_config("mirrors: {apt: 'http://mirror.example'}");
+        assert_eq!(facts.troubles(), ["security-updates Warning"]);
+        facts.set_config("mirrors: {apt: 'http://mirror.example', aptSecurity: 'http://mirror.example'}");
+        assert_eq!(facts.troubles(), [""; 0]);
+    }
+
+    #[test]
     fn a_mirror_that_is_a_service_needs_its_namespace_opened() {
         let spec = json!({"selector": {"app": "cache"}, "clusterIPs": ["192.0.2.7"]});
-        let by_name = "mirrors: {apt: 'http://cache.tools.svc.cluster.local/debian'}";
+        let by_name = "mirrors: {openTofu: 'http://cache.tools.svc.cluster.local/debian'}";
         for (config, expected) in [
             (by_name.to_owned(), "mirrors Failed"),
             ("mirrors: {registry: 'http://cache.tools:5000'}".into(), "mirrors Failed"),
             ("proxy: {url: 'http://192.0.2.7:3128'}".into(), "mirrors Failed"),
-            ("mirrors: {apt: 'http://cache.tools.example/debian'}".into(), ""),
+            ("mirrors: {openTofu: 'http://cache.tools.example/debian'}".into(), ""),
             (format!("{by_name}\nnetwork: {{mirrorNamespaces: [tools]}}"), ""),
             (format!("{by_name}\nnetwork: {{mirrorRanges: [192.0.2.0/24]}}"), "mirrors Warning"),
             (format!("{by_name}\nproxy: {{url: 'http://192.0.2.8:3128'}}"), ""),

@@ -100,6 +100,25 @@ pub fn image_volume(facts: &Facts) -> Seen<Verdict> {
     })
 }
 
+pub fn console(facts: &Facts) -> Seen<Verdict> {
+    with_kubevirt(facts, |kubevirt| {
+        Ok(
+            match kubevirt["spec"]["configuration"]["virtualMachineOptions"]["disableSerialConsoleLog"]
+                .is_null()
+            {
+                true => Verdict::ok("KubeVirt keeps guests' serial consoles"),
+                false => Verdict::warning(
+                    "KubeVirt keeps no serial consoles, so a guest that does not boot cannot say why",
+                    format!(
+                        "Remove virtualMachineOptions.disableSerialConsoleLog with {}.",
+                        edit_command(kubevirt)
+                    ),
+                ),
+            },
+        )
+    })
+}
+
 pub fn virtualization(facts: &Facts) -> Seen<Verdict> {
     with_kubevirt(facts, |kubevirt| {
         let config = facts.config();
@@ -261,6 +280,14 @@ mod tests {
             });
             assert_eq!(found, expected, "{kubernetes} {version}");
         }
+    }
+
+    #[test]
+    fn consoles_are_needed() {
+        let mut silent = kubevirt("v1.9.0", json!({}));
+        silent.as_mut().unwrap()["spec"]["configuration"]["virtualMachineOptions"] =
+            json!({"disableSerialConsoleLog": {}});
+        assert_eq!(troubles(|facts| facts.kubevirt = silent), "console Warning");
     }
 
     #[test]

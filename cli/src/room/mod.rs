@@ -102,7 +102,7 @@ impl Room {
         let desired =
             Desired { key: Key::new("", ""), machine: ValidMachine::recorded(machine.clone()), holder };
         let mut containers =
-            quota_cost(&desired.vm(true).to_json()["spec"]["template"]["spec"], &self.quotas);
+            quota_cost(&desired.vm(&Config::default(), true).to_json()["spec"]["template"]["spec"], &self.quotas);
         containers.values_mut().for_each(|container| limit_range::fill_in(&self.limit_ranges, container));
         containers
     }
