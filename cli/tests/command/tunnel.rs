@@ -48,7 +48,7 @@ async fn gateway(name: &'static str) -> SocketAddr {
         let detail = format!("no room for {}", headers["authorization"].to_str().unwrap());
         let problem = json!({"type": "", "title": "", "status": 409, "reason": "Refused", "detail": detail});
         let late = json!({"status": 409, "headers": [], "body": problem});
-        ([("preference-applied", headers["prefer"].clone())], format!("\n\n{late}"))
+        ([("preference-applied", headers.get("prefer").cloned().unwrap_or(0.into()))], format!("\n\n{late}"))
     };
     let authenticate =
         async |request: Request, next: Next| match request.headers()["authorization"].as_bytes() {
