@@ -5,7 +5,7 @@ mod limit_range;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use labyard_api::{LabPoolSpec, Machine};
+use labyard_api::{Config, LabPoolSpec, Machine};
 use labyard_machine::Key;
 use labyard_machine::kubevirt::quota_cost;
 use labyard_machine::objects::{Desired, Holder, Tenancy};
@@ -101,8 +101,11 @@ impl Room {
         let holder = Holder { name: String::new(), uid: String::new(), tenancy: Tenancy::Spare };
         let desired =
             Desired { key: Key::new("", ""), machine: ValidMachine::recorded(machine.clone()), holder };
-        let mut containers =
-            quota_cost(&desired.vm(&Config::default(), true).to_json()["spec"]["template"]["spec"], &self.quotas);
+        // No setting changes what a pod asks for.
+        let mut containers = quota_cost(
+            &desired.vm(&Config::default(), true).to_json()["spec"]["template"]["spec"],
+            &self.quotas,
+        );
         containers.values_mut().for_each(|container| limit_range::fill_in(&self.limit_ranges, container));
         containers
     }

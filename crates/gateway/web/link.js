@@ -46,16 +46,21 @@ export const now = () => Date.now() + clockError;
 
 /** @type {(path: string, options?: {method?: string, body?: object, signal?: AbortSignal}) => Promise<Response>} */
 export async function call(path, { method, body, signal } = {}) {
-  const response = await fetch(`/v1/namespaces/${claims?.ns}/${path}`, {
+  let response = await fetch(`/v1/namespaces/${claims?.ns}/${path}`, {
     method,
     signal,
     cache: "no-store",
-    headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+    headers: { authorization: `Bearer ${token}`, "content-type": "application/json", prefer: "heartbeat" },
     body: body && JSON.stringify(body),
   });
   // The header has whole seconds, so a small difference means nothing.
   const error = Date.parse(response.headers.get("date") ?? "") - Date.now();
   clockError = Math.abs(error) > 3000 ? error : 0;
+  // A slow reply begins at once, so that no ingress takes it for dead, and has the real one in its body.
+  if (response.headers.has("preference-applied")) {
+    const late = await response.json();
+    response = new Response(late.body && JSON.stringify(late.body), { status: late.status, headers: late.headers });
+  }
   if (!response.ok) throw new Refusal(await response.json().catch(() => ({})), response.status);
   return response;
 }
