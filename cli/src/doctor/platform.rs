@@ -308,13 +308,13 @@ mod tests {
     #[test]
     fn only_a_lack_of_permission_excuses_a_check() {
         let unread = |why| troubles(|facts| facts.nodes = Err(why));
-        assert_eq!(unread(Unseen::Forbidden("no".into())), "virtualization Skipped");
-        assert_eq!(unread(Unseen::Failed("no answer".into())), "virtualization Failed");
+        assert_eq!(unread(Unseen::Forbidden("no".into())), "virtualization Skipped, ranges Skipped");
+        assert_eq!(unread(Unseen::Failed("no answer".into())), "virtualization Failed, ranges Failed");
     }
 
     #[test]
     fn a_missing_kubevirt_fails_once() {
-        let expected = "kubevirt Failed, image-volume Skipped, virtualization Skipped, pod-security Skipped";
+        let expected = "kubevirt Failed, image-volume Skipped, virtualization Skipped, pod-security Skipped, console Skipped";
         assert_eq!(troubles(|facts| facts.kubevirt = Ok(Value::Null)), expected);
     }
 

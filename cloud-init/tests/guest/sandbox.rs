@@ -88,7 +88,10 @@ impl Sandbox {
             self.write(&format!("fake/{program}"), include_str!("fake.sh"));
             fs::set_permissions(self.path("fake").join(program), Permissions::from_mode(0o755)).unwrap();
         }
-        self.write("etc/os-release", "ID=debian\nVERSION_ID=13\nPRETTY_NAME=Debian\n");
+        self.write(
+            "etc/os-release",
+            "ID=debian\nVERSION_ID=13\nVERSION_CODENAME=trixie\nPRETTY_NAME=Debian\n",
+        );
         self.write("sys/class/net/eth0/mtu", "1400\n");
         self.write("run/free-megabytes", "2000\n");
     }

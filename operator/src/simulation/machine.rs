@@ -140,7 +140,9 @@ impl World<'_> {
             return false;
         };
         let Some((pause, call)) = watcher.conversation.next_call(&watcher.goal) else { return false };
-        let is_failing_dial = matches!(call, Call::Dial { .. }) && (loss != Loss::None || !enforces_policies);
+        let needs_canary = watcher.conversation.report().is_some_and(|report| !report.evidence.is_enforced);
+        let is_failing_dial = matches!(call, Call::Dial { .. })
+            && (loss != Loss::None || !enforces_policies || needs_canary && !path.is_egress_open);
         // Dials that go well are too quick to matter. The others would go on for ever, so they take their time.
         if is_failing_dial && now < watcher.heard_at + pause.max(Duration::from_millis(1)) {
             return false;

@@ -226,5 +226,10 @@ fn stage(name: &str, state: StageState) -> Stage {
 }
 
 fn inventory() -> Inventory {
-    Inventory { os: "simulated".into(), substitutes: vec![SUBSTITUTE.into()], ..Inventory::default() }
+    Inventory {
+        os: "simulated".into(),
+        whole_disk: true,
+        substitutes: vec![SUBSTITUTE.into()],
+        ..Inventory::default()
+    }
 }

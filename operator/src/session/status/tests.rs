@@ -163,3 +163,13 @@ fn progress_can_wait_and_a_problem_or_ready_never_does() {
     .map(|case| status_of(&[&case]));
     assert_eq!([booting, stuck, ready].map(|new| is_only_progress(&starting, &new)), [true, false, false]);
 }
+
+#[test]
+fn only_a_disk_that_keeps_the_whole_system_is_said_to_keep_every_file() {
+    for (is_whole, fate) in [(true, "Its files are kept."), (false, "in /root and Docker's data are kept.")] {
+        let inventory = json!({"os": "", "wholeDisk": is_whole});
+        let status = json!({"inUse": true, "readyGuest": "a", "diskUid": "disk", "inventory": inventory});
+        let lost = status_of(&[&json!({"status": status, "vm": "Starting", "disk": "disk"})]);
+        assert!(lost.conditions[0].message.ends_with(fate), "{:?}", lost.conditions[0]);
+    }
+}
