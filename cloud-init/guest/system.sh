@@ -115,7 +115,7 @@ switch_to_system() {
     [[ ! -e $unbooted ]] || give_up "its last boot never finished"
     balance_reserve
     refresh_our_files || give_up "the agent cannot be written to it"
-    timeout "$limit" chroot "$system" /bin/bash -c '[[ -e /etc/os-release ]] && /usr/lib/systemd/systemd --version' >/dev/null ||
+    timeout "$limit" chroot "$system" /bin/bash -c '[[ -e /etc/os-release ]] && /usr/lib/systemd/systemd --version' &>/dev/null ||
         give_up "its bash, systemd or /etc/os-release is missing or broken"
     write_units
     mount_next_root
@@ -131,7 +131,10 @@ switch_to_system() {
 }
 
 finish_switch() {
-    until systemctl --quiet is-active labyard-agent.service; do sleep 0.5; done
+    # Its unit is active long before that, and also between crashes.
+    until [[ /proc/$(systemctl show --value --property=MainPID labyard-agent.service)/exe -ef /usr/local/bin/labyard-agent ]]; do
+        sleep 0.5
+    done
     rm -f "$unbooted"
     systemctl stop labyard-watchdog.service
     sync -f /data

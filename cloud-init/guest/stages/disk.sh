@@ -71,6 +71,8 @@ prepare_data_disk() {
         cp -aT /root /data/root.new
         mv -T /data/root.new /data/root
         mount --bind /data/root /root
+    elif [[ -e $sealed ]]; then
+        mount --bind /data/root /root
     fi
 }
 

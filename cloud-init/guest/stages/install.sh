@@ -14,5 +14,10 @@ fi
 configure_apt
 printf %s "$install_script" >"$scratch/install.sh"
 cd /root || exit
-HOME=/root LANG=C.UTF-8 env -u LC_ALL bash "$scratch/install.sh" || fail "exited with $?"
+HOME=/root LANG=C.UTF-8 env -u LC_ALL bash "$scratch/install.sh" || {
+    status=$?
+    # The cause goes into Events, so it must not join a last line of the script's.
+    echo
+    fail "exited with $status"
+}
 printf '%s;' "$install_script" >"$record"

@@ -44,16 +44,27 @@ take_inventory() {
     fi
 }
 
+mount_home() {
+    mkdir -p /data/root
+    # After a first boot that was cut short, the install script has run again in the image's /root.
+    if [[ $install_script && ! -e $used ]] && ! has_system; then cp -aT /root /data/root; fi
+    mount --bind /data/root /root
+}
+
 try_to_resume() {
     # shellcheck source=/dev/null
     (source "$1") || echo "A tool did not start, which is left to the learner: $1"
 }
 
 if [[ ! -e $switched ]]; then
-    if [[ $data_disk ]] && ! mountpoint -q /root; then mkdir -p /data/root && mount --bind /data/root /root; fi
+    if [[ $data_disk ]] && ! mountpoint -q /root; then mount_home; fi
     if ! has_system; then
         for_each_tool sealed
-        if can_keep_system; then copy_system; fi
+        if can_keep_system; then
+            copy_system
+        elif [[ $whole_disk && $install_script && ! -e $used ]]; then
+            fail "an install script needs a disk that keeps the whole system, and the line above says why this one cannot"
+        fi
     fi
     if has_system; then switch_to_system; fi
 else

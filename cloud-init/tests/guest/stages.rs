@@ -158,7 +158,7 @@ fn a_bare_machine_downloads_nothing_and_runs_its_install_script_once() {
 #[test]
 fn a_failed_install_script_gives_its_exit_code_and_keeps_its_output_in_the_log() {
     let mut guest = Sandbox::new();
-    guest.data.install = Some("echo swordfish; exit 3".into());
+    guest.data.install = Some("printf swordfish; exit 3".into());
     assert_fails(&guest, "install", "exited with 3");
     assert!(!guest.state("install").contains("swordfish"));
     assert!(guest.read("run/labyard/stages/install.log").contains("swordfish"));

@@ -40,6 +40,10 @@ pub fn is_done(root: &Root) -> bool {
     root.stages().iter().all(|name| stage(root, name).state == StageState::Succeeded)
 }
 
+pub fn has_failed(root: &Root) -> bool {
+    root.stages().iter().any(|name| stage(root, name).state == StageState::Failed)
+}
+
 pub fn stage(root: &Root, name: &str) -> Stage {
     parse(name, &root::read_text(&root.stage(name, "state")).unwrap_or_default())
 }

@@ -33,9 +33,13 @@ impl Root {
         self.0.join(format!("{directory}/{name}.{extension}"))
     }
 
+    pub fn manifest(&self) -> PathBuf {
+        self.0.join("etc/labyard/stages")
+    }
+
     /// The names of this machine's stages. Without a manifest they are the standard machine's.
     pub fn stages(&self) -> Vec<String> {
-        let manifest = read_text(&self.0.join("etc/labyard/stages")).unwrap_or_default();
+        let manifest = read_text(&self.manifest()).unwrap_or_default();
         let listed: Vec<_> = manifest.split_whitespace().map(String::from).collect();
         if listed.is_empty() { STAGES.map(String::from).into() } else { listed }
     }

@@ -55,6 +55,13 @@ pub fn router(root: Root, token: &str) -> Router {
         terminals: Terminals::default(),
         turn: Arc::default(),
     });
+    let work = Router::new()
+        .route("/v1/run", post(run))
+        .route("/v1/check", post(check))
+        .route("/v1/exec", get(exec))
+        .route("/v1/files", get(download).put(upload))
+        .route("/v1/terminal", get(terminal))
+        .route_layer(middleware::from_fn_with_state(guest.clone(), require_booted));
     Router::new()
         .route("/v1/state", get(state))
         .route("/v1/stages/{name}/log", get(log))
@@ -62,11 +69,7 @@ pub fn router(root: Root, token: &str) -> Router {
         .route("/v1/seal", post(seal))
         .route("/v1/setup", post(start_setup))
         .route("/v1/notice", post(notice))
-        .route("/v1/run", post(run))
-        .route("/v1/check", post(check))
-        .route("/v1/exec", get(exec))
-        .route("/v1/files", get(download).put(upload))
-        .route("/v1/terminal", get(terminal))
+        .merge(work)
         .layer(DefaultBodyLimit::max(limits::REQUEST_BYTES))
         .layer(middleware::from_fn_with_state(guest.clone(), require_token))
         .route(READY_PATH, get(ready))
@@ -79,6 +82,17 @@ async fn require_token(State(guest): Shared, request: Request, next: Next) -> Re
         next.run(request).await
     } else {
         (StatusCode::UNAUTHORIZED, format!("send this VM's token in {TOKEN_HEADER}")).into_response()
+    }
+}
+
+/// A session stays Ready for a while after a `reboot`, and until the stages are done its files are not yet in place.
+/// After a failed stage they never will be, so people may look around, but nothing is graded.
+async fn require_booted(State(guest): Shared, request: Request, next: Next) -> Response {
+    let may_look = request.uri().path() != "/v1/check" && provisioning::has_failed(&guest.root);
+    if !guest.root.manifest().exists() || provisioning::is_done(&guest.root) || may_look {
+        next.run(request).await
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "the guest has not finished booting; try again").into_response()
     }
 }
 

@@ -30,6 +30,8 @@ async fn tools_and_an_install_script_work_and_a_system_that_does_not_boot_can_be
         docker compose run --rm -T it | ssh localhost bc"#;
     assert_eq!(bash(&ns, script).await, "42\n");
 
+    // The link is how the published images resolve names.
+    bash(&ns, "ln -sf ../run/systemd/resolve/stub-resolv.conf /etc/resolv.conf").await;
     bash(&ns, "echo 'none /mnt misspelt defaults' >>/etc/fstab").await;
     let policies = ns.history("NetworkPolicy").await;
     ns.labyard(["restart", "a", "--wait"]).await.exits(1);
@@ -50,5 +52,8 @@ async fn tools_and_an_install_script_work_and_a_system_that_does_not_boot_can_be
     assert!(saved.path().join("compose.yaml").is_file());
     bash(&ns, "sed -i /misspelt/d /data/labyard/system/etc/fstab").await;
     ns.labyard(["restart", "a", "--wait"]).await.success();
-    assert_eq!(bash(&ns, "ssh localhost cat /etc/installed").await, "once\n");
+    assert_eq!(
+        bash(&ns, "ssh localhost cat /etc/installed /etc/resolv.conf").await,
+        "once\nnameserver 127.0.0.1\n"
+    );
 }

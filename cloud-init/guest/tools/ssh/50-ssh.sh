@@ -9,5 +9,7 @@ if [[ -e $sealed ]]; then exit; fi
 host_key=/etc/ssh/ssh_host_ed25519_key
 [[ -e $host_key ]] || ssh-keygen -q -t ed25519 -N '' -f "$host_key"
 echo "localhost,127.0.0.1,::1,$HOSTNAME $(<"$host_key.pub")" >/etc/ssh/ssh_known_hosts
+# Ubuntu's service requires the socket, which is masked.
+rm -f /etc/systemd/system/ssh.service.requires/ssh.socket
 systemctl --no-reload unmask ssh.service
 systemctl enable --now ssh.service

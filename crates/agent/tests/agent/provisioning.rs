@@ -94,6 +94,26 @@ async fn the_manifest_says_which_stages_there_are() {
 }
 
 #[tokio::test]
+async fn a_rebooting_guest_runs_nothing_and_a_failed_one_grades_nothing() {
+    let guest = Guest::start().await;
+    guest.write("etc/labyard/stages", "disk\n");
+    let run = labyard_protocol::Run { script: "true".into(), timeout_seconds: 60 };
+    let check =
+        serde_json::from_value(serde_json::json!({"script": "true", "timeoutSeconds": 60, "timeScale": 1}))
+            .unwrap();
+    for (state, expected) in
+        [("running", [false, false]), ("failed 1 no", [true, false]), ("succeeded 1", [true, true])]
+    {
+        guest.write("run/labyard/stages/disk.state", state);
+        assert_eq!(
+            [guest.agent.run(&run).await.is_ok(), guest.agent.check(&check).await.is_ok()],
+            expected,
+            "{state}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_log_is_the_end_of_a_known_stage() {
     let guest = Guest::start().await;
     guest.write("run/labyard/stages/images.log", &format!("{}the end\n", "pulling\n".repeat(500_000)));

@@ -31,7 +31,8 @@ pub async fn serve<B: Backend>(node: Arc<Node<B>>) -> Result<()> {
     let (listener, address) =
         (TlsListener::bind(&node.cluster, LISTENER).await?, node.cluster.address(LISTENER)?);
     let nodes = Api::<NodeObject>::all(node.client.clone());
-    let object = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE_NAME}});
+    // Cordoned, since it can run no ordinary pod.
+    let object = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE_NAME}, "spec": {"unschedulable": true}});
     nodes.patch(NODE_NAME, &PatchParams::apply(LISTENER), &Patch::Apply(object)).await?;
     let status = json!({"status": {
         "addresses": [{"type": "InternalIP", "address": address.ip()}],

@@ -115,3 +115,16 @@ fn readiness_probe() -> Probe {
         ..Probe::default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_emulated_guest_gets_longer_to_write_out_its_disk() {
+        let persistent = Machine::standard().with(&serde_yaml::from_str("disk: {type: Persistent}").unwrap());
+        let config = serde_yaml::from_str("timeScale: 10").unwrap();
+        let grace = |machine| instance("vm", machine, &config).termination_grace_period_seconds;
+        assert_eq!([&persistent, &Machine::standard()].map(grace), [600, 0]);
+    }
+}
