@@ -3,10 +3,10 @@ PROFILE ?= release
 BIN := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 DIST ?= target/dist
 TEST := LABYARD_OFFLINE=1 cargo test --locked --workspace
-# `--all-targets` leaves out the tests that a plain `cargo test` does not run.
-ALL_TARGETS := --all-targets --test vm --test journey --test upgrade --test tools
+# `--all-targets` leaves out the tests that a plain `cargo test` does not run, even if they are named beside it.
+OTHER_TESTS := --test vm --test journey --test upgrade --test tools
 # The end-to-end tests run the binaries, so those are built first.
-BUILD_TESTS := cargo build --locked --workspace $(ALL_TARGETS)
+BUILD_TESTS := cargo build --locked --workspace --all-targets
 BUILD_JOURNEY := cargo build --locked --workspace --bins --test journey
 # Takes a kind of node and a command.
 ON_LOCAL_CLUSTER := LABYARD_JOURNEY_UPGRADE=scripts/restart-local-operator.sh \
@@ -72,7 +72,8 @@ test-slow: ## What CI leaves out: an upgrade from the release, other tools, and 
 lint: ## rustfmt, clippy, shellcheck, the pages' linter and types, and the dependencies' licences
 	@scripts/setup.sh build conda lint
 	cargo fmt --all --check
-	cargo clippy --locked --workspace $(ALL_TARGETS) -- --deny warnings
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cargo clippy --locked --workspace $(OTHER_TESTS) -- --deny warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	scripts/lint-web.sh
 	scripts/lint-monitoring.sh
