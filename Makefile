@@ -4,7 +4,7 @@ BIN := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PR
 DIST ?= target/dist
 TEST := LABYARD_OFFLINE=1 cargo test --locked --workspace
 # `--all-targets` leaves out the tests that a plain `cargo test` does not run, even if they are named beside it.
-OTHER_TESTS := --test vm --test journey --test upgrade --test tools
+OTHER_TESTS := --test vm --test journey --test upgrade
 # The end-to-end tests run the binaries, so those are built first.
 BUILD_TESTS := cargo build --locked --workspace --all-targets
 BUILD_JOURNEY := cargo build --locked --workspace --bins --test journey
@@ -49,7 +49,7 @@ test: ## Unit, property, API-server, sandbox and browser tests
 test-vm: ## Boot real guests and use them
 	@scripts/setup.sh build conda vm
 	$(BUILD_TESTS)
-	$(TEST) --test vm -- --nocapture
+	$(TEST) --test vm -- --nocapture --skip slow::
 
 # Ctrl-C would end Cargo at once. With the trap it reaches only the journey, and make waits for the clean-up.
 test-cluster: ## A learner's journey on the kubeconfig's cluster. It restarts that cluster's operator
@@ -62,11 +62,11 @@ test-local: ## test-cluster on a new one-machine cluster of sandboxes, which hav
 	$(BUILD_JOURNEY)
 	LABYARD_JOURNEY_SKIP="docker firewall $$LABYARD_JOURNEY_SKIP" $(ON_LOCAL_CLUSTER) sandbox $(MAKE) test-cluster
 
-test-slow: ## What CI leaves out: an upgrade from the release, other tools, and test-cluster on real guests
+test-slow: ## What CI leaves out: an upgrade from the release, Persistent disks, and test-cluster on real guests
 	@scripts/setup.sh build conda test vm
 	$(BUILD_TESTS)
 	released=$$(scripts/build-released.sh) && LABYARD_RELEASED_BIN=$$released $(TEST) --test upgrade
-	$(TEST) --test tools
+	$(TEST) --test vm -- --nocapture slow::
 	LABYARD_JOURNEY_TIME_SCALE=$${LABYARD_JOURNEY_TIME_SCALE:-3} $(ON_LOCAL_CLUSTER) vm $(MAKE) test-cluster
 
 lint: ## rustfmt, clippy, shellcheck, the pages' linter and types, and the dependencies' licences

@@ -9,9 +9,10 @@ use labyard_tests::{Cluster, Namespace, Node, eventually};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::{has_qemu, machine, root, step};
+use crate::{has_qemu, machine, step};
 
 /// The guest's own loopback, where nothing listens. The policies then open the way to no other mirror.
 const NO_MIRRORS: &str = "mirrors: {apt: 'http://127.0.0.1:9', openTofu: 'http://127.0.0.1:9', \
@@ -25,46 +26,64 @@ spec:
   title: A note
   steps: [{id: write, title: Write, task: Write a note., check: need_file /root/note}]";
 
+/// A cluster that has no mirrors, whose default image has just been baked and pushed.
+pub struct Baked {
+    pub ns: Namespace,
+    built: Value,
+    folder: TempDir,
+    _registry: Child,
+}
+
+impl Baked {
+    pub async fn new() -> Self {
+        let cluster = Cluster::builder(Node::Vm).config(NO_MIRRORS).build();
+        let folder = tempfile::tempdir().unwrap();
+        let (_registry, address) = registry(folder.path()).await;
+        let bake = cluster.labyard(["image", "build", "--offline", "-o", "json", "--layout"]);
+        let bake =
+            bake.args([folder.path().join("image")]).args(["--push", &format!("{address}/labs/standard:1")]);
+        let built = step("bake", bake.into_future()).await.json();
+        machine::the_inventory_is_honest(&built["inventory"]);
+
+        let up = cluster.up_command().args(["--image", built["image"].as_str().unwrap()]).await;
+        up.success();
+        assert!(up.stderr.contains(&format!("Pulling {address}/labs/standard")), "{up:?}");
+        // Which must remember the image.
+        cluster.up().await.success();
+        let ns = cluster.namespace().await;
+        ns.apply(LAB).await;
+        Self { ns, built, folder, _registry }
+    }
+
+    /// Starts the session `a` with this type of disk, and gives its status once it is Ready.
+    pub async fn start(&self, disk: &str) -> Value {
+        self.ns.session("a", json!({"lab": "note", "machine": {"disk": {"type": disk}}})).await;
+        let status = step("baked boot", self.ns.ready("a")).await["status"].take();
+        assert_eq!(status["machine"]["image"], self.built["image"]);
+        for (field, baked) in self.built["inventory"].as_object().unwrap() {
+            assert_eq!(status["inventory"][field], *baked, "{field}");
+        }
+        status
+    }
+}
+
 #[tokio::test]
 async fn a_baked_image_gives_new_and_complete_machines_without_a_network() {
-    let cluster = Cluster::builder(Node::Vm).config(NO_MIRRORS).build();
-    let folder = tempfile::tempdir().unwrap();
-    let layout = folder.path().join("image");
-    let layout = layout.to_str().unwrap();
-    let (_registry, address) = registry(folder.path()).await;
-    let bake = cluster.labyard(["image", "build", "--offline", "-o", "json", "--layout", layout]);
-    let bake = bake.args(["--push", &format!("{address}/labs/standard:1")]);
-    let built = step("bake", bake.into_future()).await.json();
-    machine::the_inventory_is_honest(&built["inventory"]);
-
-    let image = built["image"].as_str().unwrap();
-    let up = cluster.up_command().args(["--image", image]).await;
-    up.success();
-    assert!(up.stderr.contains(&format!("Pulling {address}/labs/standard")), "{up:?}");
-    // Which must remember the image.
-    cluster.up().await.success();
-    let ns = cluster.namespace().await;
-    ns.apply(LAB).await;
-    ns.session("a", json!({"lab": "note", "machine": {"disk": {"type": "Persistent"}}})).await;
-    let session = step("baked boot", ns.ready("a")).await;
-    assert_eq!(session["status"]["machine"]["image"], image);
-    for (field, baked) in built["inventory"].as_object().unwrap() {
-        assert_eq!(session["status"]["inventory"][field], *baked, "{field}");
-    }
-    assert_eq!(session["status"]["inventory"]["wholeDisk"], true);
-    step("late services", the_services_that_were_put_off_work(&ns)).await;
-    step("early units", the_merged_units_have_done_their_work(&ns)).await;
-    let first = identity(&ns).await;
-    step("baked tools", the_tools_work(&ns)).await;
-    step("stop and resume", work_survives_a_stop(&ns)).await;
-    step("down and up", work_survives_the_cluster(&ns)).await;
-    step("reset", a_reset_keeps_only_the_grades(&ns)).await;
-    for (first, second) in first.iter().zip(identity(&ns).await) {
+    let baked = Baked::new().await;
+    let ns = &baked.ns;
+    baked.start("Ephemeral").await;
+    step("late services", the_services_that_were_put_off_work(ns)).await;
+    step("early units", the_merged_units_have_done_their_work(ns)).await;
+    let first = identity(ns).await;
+    step("baked tools", the_tools_work(ns)).await;
+    step("reset", a_reset_keeps_only_the_grades(ns)).await;
+    for (first, second) in first.iter().zip(identity(ns).await) {
         assert!(first.len() >= 32 && *first != second, "two guests share {first:?}");
     }
     ns.delete("LabSession", "a").await;
 
-    step("bakes that end early", a_bake_that_ends_early_leaves_nothing(layout)).await;
+    let layout = baked.folder.path().join("image");
+    step("bakes that end early", a_bake_that_ends_early_leaves_nothing(layout.to_str().unwrap())).await;
 }
 
 /// A real registry on loopback, which ends when it is dropped.
@@ -100,6 +119,7 @@ async fn the_services_that_were_put_off_work(ns: &Namespace) {
         udevadm control --ping
         systemctl is-system-running --wait
         udevadm wait /dev/disk/by-id/virtio-labyard-data
+        systemctl start boot-loader.mount
         systemctl is-active systemd-logind.service
         systemctl is-active dev-mqueue.mount";
     assert_eq!(bash(ns, script).await, "lab\nrunning\nactive\nactive\n");
@@ -114,7 +134,7 @@ async fn the_merged_units_have_done_their_work(ns: &Namespace) {
     assert_eq!(bash(ns, script).await, "crw-rw-rw- /dev/net/tun\ndrwxrwxrwt /run/lock\n1024\n");
 }
 
-async fn the_tools_work(ns: &Namespace) {
+pub async fn the_tools_work(ns: &Namespace) {
     let script = r#"
         find /var/lib/cloud /etc/ssh/ssh_host_* /var/log/cloud-init* /var/lib/systemd/random-seed -type f || true
         systemctl --failed --no-legend
@@ -127,34 +147,9 @@ async fn the_tools_work(ns: &Namespace) {
     assert_eq!(bash(ns, script).await, "lab\n1400\nhello");
 }
 
-async fn work_survives_a_stop(ns: &Namespace) {
-    bash(ns, "echo mine >note").await;
-    root::change_the_whole_machine(ns).await;
-    step("accidents", root::nothing_cuts_the_terminal_or_ends_a_job(ns)).await;
-    ns.labyard(["check", "a"]).await.success();
-    ns.labyard(["stop", "a", "--yes"]).await.success();
-    ns.wait("LabSession", "a", |session| session["status"]["phase"] == "Stopped").await;
-    eventually("the guest to end", async || (!has_qemu(&ns.cluster)).then_some(())).await;
-    ns.labyard(["resume", "a"]).await.success();
-    step("resume", ns.ready("a")).await;
-    assert_eq!(bash(ns, "cat note").await, "mine\n");
-    root::the_whole_machine_is_as_it_was_left(ns).await;
-}
-
-async fn work_survives_the_cluster(ns: &Namespace) {
-    let boot = "cat /proc/sys/kernel/random/boot_id";
-    let before = bash(ns, &format!("echo unsynced >last; {boot}")).await;
-    ns.cluster.labyard(["local", "down"]).await.success();
-    ns.cluster.up().await.success();
-    let read = async || {
-        let output = ns.labyard(["exec", "a", "--", "sh", "-c", &format!("{boot}; cat last; true")]).await;
-        (output.code == 0).then_some(output.stdout)
-    };
-    let after = eventually("the guest to start again", read).await;
-    assert!(!after.starts_with(&before) && after.ends_with("\nunsynced\n"), "{after}");
-}
-
 async fn a_reset_keeps_only_the_grades(ns: &Namespace) {
+    bash(ns, "echo mine >note; docker create alpine:3.20 true").await;
+    ns.labyard(["check", "a"]).await.success();
     let before = ns.ready("a").await["status"].clone();
     assert_eq!(before["steps"][0]["passed"], true);
     ns.labyard(["reset", "a", "--yes"]).await.success();

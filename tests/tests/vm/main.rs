@@ -1,4 +1,4 @@
-//! Real guests under QEMU. Booting takes minutes, so there are two tests: this one of a stock image, and `baked`.
+//! Real guests under QEMU. Booting takes minutes, so CI has two tests: this one of a stock image, and `baked`.
 #![cfg(test)]
 
 mod baked;
@@ -6,7 +6,7 @@ mod labs;
 mod machine;
 mod network;
 mod proxy;
-mod root;
+mod slow;
 
 use std::time::Instant;
 

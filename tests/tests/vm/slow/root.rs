@@ -2,10 +2,47 @@
 
 use labyard_tests::{Namespace, Terminal, eventually};
 
-use crate::baked::bash;
+use crate::baked::{Baked, bash, the_tools_work};
+use crate::{has_qemu, step};
+
+#[tokio::test]
+async fn a_machine_survives_its_learner_and_resumes_whole_without_mirrors() {
+    let baked = Baked::new().await;
+    assert_eq!(baked.start("Persistent").await["inventory"]["wholeDisk"], true);
+    step("baked tools", the_tools_work(&baked.ns)).await;
+    step("stop and resume", work_survives_a_stop(&baked.ns)).await;
+    step("down and up", work_survives_the_cluster(&baked.ns)).await;
+}
+
+async fn work_survives_a_stop(ns: &Namespace) {
+    bash(ns, "echo mine >note").await;
+    change_the_whole_machine(ns).await;
+    step("accidents", nothing_cuts_the_terminal_or_ends_a_job(ns)).await;
+    ns.labyard(["check", "a"]).await.success();
+    ns.labyard(["stop", "a", "--yes"]).await.success();
+    ns.wait("LabSession", "a", |session| session["status"]["phase"] == "Stopped").await;
+    eventually("the guest to end", async || (!has_qemu(&ns.cluster)).then_some(())).await;
+    ns.labyard(["resume", "a"]).await.success();
+    step("resume", ns.ready("a")).await;
+    assert_eq!(bash(ns, "cat note").await, "mine\n");
+    the_whole_machine_is_as_it_was_left(ns).await;
+}
+
+async fn work_survives_the_cluster(ns: &Namespace) {
+    let boot = "cat /proc/sys/kernel/random/boot_id";
+    let before = bash(ns, &format!("echo unsynced >last; {boot}")).await;
+    ns.cluster.labyard(["local", "down"]).await.success();
+    ns.cluster.up().await.success();
+    let read = async || {
+        let output = ns.labyard(["exec", "a", "--", "sh", "-c", &format!("{boot}; cat last; true")]).await;
+        (output.code == 0).then_some(output.stdout)
+    };
+    let after = eventually("the guest to start again", read).await;
+    assert!(!after.starts_with(&before) && after.ends_with("\nunsynced\n"), "{after}");
+}
 
 /// In turn, with a job running throughout. The disk is left full.
-pub async fn nothing_cuts_the_terminal_or_ends_a_job(ns: &Namespace) {
+async fn nothing_cuts_the_terminal_or_ends_a_job(ns: &Namespace) {
     let mut terminal = Terminal::open(ns.labyard(["shell", "a"]));
     terminal.press("nohup sleep 100000 &>/dev/null & echo $! >/run/job; echo job-$((1 + 1))\r").await;
     terminal.shows("job-2").await;
@@ -44,7 +81,7 @@ pub async fn nothing_cuts_the_terminal_or_ends_a_job(ns: &Namespace) {
     terminal.shows("alive-5").await;
 }
 
-pub async fn change_the_whole_machine(ns: &Namespace) {
+async fn change_the_whole_machine(ns: &Namespace) {
     let script = r#"
         useradd ada
         echo mine >/etc/mine
@@ -58,7 +95,7 @@ pub async fn change_the_whole_machine(ns: &Namespace) {
     bash(ns, script).await;
 }
 
-pub async fn the_whole_machine_is_as_it_was_left(ns: &Namespace) {
+async fn the_whole_machine_is_as_it_was_left(ns: &Namespace) {
     let script = "
         id --user --name ada
         cat /etc/mine

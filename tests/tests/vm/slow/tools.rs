@@ -1,12 +1,9 @@
-//! `make test-slow`: a real guest with other tools than the standard ones, whose learner then breaks its boot.
-#![cfg(test)]
+//! A guest with other tools than the standard ones, whose learner then breaks its boot.
 
-use labyard_tests::{Cluster, Namespace, Node, condition, text};
+use labyard_tests::{Cluster, Node, condition, text};
 use serde_json::{Value, json};
 
-async fn bash(ns: &Namespace, script: &str) -> String {
-    ns.labyard(["exec", "a", "--", "bash", "-euo", "pipefail", "-c", script]).await.success()
-}
+use crate::baked::bash;
 
 #[tokio::test]
 async fn tools_and_an_install_script_work_and_a_system_that_does_not_boot_can_be_mended() {
