@@ -102,8 +102,7 @@ export const en = {
   held: "Your machine is held up",
   heldText: "Something on the platform is in the way, and it is not your doing. Tell your instructor if this lasts.",
   failed: "Your machine could not start",
-  failedText:
-    "Passed steps are kept. Try the button below; if that fails too, tell your instructor.",
+  failedText: "Passed steps are kept. Try the button below; if that fails too, tell your instructor.",
   lost: "Your machine was lost",
   lostText: "It was shut down or it crashed, and is being brought back.",
   recovered: "Your machine was lost and has been brought back.",
