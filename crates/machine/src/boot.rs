@@ -1,9 +1,9 @@
 //! A machine's way from no VM to Ready, as a state machine. Sessions and spares both go through it.
 //!
 //! ```text
-//! Starting -> Booting -> Provisioning -> SettingUp -> AwaitingProbe -> Ready <-> Unresponsive
-//!    ^                                                                   |
-//!    +------------------------- the instance is lost --------------------+
+//! Starting -> Booting -> Provisioning -> SettingUp -> Ready <-> Unresponsive
+//!    ^                                                  |
+//!    +--------------- the instance is lost -------------+
 //! ```
 //!
 //! `Booting` can become `Stuck`, any state before Ready `Blocked`, `Failed` or `Overdue`, and any state `Stopping`,
@@ -23,7 +23,7 @@ use labyard_protocol::Setup;
 use crate::drift::Drifted;
 use crate::guest::{Console, Goal, Report};
 use crate::kubevirt;
-use crate::objects::{Egress, Part};
+use crate::objects::{Egress, PROBE_TOLERANCE, Part};
 use crate::observed::{BootAnnotations, Instance, Milestones, Vm};
 
 /// How often to look again at what no watch reports: another's object, a quota, a request for an earlier agent.
@@ -40,6 +40,8 @@ pub struct Record {
     pub in_use: bool,
     /// The UID of the instance that has been Ready. It is not tested again, since a learner may be root in it.
     pub ready_guest: Option<String>,
+    /// Since when it has been Ready without a break.
+    pub ready_since: Option<Timestamp>,
     pub guests_lost: Option<i32>,
     /// The UIDs of the volume claims that the machine was first and last Ready with.
     pub first_disk: Option<String>,
@@ -144,6 +146,7 @@ pub enum State {
     /// The stages or the isolation test are under way.
     Provisioning(Finding),
     SettingUp,
+    /// The guest proved itself a while ago, and does not pass its probe. A spare that hangs comes to this.
     AwaitingProbe,
     Ready,
     /// The instance has been Ready, and no longer passes its probe.
@@ -322,7 +325,11 @@ impl Boot<'_> {
         let started_at = record.started_at.filter(|_| self.running && !was_ready);
         let deadline = started_at.and_then(|since| Boot { record: &record, ..*self }.deadline(since));
 
-        let vm_ready = observed.vm_ready();
+        let mut vm_ready = observed.vm_ready();
+        let probe_due = self.probe_due(observed, was_ready).filter(|_| vm_ready.reason == Reason::Booting);
+        if probe_due.is_some_and(|due| self.now < due) {
+            vm_ready = kubevirt::running();
+        }
         let state = match self.state(observed, &vm_ready, was_ready) {
             settled @ (State::Ready | State::Failed(_)) => settled,
             late if deadline.is_some_and(|deadline| deadline <= self.now) => State::Overdue(late.finding()),
@@ -342,6 +349,7 @@ impl Boot<'_> {
             deadline.filter(|_| state != State::Ready),
             opening.and_then(|(instance, _, due)| self.egress_deadline(instance, due)),
             needs_polling.then(|| self.now + POLL),
+            probe_due,
         ];
         let has_agent = instance.is_some() && observed.has_secret && observed.has_service;
         Assessment {
@@ -351,6 +359,18 @@ impl Boot<'_> {
             record,
             vm_ready,
         }
+    }
+
+    /// KubeVirt starts the probe 10 s late. So a guest's proof to the operator counts as one passed probe, until this time.
+    fn probe_due(&self, observed: &Observed, was_ready: bool) -> Option<Timestamp> {
+        let proved_at = match was_ready {
+            true => self.record.ready_since?,
+            false => {
+                let timeline = &observed.live_instance().and(observed.guest.as_ref())?.timeline;
+                timeline.provisioned_at.as_ref()?.0.max(timeline.isolated_at.as_ref()?.0)
+            }
+        };
+        proved_at.checked_add(PROBE_TOLERANCE).ok()
     }
 
     /// The first thing, from the outside in, that keeps a learner from typing.

@@ -79,11 +79,13 @@ pub fn finish(mut status: LabSessionStatus, observed: &Observed<'_>) -> LabSessi
 
 /// The part of a status that is its machine's boot record.
 pub fn boot_record(status: &LabSessionStatus) -> Record {
+    let ready = status.condition(ConditionType::Ready).filter(|ready| ready.status == "True");
     Record {
         started_at: status.started_at.as_ref().map(|time| time.0),
         has_failed: status.phase == Some(Phase::Failed),
         in_use: status.in_use == Some(true),
         ready_guest: status.ready_guest.clone(),
+        ready_since: ready.map(|ready| ready.last_transition_time.0),
         guests_lost: status.guests_lost,
         first_disk: status.disk_uid.clone(),
         ready_disk: status.ready_disk.clone(),

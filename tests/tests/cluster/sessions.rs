@@ -11,6 +11,19 @@ fn names(objects: &[Value]) -> Vec<&str> {
 }
 
 #[tokio::test]
+async fn a_session_is_ready_and_usable_before_its_probe_has_started() {
+    let ns = Namespace::shared().await;
+    ns.session("a", json!({"machine": {"image": "simulated/late-probe"}})).await;
+    let status = ns.ready("a").await["status"].take();
+    let vm = text(&status, "/vmName");
+    assert!(ns.agent("a").await.state().await.unwrap().is_provisioned());
+    assert_ne!(ns.get("VirtualMachine", vm).await.unwrap()["status"]["ready"], true);
+
+    ns.wait("VirtualMachine", vm, |vm| vm["status"]["ready"] == true).await;
+    assert_eq!(ns.ready("a").await["status"]["conditions"], status["conditions"]);
+}
+
+#[tokio::test]
 async fn the_smallest_session_becomes_ready_behind_one_port_and_leaves_nothing() {
     let ns = Namespace::shared().await;
     ns.kubectl(["apply", "-f"]).args([repository().join("manifests/examples/session.yaml")]).await.success();

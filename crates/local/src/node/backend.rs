@@ -89,6 +89,11 @@ pub trait Guest: Send + Sync + 'static {
         }
     }
 
+    /// Whether the first probe waits, as it does on KubeVirt.
+    fn is_probed_late(&self) -> bool {
+        true
+    }
+
     /// Resolves when a failed probe is worth repeating.
     fn worth_probing(&self) -> impl Future<Output = ()> + Send {
         tokio::time::sleep(Duration::from_millis(500))

@@ -1,4 +1,4 @@
-//! The kubelet's readiness probe, without its initial delay, and prompt while it fails.
+//! The kubelet's readiness probe, which starts late as KubeVirt's does, but is prompt while it fails.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -10,6 +10,9 @@ use tokio::sync::watch;
 use super::Guest;
 use crate::kubevirt::spec::InstanceSpec;
 
+/// What KubeVirt adds to a probe's `initialDelaySeconds`.
+const KUBEVIRT_DELAY: Duration = Duration::from_secs(10);
+
 pub async fn run(guest: &impl Guest, spec: &InstanceSpec, ready: &watch::Sender<bool>) -> Infallible {
     let Some(probe) = &spec.readiness_probe else {
         ready.send_replace(true);
@@ -17,6 +20,11 @@ pub async fn run(guest: &impl Guest, spec: &InstanceSpec, ready: &watch::Sender<
     };
     let positive = |value: Option<i32>, default| value.filter(|n| *n > 0).map_or(default, |n| n as u64);
     let timeout = Duration::from_secs(positive(probe.timeout_seconds, 1));
+    // A guest that an earlier node process found ready has had its delay.
+    if guest.is_probed_late() && !*ready.borrow() {
+        tokio::time::sleep(KUBEVIRT_DELAY + Duration::from_secs(positive(probe.initial_delay_seconds, 0)))
+            .await;
+    }
     let mut failures = 0;
     loop {
         let passed = tokio::time::timeout(timeout, attempt(guest, spec, probe)).await == Ok(Some(true));

@@ -20,6 +20,8 @@ pub enum Fault {
     DownloadsAgent,
     /// Its instance takes time to go.
     SlowStop,
+    /// Its probe starts 10 s late, as on KubeVirt.
+    LateProbe,
     /// A dial that the policies forbid times out, where by default it is refused at once.
     DropsPackets,
     NoIsolation(Option<Loss>),
@@ -53,6 +55,7 @@ impl Fault {
             "panic" => Some(Self::NeverBoots(Some(PANIC))),
             "downloads-agent" => Some(Self::DownloadsAgent),
             "slow-stop" => Some(Self::SlowStop),
+            "late-probe" => Some(Self::LateProbe),
             "drops-packets" => Some(Self::DropsPackets),
             "no-isolation" => Some(Self::NoIsolation(None)),
             "no-isolation-brief-loss" => Some(Self::NoIsolation(Some(Loss::Brief))),

@@ -126,6 +126,11 @@ impl Guest for SimulatedGuest {
         Ok(asks_readiness && self.simulation.state.borrow().is_provisioned())
     }
 
+    /// Otherwise the delay would be most of a simulated boot, for whoever waits for the VM itself to be ready.
+    fn is_probed_late(&self) -> bool {
+        self.simulation.fault == Some(Fault::LateProbe)
+    }
+
     async fn worth_probing(&self) {
         let mut state = self.simulation.state.subscribe();
         if state.borrow().is_provisioned() {

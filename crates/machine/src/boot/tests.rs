@@ -215,3 +215,13 @@ fn only_a_guest_that_was_never_heard_is_rebooted_for_a_missing_agent() {
         BootAnnotations::new("a", Milestones { is_closed: true, ..Milestones::default() });
     assert!(case.runs());
 }
+
+#[test]
+fn a_guest_that_is_ready_before_its_probe_is_looked_at_again_when_that_is_due() {
+    let mut case = Case::new();
+    (case.record.ready_guest, case.record.ready_since) = (Some("a".into()), Some(at(3)));
+    let Assessment { state, recheck_at, .. } = case.boot(4).assess(&case.observed);
+    assert_eq!((state, recheck_at), (State::Ready, Some(at(33))));
+    case.vm().finding = kubevirt::running();
+    assert_eq!(case.boot(4).assess(&case.observed).recheck_at, None);
+}

@@ -86,7 +86,7 @@ impl VirtualMachineStatus {
                 self.message("Paused", "True"),
                 "If a disk is full, free space on the node; then run `virtctl unpause vm`.",
             ),
-            _ if self.ready => Finding::yes(Reason::Running, "The guest is running and answers its probe."),
+            _ if self.ready => running(),
             "Running" if self.is_pod_terminating() => Finding::no(
                 Reason::Starting,
                 "The VM's pod is being ended, as by an eviction. KubeVirt starts another once it has gone.",
@@ -135,6 +135,10 @@ fn unbound_claim(class: Option<ObjectName>) -> Finding {
             .to_owned(),
     };
     Finding::no(Reason::DiskUnavailable, message)
+}
+
+pub(crate) fn running() -> Finding {
+    Finding::yes(Reason::Running, "The guest is running, and its agent answers.")
 }
 
 pub fn starting() -> Finding {

@@ -8,6 +8,7 @@ pub(crate) mod spec;
 use kube_core::{ApiResource, GroupVersionKind};
 
 pub use self::cost::quota_cost;
+pub(crate) use self::diagnose::running;
 pub use self::diagnose::{VirtualMachineStatus, starting};
 
 /// VirtualMachineInstances. Each is one boot of the VM of its name.

@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 
 pub use self::holder::{Holder, Tenancy};
 pub use self::network::namespace_policy;
+pub(crate) use self::vm::PROBE_TOLERANCE;
 use crate::resolve::{self, ValidMachine};
 use crate::{Installation, Key};
 

@@ -1,5 +1,7 @@
 //! The VirtualMachine.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::{HTTPGetAction, LocalObjectReference, Probe, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube_core::ObjectMeta;
@@ -15,6 +17,12 @@ use crate::kubevirt::spec::{
 
 /// Room on the node for what provisioning and the learner write outside the data disk.
 const ROOT_OVERLAY_BYTES: u64 = 2 << 30;
+
+const PROBE_PERIOD_SECONDS: u16 = 2;
+const PROBE_FAILURES: u16 = 15;
+/// How long a guest stays ready after the last probe that it passed.
+pub(crate) const PROBE_TOLERANCE: Duration =
+    Duration::from_secs((PROBE_PERIOD_SECONDS * PROBE_FAILURES) as u64);
 
 impl Desired {
     pub fn vm(&self, config: &Config, running: bool) -> Object {
@@ -109,9 +117,9 @@ fn readiness_probe() -> Probe {
             port: IntOrString::Int(PORT.into()),
             ..HTTPGetAction::default()
         }),
-        period_seconds: Some(2),
+        period_seconds: Some(PROBE_PERIOD_SECONDS.into()),
         timeout_seconds: Some(2),
-        failure_threshold: Some(15),
+        failure_threshold: Some(PROBE_FAILURES.into()),
         ..Probe::default()
     }
 }

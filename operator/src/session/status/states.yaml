@@ -3,7 +3,7 @@
 # vm        KubeVirt's printableStatus; Ready is Running with a passing probe
 # unready   the reason of its condition Ready
 # instance  the UID of the running instance
-# guest     what its agent has said: Downloading, Released, Leaking, NoCanary, Provisioned, SetUp or Failed
+# guest     what its agent has said: Downloading, Released, Leaking, NoCanary, Provisioned, SetUp or Failed, at second 0
 # lab       the Lab's spec, or Missing
 - {name: KubeVirt is starting it, vm: Starting, expect: Starting Starting}
 - {name: no node fits, vm: ErrorUnschedulable, instance: a, expect: Starting Unschedulable}
@@ -14,7 +14,8 @@
 - {name: the guest leaks, vm: Ready, instance: a, guest: Leaking, expect: Provisioning PolicyNotEnforced}
 - {name: a stage fails, vm: Running, instance: a, guest: Failed, expect: Failed ImagesStageFailed}
 - {name: a paused guest's word is stale, vm: Paused, instance: a, guest: Provisioned, expect: Starting Paused}
-- {name: only the probe is left, vm: Running, instance: a, guest: Provisioned, expect: Provisioning Provisioning}
+- {name: the probe has not started, now: 29, vm: Running, instance: a, guest: Provisioned, expect: Ready Ready}
+- {name: the probe never passes, now: 30, vm: Running, instance: a, guest: Provisioned, expect: Provisioning Provisioning}
 - {name: all is done, vm: Ready, instance: a, guest: Provisioned, expect: Ready Ready}
 - {name: a write is refused, vm: Ready, instance: a, guest: Provisioned, refused: true, expect: Starting WriteRefused}
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use labyard_api::{Lab, LabSession, OwnedKind};
+use labyard_api::{Lab, LabSession, OwnedKind, Timeline};
 use labyard_machine::guest::Isolation;
 use labyard_machine::objects::{Desired, Holder};
 use labyard_machine::observed::{Instance, ObservedObject};
@@ -32,10 +32,16 @@ fn guest(name: &str) -> Report {
     if name == "SetUp" {
         state["setup"] = stage("Succeeded");
     }
+    let proved_at = (isolation == Isolation::Proven).then(|| stored_time(at(0)));
     Report {
         state: serde_json::from_value(state).unwrap(),
         isolation,
         log: Some(String::new()),
+        timeline: Timeline {
+            isolated_at: proved_at.clone(),
+            provisioned_at: proved_at,
+            ..Timeline::default()
+        },
         ..Report::default()
     }
 }
@@ -126,6 +132,17 @@ fn each_observation_gives_its_phase_and_reason() {
     for case in cases {
         assert_eq!(summary(&status_of(&[&case])), case["expect"].as_str().unwrap(), "{}", case["name"]);
     }
+}
+
+#[test]
+fn a_late_probe_changes_no_status_and_one_that_never_passes_ends_ready() {
+    let ready = status_of(&[&json!({"now": 5, "vm": "Running", "instance": "a", "guest": "Provisioned"})]);
+    let later =
+        |now: i64, vm: &str| status_of(&[&json!({"status": ready, "now": now, "vm": vm, "instance": "a"})]);
+    assert_eq!(summary(&ready), "Ready Ready");
+    assert_eq!([later(34, "Running"), later(34, "Ready")], [ready.clone(), ready.clone()]);
+    assert_eq!(summary(&later(35, "Running")), "Starting AgentUnreachable");
+    assert_eq!(summary(&later(6, "Paused")), "Starting Paused");
 }
 
 #[test]
