@@ -22,4 +22,7 @@ if systemctl --quiet is-active systemd-resolved.service; then
     systemctl restart systemd-resolved.service
 fi
 
-systemctl enable --now --no-block labyard-agent.service labyard-provision.service
+# resume.sh may have run the stages already, and a failed stage is final for its boot.
+start=(--now --no-block)
+if [[ -e /run/labyard/stopped ]]; then start=(); fi
+systemctl enable "${start[@]}" labyard-agent.service labyard-provision.service

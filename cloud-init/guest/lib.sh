@@ -54,6 +54,14 @@ retry() {
     rm "$output"
 }
 
+# Sets $device, without udev, which a baked image starts later.
+find_data_disk() {
+    for device in /dev/vd?; do
+        if [[ -e $device && $(<"/sys/block/${device##*/}/serial") == "${data_disk:0:20}" ]]; then return; fi
+    done
+    return 1
+}
+
 has_system() {
     [[ $whole_disk && -d $system ]]
 }

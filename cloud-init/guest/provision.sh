@@ -75,6 +75,8 @@ if [[ -e $switched ]]; then
     exit
 fi
 
+# For resume.sh and first-boot.sh.
+trap ': >/run/labyard/stopped' EXIT
 rm -rf "$states" /run/labyard/released /run/labyard/inventory.json
 mkdir -p "$states"
 bash /usr/local/lib/labyard/network.sh

@@ -65,7 +65,8 @@ refresh_our_files() {
 
 # Whatever the system does, our two units start in it, and a boot that gets nowhere comes back to the image.
 write_units() {
-    mkdir -p $control/{{multi-user,sysinit}.target.wants,emergency.service.d}
+    local unit
+    mkdir -p $control/{{multi-user,sysinit}.target.wants,{emergency,systemd-resolved,labyard-{agent,provision}}.service.d}
     cp /etc/systemd/system/labyard-{agent,provision}.service $control
     ln -sf ../labyard-{agent,provision}.service $control/multi-user.target.wants/
     ln -sf ../labyard-watchdog.service $control/sysinit.target.wants/
@@ -83,6 +84,12 @@ ExecStart=/bin/sh -c 'sleep $limit; exit 1'
 UNIT
     printf '[Unit]\nFailureAction=reboot-force\n[Service]\nExecStartPre=\nExecStart=\nExecStart=/bin/false\n' \
         >$control/emergency.service.d/labyard.conf
+    # The stages would only stop it again.
+    printf '[Unit]\nConditionPathExists=!%s\n' "$unbooted" >$control/systemd-resolved.service.d/resume.conf
+    # Until the boot ends, the terminal goes before the services that are still starting.
+    for unit in labyard-{agent,provision}; do
+        printf '[Service]\nStartupCPUWeight=2000\n' >"$control/$unit.service.d/resume.conf"
+    done
 }
 
 # Private mounts, or the soft reboot would unmount them together with their originals.
@@ -126,6 +133,8 @@ switch_to_system() {
     rm -f /run/docker.sock
     : >"$switched"
     echo "Moving into the disk's system"
+    # On a resume it still waits for its later stages, and would answer a polite signal with a traceback on the console.
+    systemctl kill --signal=KILL cloud-init-main.service 2>/dev/null || true
     systemctl start --no-block --job-mode=replace-irreversibly soft-reboot.target
     exec sleep infinity
 }
@@ -137,5 +146,6 @@ finish_switch() {
     done
     rm -f "$unbooted"
     systemctl stop labyard-watchdog.service
+    systemctl reset-failed cloud-init-main.service 2>/dev/null || true
     sync -f /data
 }

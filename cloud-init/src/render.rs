@@ -22,20 +22,26 @@ macro_rules! guest_files {
 const FILES: &[(&str, &str)] = guest_files! {
     "/etc/systemd/system/": ["labyard-agent.service", "labyard-provision.service"],
     "/usr/local/lib/labyard/": [
-        "lib.sh", "apt.sh", "system.sh", "first-boot.sh", "network.sh", "get-agent.sh", "run-agent.sh", "provision.sh",
-        "inventory.py", "stages/disk.sh", "stages/packages.sh", "stages/install.sh", "stages/self-test.sh"
+        "lib.sh", "apt.sh", "system.sh", "first-boot.sh", "resume.sh", "network.sh", "get-agent.sh", "run-agent.sh",
+        "provision.sh", "inventory.py", "stages/disk.sh", "stages/packages.sh", "stages/install.sh", "stages/self-test.sh"
     ],
 };
 
 /// `runcmd` would wait for the whole boot, snaps and all. A unit queued by `bootcmd` starts with the first ordinary
 /// services, by when cloud-init has written the files.
-const START: &str = "systemctl --quiet is-enabled labyard-provision.service 2>/dev/null || \
+const START: &str = "test -e /etc/systemd/system/multi-user.target.wants/labyard-provision.service || \
     systemd-run --no-block --unit=labyard-first-boot --property=After=cloud-init.service \
     --property=After=cloud-init-network.service /bin/bash /usr/local/lib/labyard/first-boot.sh";
 
+/// It is ordered before the rest of the boot, so it is of no use once that has begun, or after a reboot from inside.
+const RESUME: &str = "test -e /var/lib/labyard/sealed -o -S /run/dbus/system_bus_socket || \
+    systemd-run --no-block --collect --unit=labyard-resume --service-type=oneshot --property=DefaultDependencies=no \
+    --property=Before=sysinit.target --property=Conflicts=shutdown.target --property=After=cloud-init.service \
+    --property=After=cloud-init-network.service /bin/bash /usr/local/lib/labyard/resume.sh";
+
 /// Only at the first boot, since the tool `ssh` or the learner may start a server afterwards.
-const NO_SSH: &str = "test -e /var/lib/labyard/sealed || for unit in ssh.socket ssh.service sshd-keygen.service; do \
-    ln -sf /dev/null /etc/systemd/system/$unit; systemctl stop --no-block $unit 2>/dev/null || true; done";
+const NO_SSH: &str = "test -e /var/lib/labyard/sealed || { set -- ssh.socket ssh.service sshd-keygen.service; \
+    for unit; do ln -sf /dev/null /etc/systemd/system/$unit; done; systemctl stop --no-block \"$@\" 2>/dev/null || true; }";
 
 /// Each file with the tool that it belongs to, if it belongs to one.
 type Packed = Vec<(Option<&'static str>, Value)>;
@@ -70,8 +76,9 @@ pub fn cloud_config(data: &UserData, tools: &Tools, settings: &str) -> Result<St
     let packed = PACKED.as_ref().map_err(|error| Error::Compress(error.to_string()))?;
     let wanted = packed.iter().filter(|(tool, _)| tool.is_none_or(|tool| tools.has(tool)));
     files.extend(wanted.map(|(_, file)| file.clone()));
+    let commands: Vec<_> = [NO_SSH, START].into_iter().chain(data.whole_disk.then_some(RESUME)).collect();
     let config = json!({
-        "bootcmd": [NO_SSH, START],
+        "bootcmd": commands,
         "apt": {"preserve_sources_list": true},
         // Host keys cannot be turned off; this kind is the quickest to make.
         "ssh_genkeytypes": ["ed25519"],

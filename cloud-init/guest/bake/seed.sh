@@ -65,6 +65,10 @@ done
 printf %s "$packed" >"$unpacked"
 hostname --file /etc/hostname
 if [[ $has_new_units ]]; then systemctl daemon-reload; fi
+# Only downloads need names looked up.
+if [[ -L /etc/resolv.conf ]] && ! bash -c 'source /usr/local/lib/labyard/lib.sh && is_as_baked'; then
+    systemctl start systemd-resolved.service || true
+fi
 
 # Last, because it says that all this has been done.
 umask 077

@@ -50,13 +50,14 @@ trim_udev() {
 trim_systemd() {
     local generator unit
     # Compiling these filters costs more than starting the services, and shields nothing from a learner who is root.
-    for unit in systemd-{journald,udevd,networkd,logind}.service; do
+    for unit in systemd-{journald,udevd,networkd,resolved,logind}.service; do
         drop_in "$unit" "[Service]$(printf '\\n%s=' SystemCall{Filter,Architectures} RestrictAddressFamilies IPAddressDeny DeviceAllow
             printf '\\n%s=no' MemoryDenyWriteExecute LockPersonality Restrict{Namespaces,Realtime,SUIDSGID} Private{Mounts,Tmp} \
                 Protect{Clock,ControlGroups,Home,Hostname,KernelLogs,KernelModules,System})"
     done
-    # The image has its agent.
-    drop_in labyard-agent.service '[Service]\nExecStartPre='
+    # The image has its agent. Until the boot ends, a learner's commands go before the services that are still starting.
+    drop_in labyard-agent.service '[Service]\nExecStartPre=\nStartupCPUWeight=2000'
+    drop_in system.slice '[Slice]\nStartupCPUWeight=1000'
     mkdir -p /etc/systemd/{system,journald}.conf.d /etc/tmpfiles.d
     # On a busy node, a device or a service that is only slow would end the boot at an emergency prompt.
     printf '[Manager]\nLogLevel=notice\nDefaultDeviceTimeoutSec=30min\nDefaultTimeoutStartSec=30min\n' >/etc/systemd/system.conf.d/labyard.conf
@@ -74,6 +75,8 @@ trim_systemd() {
     ln -sf /dev/null /etc/tmpfiles.d/systemd-nologin.conf
     mask systemd-user-sessions.service
     [[ -L /etc/resolv.conf ]] || mask systemd-resolved.service
+    # It is stopped at the seal, so the seed starts it only for a machine that has something to download.
+    rm -f $units/*.wants/systemd-resolved.service
     mkdir -p /etc/systemd/system-generators
     for generator in cloud-init-generator netplan; do ln -sf /dev/null "/etc/systemd/system-generators/$generator"; done
     if [[ -f /boot/grub/grub.cfg ]]; then sed -i -E 's/^(\s*set timeout)=.*/\1=0/' /boot/grub/grub.cfg; fi

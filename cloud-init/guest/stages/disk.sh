@@ -17,14 +17,6 @@ check_room() {
         fail "the root disk needs $needed MB free and has $free MB: use a baked image, or one with a larger disk"
 }
 
-# Sets $device, without udev, which a baked image starts later.
-find_data_disk() {
-    for device in /dev/vd?; do
-        if [[ -e $device && $(<"/sys/block/${device##*/}/serial") == "${data_disk:0:20}" ]]; then return; fi
-    done
-    return 1
-}
-
 mount_data_disk() {
     local device waited=0 status=0
     until find_data_disk; do

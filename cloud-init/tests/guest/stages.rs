@@ -83,13 +83,31 @@ fn a_baked_image_is_believed_only_about_what_it_was_baked_with() {
             fs::remove_file(guest.path(file)).unwrap();
         }
         assert!(guest.boot().seal());
-        assert!(guest.read("run/calls").contains("docker run"));
-        json(guest, "run/labyard/inventory.json")["os"].clone()
+        let calls = guest.read("run/calls");
+        assert!(calls.contains("systemctl start docker.service"), "{calls}");
+        (json(guest, "run/labyard/inventory.json")["os"].clone(), calls.contains("docker run"))
     };
-    assert_eq!(system_after_a_fresh_boot(&guest), "as baked");
+    assert_eq!(system_after_a_fresh_boot(&guest), (json!("as baked"), false));
     guest.data.images.push("redis:7".into());
-    assert_eq!(system_after_a_fresh_boot(&guest), "Debian");
+    assert_eq!(system_after_a_fresh_boot(&guest), (json!("Debian"), true));
     assert_eq!(guest.requests("redis"), 1);
+}
+
+#[test]
+fn only_a_disk_with_a_system_holds_back_the_boot_and_only_until_the_stages_stop() {
+    let mut guest = with_data_disk();
+    guest.data.whole_disk = true;
+    let starts_early = |guest: &Sandbox| {
+        run(&mut guest.command("bash /usr/local/lib/labyard/resume.sh"), "");
+        guest.read("run/calls").contains("labyard-provision.service")
+    };
+    assert!(!starts_early(&guest));
+    guest.write("data/labyard/system/etc/os-release", "");
+    // The stages stop, here because their disk is missing.
+    guest.data.data_disk = Some("another".into());
+    assert_fails(&guest, "disk", "no disk with the serial another");
+    guest.data.data_disk = Some("labyard-data".into());
+    assert!(guest.path("run/labyard/stopped").exists() && starts_early(&guest));
 }
 
 #[test]

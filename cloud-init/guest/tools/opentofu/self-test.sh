@@ -4,10 +4,7 @@ try_tofu() {
 }
 
 # These very files loaded each provider when they were baked.
-if is_as_baked; then
-    try_tofu version
-    return
-fi
+if is_as_baked; then return; fi
 # One configuration each, as two versions of a provider cannot share one.
 count=0 configurations=('')
 for provider in "${providers[@]}"; do
