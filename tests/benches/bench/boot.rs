@@ -1,4 +1,6 @@
-//! Real guests: installing at boot, a baked image, a warm spare of that image, a bare machine and a resume.
+//! Real guests: installing at boot, a baked image, a warm spare of that image, the floor, a bare machine and a resume.
+
+mod floor;
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -6,7 +8,8 @@ use std::time::{Duration, Instant};
 use labyard_tests::{Cluster, Namespace, Node, text};
 use serde_json::{Value, json};
 
-use crate::{percentile, row, show};
+use self::floor::Floor;
+use crate::{percentile, ratio, row, show};
 
 /// The times from creating a session to Ready, and to its first command's output.
 async fn start(ns: &Namespace, name: &str, machine: &Value, kind: &str) -> [Duration; 2] {
@@ -54,26 +57,44 @@ pub async fn run() {
     };
     let ([stock_ready, stock_answered], ()) = tokio::join!(stock, baked_boots);
     eprintln!("Baked boots: {boots:.1?}");
-    faster("Baked boot to Ready, against installing at boot", percentile(&boots, 50), stock_ready);
+    let baked_ready = percentile(&boots, 50);
+    faster("Baked boot to Ready, against installing at boot", baked_ready, stock_ready);
 
     ns.resource("LabPool", "pool", json!({"size": 1, "machine": baked})).await;
     ns.wait("LabPool", "pool", |pool| pool["status"]["ready"] == 1).await;
-    let [_, warm] = start(&ns, "warm", &baked, "Warm").await;
+    let [ready, warm] = start(&ns, "warm", &baked, "Warm").await;
+    eprintln!("The warm start was Ready after {ready:.0?}");
     faster("Warm start to a command's output, against installing at boot", warm, stock_answered);
+    ns.wait("LabPool", "pool", |pool| pool["status"]["ready"] == 1).await;
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    let floor = Floor::like_a_guest_of(&ns.cluster).await;
+    let [_, rested] = start(&ns, "rested", &baked, "Warm").await;
+    faster("The same from a spare that has been ready for 10 s", rested, stock_answered);
     ns.delete("LabPool", "pool").await;
 
+    let floors = [floor.boot().await, floor.boot().await, floor.boot().await];
+    ratio(
+        "Baked boot to Ready, against the same kernel booting a static program",
+        baked_ready,
+        percentile(&floors, 50),
+    );
+
     let bare = json!({"tools": []});
-    let (resumed, [bare_ready, _]) = tokio::join!(resume(&ns), start(&ns, "bare", &bare, "Cold"));
+    let ([resumed, with_docker], [bare_ready, _]) =
+        tokio::join!(resume(&ns), start(&ns, "bare", &bare, "Cold"));
     faster("A bare machine's boot to Ready, against the standard one's", bare_ready, stock_ready);
     faster("Resuming a Persistent disk on a stock image, against installing at boot", resumed, stock_ready);
+    faster("The same until Docker answers", with_docker, stock_ready);
 }
 
-/// The time from asking for a stopped session to Ready.
-async fn resume(ns: &Namespace) -> Duration {
+/// The time from asking for a stopped session to Ready, and to Docker's first answer.
+async fn resume(ns: &Namespace) -> [Duration; 2] {
     ns.session("kept", json!({"machine": {"disk": {"type": "Persistent"}}})).await;
     ns.ready("kept").await;
     ns.labyard(["stop", "kept", "--wait"]).await.success();
     let began = Instant::now();
     ns.labyard(["resume", "kept", "--wait"]).await.success();
-    began.elapsed()
+    let ready = began.elapsed();
+    ns.labyard(["exec", "kept", "--", "docker", "ps"]).await.success();
+    [ready, began.elapsed()]
 }
