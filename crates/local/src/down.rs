@@ -10,7 +10,7 @@ use crate::process::{self, Process};
 use crate::{Cluster, NodeKind, Paths, control, files, node, vm};
 
 /// All that a cluster puts in its home, which may be a folder that holds other things too.
-const FOLDERS: [&str; 8] = ["etcd", "volumes", "pki", "ports", "run", "logs", "guests", "registry"];
+const FOLDERS: [&str; 9] = ["etcd", "volumes", "pki", "ports", "run", "logs", "guests", "registry", "baked"];
 const FILES: [&str; 5] = ["bin/kubectl", "bin/labyard", "kubeconfig", "cluster.json", "lock"];
 
 /// Ends every process of the cluster and says whether there was any. `purge` also deletes its data.

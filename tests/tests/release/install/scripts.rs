@@ -104,3 +104,26 @@ async fn make_run_starts_only_the_guests_that_fit_and_ends_with_the_link() {
     }
     run(1900).await.fails_with("3 GiB of memory");
 }
+
+#[tokio::test]
+async fn make_run_takes_only_a_whole_image_that_the_same_binaries_baked() {
+    let labyard = r#"case "$1 $2" in
+        'local status') echo "{\"home\": \"$PWD\"}" ;;
+        'image build') echo >>bakes; mkdir "$5"; [ ! -e interrupted ] ;;
+        'image load') echo baked ;;
+        esac"#;
+    let machine = Machine::with(&[("labyard", labyard), ("labyard-agent", "")]);
+    machine.write("cluster.json", r#"{"node": "vm", "offline": true, "image": null, "overlay": null}"#);
+    // Bakes, waits for that, and gives the image's name and the count of bakes so far.
+    let run = async |before: &str| {
+        let script = r#""$CHECKOUT/scripts/run-image.sh""#;
+        let steps = format!("{script} find; {script} bake; flock baked/lock wc -l <bakes");
+        machine.run(&format!("PATH+=:/usr/bin:/bin; touch bakes; {before}; {steps}")).await.success()
+    };
+    assert_eq!(run("touch interrupted").await, "1\n");
+    assert_eq!(run("rm interrupted").await, "2\n");
+    assert_eq!(run(":").await, "baked\n2\n");
+    assert_eq!(run("echo '# newer' >>labyard-agent").await, "3\n");
+    assert_eq!(run(":").await, "baked\n3\n");
+    assert_eq!(run(r#"sed -i 's/"image": null/"image": "mine"/' cluster.json"#).await, "3\n");
+}
