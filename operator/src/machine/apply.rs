@@ -197,6 +197,11 @@ impl<'a> Applier<'a> {
                 if let Some(instance) = self.booting_instance().filter(|_| patch.get("data").is_some()) {
                     patch["metadata"]["annotations"][OUTDATED_INSTANCE] = json!(instance);
                 }
+                // Tracking who set which field is a third of what a write of a VM costs the API server, and a boot
+                // makes several. This value turns it off for the object, which a create cannot do.
+                if kind == VM && !rules.in_use {
+                    patch["metadata"]["managedFields"] = json!([{}]);
+                }
                 objects.patch(kind, key, &patch).await
             }
             _ => {
