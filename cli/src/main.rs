@@ -20,6 +20,7 @@ mod manifest;
 mod options;
 mod output;
 mod plan;
+mod pool;
 mod render;
 mod report;
 mod results;
@@ -94,6 +95,9 @@ enum Command {
     /// Run a class from a roster
     #[command(subcommand)]
     Class(class::Command),
+    /// Look at warm pools
+    #[command(subcommand)]
+    Pool(pool::Command),
     /// Show what applying files would change. Exits 0 for nothing, 2 for changes and 1 for an error
     Plan(plan::PlanArgs),
     /// Show the plan, ask, and make the cluster match the files
@@ -147,6 +151,7 @@ async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
             backup::restore(&Cluster::connect(options).await?, args).await.map(|()| ExitCode::SUCCESS)
         }
         Command::Class(command) => class::run(command, options).await,
+        Command::Pool(command) => pool::run(command, options).await,
         Command::Plan(args) => plan::plan(args, options).await,
         Command::Apply(args) => plan::apply(args, options).await,
         Command::Drift(args) => drift::run(args, options).await,

@@ -29,9 +29,16 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Ready')].reason
       name: Reason
       type: string
+    - jsonPath: .status.sizedBy
+      name: Sized-By
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.sizeMessage
+      name: Why
+      priority: 1
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -42,6 +49,32 @@ spec:
           spec:
             description: How many spares to keep, and of which machine.
             properties:
+              autoscale:
+                description: >-
+                  Lets the size follow demand. `size` and `windows` can raise it, also above
+                  `max`, but never lower it.
+                nullable: true
+                properties:
+                  max:
+                    description: The most spares that demand can ask for.
+                    format: int32
+                    maximum: 5000.0
+                    minimum: 0.0
+                    type: integer
+                  min:
+                    default: 0
+                    description: How many spares to keep when nobody comes.
+                    format: int32
+                    maximum: 5000.0
+                    minimum: 0.0
+                    type: integer
+                required:
+                - max
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .min
+                  message: must not be more than max; lower min or raise max
+                  rule: self.min <= self.max
               lab:
                 description: The Lab whose machine the spares have. Omit it for the standard machine.
                 maxLength: 253
@@ -322,7 +355,9 @@ spec:
                   rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"
               size:
                 default: 0
-                description: How many spares to keep outside the windows.
+                description: >-
+                  How many spares to keep outside the windows. With `autoscale`, the pool keeps
+                  at least this many.
                 format: int32
                 maximum: 5000.0
                 minimum: 0.0
@@ -421,6 +456,37 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              demand:
+                description: >-
+                  What `autoscale` has measured. It is kept here so that a new operator carries
+                  on from it.
+                nullable: true
+                properties:
+                  bootMillis:
+                    description: How long recent spares took to become ready, in milliseconds.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  lastStartAt:
+                    description: >-
+                      When a session last took a spare of this pool, or wanted its machine and found
+                      no spare.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  spares:
+                    default: 0
+                    description: >-
+                      The spares that demand asks for, before `min`, `max`, `size` and `windows` are
+                      applied.
+                    format: int32
+                    type: integer
+                  startsPerDay:
+                    default: 0
+                    description: The pace of recent starts as it was at `lastStartAt`, scaled to a day.
+                    format: int64
+                    type: integer
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
@@ -431,6 +497,21 @@ spec:
                 description: Spares that a session could use at once.
                 format: int32
                 type: integer
+              sizeMessage:
+                description: Why the size is what it is, as a sentence.
+                nullable: true
+                type: string
+              sizedBy:
+                description: "What sets that size: Size, Window, Demand, or autoscale's Min or Max."
+                enum:
+                - Size
+                - Window
+                - Demand
+                - Min
+                - Max
+                - null
+                nullable: true
+                type: string
               spares:
                 default: 0
                 description: Spares that are ready or booting.

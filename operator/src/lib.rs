@@ -26,4 +26,7 @@ mod simulation;
 pub use labyard_client::{audit, choose_tls, read_config};
 pub use labyard_machine::resolve::provisioning;
 pub use labyard_machine::{RenderError, render};
+// For the simulated day of `make bench`.
+#[doc(hidden)]
+pub use pool::autoscale;
 pub use run::{Options, run};

@@ -1,5 +1,9 @@
 //! Labyard's own resources: a cache of each kind, and the writes that go through it.
 
+mod groups;
+#[cfg(test)]
+mod tests;
+
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -8,16 +12,19 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{ObjectMeta, Patch};
 use kube::core::{DeserializeGuard, NamespaceResourceScope};
 use kube::{Api, Client, Resource};
-use labyard_api::{ConditionType, Finding, Lab, ObjectName, Reason, names};
+use labyard_api::{
+    ConditionType, Finding, Lab, LabClass, LabPool, LabSession, ObjectName, Reason, members, names,
+};
 use labyard_machine::{Key, problems};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+pub use self::groups::Group;
 use crate::runtime::api::{self, Error, call};
 use crate::runtime::cache::{Cache, Summary};
 use crate::runtime::events::{Events, Notice};
-use crate::runtime::queue::Next;
+use crate::runtime::queue::{Next, Turn};
 
 /// What Labyard's own resources have in common.
 pub trait Kind:
@@ -29,17 +36,20 @@ pub trait Kind:
     + Sync
     + 'static
 {
+    /// See [`Summary::tags`].
+    fn tags(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
-impl<K> Kind for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
-{
+impl Kind for Lab {}
+impl Kind for LabClass {}
+impl Kind for LabPool {}
+
+impl Kind for LabSession {
+    fn tags(&self) -> Vec<String> {
+        groups::tags(self)
+    }
 }
 
 /// A stored object. One that cannot be decoded is kept as such, so that it stalls no other.
@@ -76,7 +86,8 @@ fn slim<K: Kind>(mut object: K) -> Arc<K> {
         annotations.remove(names::KUBECTL_APPLIED);
         Some(annotations).filter(|rest| !rest.is_empty())
     });
-    Arc::new(object)
+    // Decoding leaves spare capacity in each list, and a clone has none.
+    Arc::new(object.clone())
 }
 
 /// The class that a session belongs to.
@@ -86,8 +97,20 @@ pub fn class_of(session: &ObjectMeta) -> Option<Key> {
 
 impl<K: Kind> Summary for Stored<K> {
     fn tags(&self) -> Vec<String> {
-        class_of(self.meta()).iter().map(Key::to_string).collect()
+        self.valid().map(|object| object.tags()).unwrap_or_default()
     }
+}
+
+/// What became of the status of a pool or a class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Written {
+    Stored,
+    /// It was left for a turn that allows background work.
+    Deferred,
+}
+
+fn only_valid<K: Kind>(stored: &[Arc<Stored<K>>]) -> Vec<Arc<K>> {
+    stored.iter().filter_map(|stored| stored.valid().cloned()).collect()
 }
 
 pub struct Store<K> {
@@ -115,12 +138,7 @@ impl<K: Kind> Store<K> {
 
     /// A namespace's objects, in order of arrival.
     pub fn valid_in(&self, namespace: &str) -> Vec<Arc<K>> {
-        self.cache.in_namespace(namespace).iter().filter_map(|stored| stored.valid().cloned()).collect()
-    }
-
-    /// The sessions that belong to a class, ended ones included.
-    pub fn members_of(&self, class: &Key) -> Vec<Arc<K>> {
-        self.cache.tagged(&class.to_string()).iter().filter_map(|stored| stored.valid().cloned()).collect()
+        only_valid(&self.cache.in_namespace(namespace))
     }
 
     /// Caches an object that the API server has just returned.
@@ -160,25 +178,31 @@ impl<K: Kind> Store<K> {
     }
 
     /// Writes the status of a pool or a class, which is what `status` makes of the conditions with `ready` set.
-    /// Does nothing if that equals `old`, and announces a new problem.
+    /// Does nothing if that equals `old`, and announces a new problem. A write that changes no condition is background
+    /// work: in a rush of starts there would be ten a second, and a class is a large object.
     pub async fn write_ready<S: Serialize + PartialEq>(
         &self,
         events: &Events,
         object: &K,
         old: Option<(&S, &[Condition])>,
         (ready, now): (Finding, Timestamp),
+        turn: Turn,
         status: impl FnOnce(Vec<Condition>) -> S,
-    ) -> Result<(), Error> {
-        let (old, conditions) = old.unzip();
-        let mut conditions = conditions.unwrap_or_default().to_vec();
+    ) -> Result<Written, Error> {
+        let (old, old_conditions) = old.unzip();
+        let mut conditions = old_conditions.unwrap_or_default().to_vec();
         let notice = Notice::of_new_problem(&conditions, &ready);
         ready.set(&mut conditions, ConditionType::Ready, object.meta().generation, now);
+        let can_wait = !turn.allows_background && old_conditions == Some(&conditions);
         let new = status(conditions);
         if old != Some(&new) {
+            if can_wait {
+                return Ok(Written::Deferred);
+            }
             self.write_status(object, &old, &Some(&new)).await?;
             notice.into_iter().for_each(|notice| events.announce(object.object_ref(&()), notice));
         }
-        Ok(())
+        Ok(Written::Stored)
     }
 
     /// Says in its status that an object cannot be decoded. Only an edit can mend that, so it is not tried again.
@@ -192,6 +216,37 @@ impl<K: Kind> Store<K> {
         let api = Api::<DeserializeGuard<K>>::namespaced(self.client.clone(), &key.namespace);
         call("write the status", api.patch_status(&key.name, &api::patch_params(), &patch)).await?;
         Ok(Next::NEVER)
+    }
+}
+
+impl Store<LabSession> {
+    pub fn find(&self, group: Group<'_>) -> Vec<Arc<LabSession>> {
+        only_valid(&self.cache.tagged(&group.tag()))
+    }
+
+    /// A namespace's [live](Group::Live) sessions and those with these names, in order of arrival.
+    pub fn live_and<'a>(
+        &self,
+        namespace: &str,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Vec<Arc<LabSession>> {
+        only_valid(&self.cache.select(namespace, &[Group::Live(namespace).tag()], names))
+    }
+
+    /// The other sessions of the same learner's work, in order of arrival.
+    pub fn relatives_of(&self, session: &LabSession) -> Vec<Arc<LabSession>> {
+        let (key, predecessor) = (Key::of(&session.metadata), session.predecessor().map(ObjectName::as_str));
+        let tags = match class_of(&session.metadata) {
+            Some(class) => vec![Group::Member(&class, session.spec.user.as_deref()).tag()],
+            None => (predecessor.into_iter().chain([&*key.name]))
+                .map(|name| Group::Successors(&key.sibling(name)).tag())
+                .collect(),
+        };
+        let mut others = only_valid(&self.cache.select(&key.namespace, &tags, predecessor));
+        others.retain(|other| {
+            other.metadata.uid != session.metadata.uid && members::are_related(session, other)
+        });
+        others
     }
 }
 

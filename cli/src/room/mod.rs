@@ -111,10 +111,11 @@ impl Room {
     }
 }
 
-/// The most spares that a pool will keep from `now` on.
+/// The most spares that a pool may keep from `now` on.
 pub fn peak_size(pool: &LabPoolSpec, now: Timestamp) -> u64 {
     let ahead = pool.windows.iter().filter(|window| window.end.0 > now).map(|window| window.size);
-    ahead.fold(pool.size, i32::max).try_into().unwrap_or(0)
+    let by_demand = pool.autoscale.map(|autoscale| autoscale.max);
+    ahead.chain(by_demand).fold(pool.size, i32::max).try_into().unwrap_or(0)
 }
 
 fn claim(machine: &Machine) -> Option<u64> {

@@ -13,8 +13,9 @@ use labyard_api::{Finding, LabClass, LabClassStatus, LabSession, Reason, State, 
 use labyard_machine::{Installation, Key, problems};
 use serde_json::json;
 
+pub use self::plan::is_affected;
 use crate::availability::Availability;
-use crate::resources::{Store, Stored, class_of, count};
+use crate::resources::{Group, Store, Stored, Written, class_of, count};
 use crate::runtime::api::{Error, call, patch_params, post_params};
 use crate::runtime::events::Events;
 use crate::runtime::queue::{Next, Turn};
@@ -40,7 +41,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
         }
         stored => stored.and_then(Stored::valid).cloned(),
     };
-    let members = context.sessions.members_of(&key);
+    let members = context.sessions.find(Group::Class(&key));
 
     let (config, now) = (&context.installation.config, moment.now);
     let class = stored.as_deref().filter(|class| class.metadata.deletion_timestamp.is_none());
@@ -65,9 +66,10 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
     };
     let written = context
         .classes
-        .write_ready(&context.events, class, old, (problem.unwrap_or(plan.finding), now), new)
+        .write_ready(&context.events, class, old, (problem.unwrap_or(plan.finding), now), turn, new)
         .await;
-    result.and(written).map(|()| Next::earliest(now, [plan.next_change, retry_at]))
+    let next = Next::earliest(now, [plan.next_change, retry_at]);
+    result.and(written).map(|written| next.defer(written == Written::Deferred))
 }
 
 /// Returns what stands in the way of a write, if anything does.

@@ -75,6 +75,13 @@ pub fn decide<'a>(
     Plan { create, end, ready, finding, next_change: opens_at.or(ends_at) }
 }
 
+/// Whether a change in one of its sessions can change a class's plan. Grades cannot, and they change the most.
+pub fn is_affected(old: &LabSession, new: &LabSession) -> bool {
+    let ended_at = |session: &LabSession| session.status.as_ref().and_then(|status| status.ended_at.clone());
+    (old.uid(), &old.spec, old.annotations(), old.phase(), old.ready_condition(), ended_at(old))
+        != (new.uid(), &new.spec, new.annotations(), new.phase(), new.ready_condition(), ended_at(new))
+}
+
 fn readiness(sessions: &[&LabSession], members: usize) -> Finding {
     let is_fine = |session: &LabSession| {
         session.phase() == Phase::Ready || session.is_ended() || session.is_stopped_idle()
@@ -148,6 +155,17 @@ mod tests {
         let sessions = [first, review, next];
         assert_eq!([None, Some(&class)].map(|class| changes(class, &sessions[..2], 0).1.len()), [0, 0]);
         assert_eq!(changes(Some(&class), &sessions, 0).1, ["a"]);
+    }
+
+    #[test]
+    fn a_pass_does_not_wake_the_class() {
+        let session = |rest: &str| serde_yaml::from_str(&format!("{{metadata: {{}}, {rest}}}")).unwrap();
+        let wakes = |rest| is_affected(&session("spec: {}, status: {phase: Ready}"), &session(rest));
+        assert!(!wakes(
+            "spec: {}, status: {phase: Ready, score: 1/2, steps: [{id: a, passed: true, attempts: 1}]}"
+        ));
+        assert!(wakes("spec: {}, status: {phase: Failed}"));
+        assert!(wakes("spec: {state: Ended}, status: {phase: Ready}"));
     }
 
     #[test]

@@ -9,9 +9,10 @@ use labyard_machine::Key;
 use labyard_machine::objects::KINDS;
 use labyard_machine::observed::{Meta, ObservedObject};
 
+use crate::class;
 use crate::machine::Index;
 use crate::pool::BATCH;
-use crate::resources::{Store, Stored, class_of};
+use crate::resources::{Group, Store, Stored, class_of};
 use crate::runtime::cache::{Cache, Summary};
 use crate::runtime::queue::Lane;
 use crate::runtime::queue::Priority::{Normal, Urgent};
@@ -123,10 +124,11 @@ impl Triggers {
 
     fn session_changed(&self, key: &Key, old: Option<&Stored<LabSession>>, new: Option<&Stored<LabSession>>) {
         self.wake_session(key);
-        for class in [old, new].into_iter().flatten().filter_map(|session| class_of(session.meta())) {
-            self.lanes.classes.add_after(class, BATCH);
-        }
+        let classes = [old, new].into_iter().flatten().filter_map(|session| class_of(session.meta()));
         let [old, new] = [old, new].map(|stored| stored.and_then(Stored::valid));
+        if old.zip(new).is_none_or(|(old, new)| class::is_affected(old, new)) {
+            classes.for_each(|class| self.lanes.classes.add_after(class, BATCH));
+        }
         let [owed, owes] = [old, new].map(|session| Some(&session?.status.as_ref()?.notifications));
         if owed != owes || old.is_some_and(|old| names::is_paused(&old.metadata)) {
             self.lanes.webhooks.iter().for_each(|lane| lane.add(key.clone(), Normal));
@@ -139,10 +141,8 @@ impl Triggers {
     }
 
     fn lab_changed(&self, lab: &Key) {
-        for session in self.session.sessions.valid_in(&lab.namespace) {
-            if session.spec.lab.as_ref().is_some_and(|name| name.as_str() == lab.name) {
-                self.wake_session(&Key::of(&session.metadata));
-            }
+        for session in self.session.sessions.find(Group::Lab(lab)) {
+            self.wake_session(&Key::of(&session.metadata));
         }
         self.pools
             .valid_in(&lab.namespace)
@@ -172,7 +172,7 @@ impl Triggers {
         if times(old) != times(new) {
             self.session
                 .sessions
-                .members_of(key)
+                .find(Group::Class(key))
                 .iter()
                 .for_each(|member| self.wake_session(&Key::of(&member.metadata)));
         }

@@ -1,5 +1,7 @@
 //! The LabPool controller, which counts, makes and removes spares. [`Spares`] boots each one.
 
+pub mod autoscale;
+mod observations;
 pub mod plan;
 pub mod spares;
 
@@ -17,9 +19,9 @@ use parking_lot::Mutex;
 
 use self::plan::Backoff;
 use self::spares::Spares;
-use crate::availability::Availability;
+use crate::availability::{Availability, Moment};
 use crate::machine::{Index, Machines};
-use crate::resources::{Store, Stored};
+use crate::resources::{Store, Stored, Written};
 use crate::runtime::api::Error;
 use crate::runtime::events::Events;
 use crate::runtime::queue::{Next, Turn};
@@ -49,10 +51,16 @@ pub struct Memory {
 pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Next, Error> {
     let Some(moment) = context.availability.moment(&key.namespace)? else { return Ok(Next::NEVER) };
     let mut memory = context.memory.lock().remove(&key).unwrap_or_default();
-    match context.pools.cache.get(&key).as_deref() {
+    let stored = context.pools.cache.get(&key);
+    let active =
+        stored.as_ref().and_then(|stored| stored.valid()).filter(|pool| !names::is_paused(&pool.metadata));
+    if active.is_none_or(|pool| pool.spec.autoscale.is_none()) {
+        context.spares.observations.forget(&key);
+    }
+    match stored.as_deref() {
         Some(stored) if names::is_paused(stored.meta()) => Ok(Next::NEVER),
         Some(Stored::Valid(pool)) if pool.metadata.deletion_timestamp.is_none() => {
-            let next = context.reconcile_pool(pool, &mut memory, turn, moment.now).await;
+            let next = context.reconcile_pool(pool, &mut memory, turn, moment).await;
             context.memory.lock().insert(key, memory);
             next
         }
@@ -67,14 +75,23 @@ impl Context {
         pool: &LabPool,
         memory: &mut Memory,
         turn: Turn,
-        now: Timestamp,
+        Moment { now, outage, .. }: Moment,
     ) -> Result<Next, Error> {
         let machine = self.resolve_machine(pool);
         let fingerprint = machine.as_ref().ok().map(|machine| machine.fingerprint());
         let vms = self.machines.objects.vms_by(Index::Owner(&Holder::pool(pool).uid));
         let spares: Vec<_> = vms.iter().map(|vm| self.spares.state(vm, fingerprint.as_deref())).collect();
 
-        let (wanted, burst) = (pool.spec.size_at(now), self.installation.config.pool_burst.max(1) as usize);
+        let (key, observations) = (Key::of(&pool.metadata), &self.spares.observations);
+        let seen = pool.spec.autoscale.map(|_| observations.read(&key, fingerprint.as_deref()));
+        let demand = seen.as_ref().map(|seen| {
+            let earlier = pool.status.as_ref().and_then(|status| status.demand.clone()).unwrap_or_default();
+            autoscale::follow_demand(&earlier, seen, outage.map(|away| away.from..away.until).as_ref(), now)
+        });
+        let fades_at = demand.as_ref().filter(|demand| demand.spares > 0).map(|_| now + autoscale::RECHECK);
+        let size = autoscale::size(&pool.spec, demand.as_ref(), now);
+
+        let (wanted, burst) = (size.spares, self.installation.config.pool_burst.max(1) as usize);
         let plan = plan::decide(&spares, wanted, burst, &memory.backoff, now);
         memory.backoff = plan.backoff;
         // Refilling is background work, so that it never slows down the starts that empty the pool.
@@ -93,12 +110,20 @@ impl Context {
         let problem = machine.err().or(error.map(problems::api_error));
         let ready = problem.unwrap_or_else(|| plan::finding(&spares, wanted, &memory.backoff));
         let old = pool.status.as_ref().map(|old| (old, &*old.conditions));
-        let observed_generation = pool.metadata.generation;
-        let new =
-            |conditions| LabPoolStatus { conditions, observed_generation, ..plan::counts(&spares, wanted) };
-        let written = self.pools.write_ready(&self.events, pool, old, (ready, now), new).await;
-        let next = Next::earliest(now, [pool.spec.next_change(now), memory.backoff.retry_at()]);
-        result.and(written).map(|()| next.defer(is_deferred))
+        let new = |conditions| LabPoolStatus {
+            sized_by: Some(size.by),
+            size_message: Some(size.message),
+            demand,
+            conditions,
+            observed_generation: pool.metadata.generation,
+            ..plan::counts(&spares, wanted)
+        };
+        let written = self.pools.write_ready(&self.events, pool, old, (ready, now), turn, new).await;
+        if matches!(written, Ok(Written::Stored)) {
+            observations.consume(&key, seen.map_or(0, |seen| seen.len()));
+        }
+        let next = Next::earliest(now, [pool.spec.next_change(now), memory.backoff.retry_at(), fades_at]);
+        result.and(written).map(|written| next.defer(is_deferred || written == Written::Deferred))
     }
 
     fn resolve_machine(&self, pool: &LabPool) -> Result<ValidMachine, Finding> {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use labyard_api::{Config, LabPool, Machine, names};
@@ -12,6 +13,8 @@ use labyard_machine::observed::Vm;
 use labyard_machine::{Installation, Key, kubevirt};
 use parking_lot::Mutex;
 
+use super::autoscale::Observation;
+use super::observations::Observations;
 use super::plan::SpareState;
 use crate::availability::{Availability, Moment};
 use crate::machine::{Index, Machines};
@@ -29,12 +32,32 @@ pub struct Spares {
     known: Mutex<HashMap<Key, (SpareState, Timestamp)>>,
     /// Spares that a session is about to claim, so that others need not race it.
     reserved: Mutex<HashSet<Key>>,
+    pub(super) observations: Observations,
 }
 
 /// Keeps other sessions off a spare until it is dropped.
 pub struct Reservation<'a> {
     spares: &'a Spares,
     pub vm: Arc<Vm>,
+    is_ready: bool,
+}
+
+impl Reservation<'_> {
+    /// Tells the spare's pool that the claim has succeeded.
+    pub fn note_claim(&self, moment: Moment) {
+        let Some(owner) = &self.vm.meta.owner else { return };
+        let (pool, observations) = (self.vm.meta.key.sibling(&owner.name), &self.spares.observations);
+        if let Some(age) = age(&self.vm, moment).filter(|_| !self.is_ready) {
+            observations.add(&pool, Observation::StillBooting(age));
+        }
+        observations.add(&pool, Observation::Start(moment.now));
+    }
+}
+
+/// `None` if the operator has been away since the spare was made, which would have held up its boot.
+fn age(vm: &Vm, moment: Moment) -> Option<Duration> {
+    let age = vm.meta.created.duration_until(moment.now).try_into().ok();
+    age.filter(|_| vm.meta.created.as_second() >= moment.available_since.as_second())
 }
 
 impl Drop for Reservation<'_> {
@@ -71,6 +94,7 @@ impl Spares {
             availability,
             machines,
             pools,
+            observations: Observations::new(pool_lane.clone()),
             pool_lane,
             known: Mutex::default(),
             reserved: Mutex::default(),
@@ -99,6 +123,10 @@ impl Spares {
         let state = SpareState::of(&machine.assessment.state, &machine.observed, config);
         let earlier = self.known.lock().insert(key, (state.clone(), record.started_at.unwrap_or(moment.now)));
         if earlier.is_none_or(|(earlier, _)| earlier != state) {
+            let has_booted = state == SpareState::Ready && record.started_at == Some(vm.meta.created);
+            if let Some(age) = age(&vm, moment).filter(|_| has_booted) {
+                self.observations.add(&Key::of(&pool.metadata), Observation::Booted(age));
+            }
             self.pool_lane.add_after(Key::of(&pool.metadata), super::BATCH);
         }
         failure.map_or(Ok(Next::earliest(moment.now, [machine.assessment.recheck_at])), Err)
@@ -146,8 +174,15 @@ impl Spares {
                 break;
             }
         }
-        let (_, vm) = best?;
+        let ((rank, _), vm) = best?;
         reserved.insert(vm.meta.key.clone());
-        Some(Reservation { spares: self, vm })
+        Some(Reservation { spares: self, vm, is_ready: Some(rank) == SpareState::Ready.rank() })
+    }
+
+    /// Tells the pools of this machine that a session found no spare.
+    pub fn note_cold_start(&self, namespace: &str, machine: &Machine, now: Timestamp) {
+        for pool in self.observations.pools_with(namespace, machine) {
+            self.observations.add(&pool, Observation::Start(now));
+        }
     }
 }

@@ -44,8 +44,8 @@ pub struct Cache<T> {
 }
 
 struct State<T> {
-    entries: BTreeMap<Key, Entry<T>>,
-    tags: BTreeSet<(String, Key)>,
+    entries: BTreeMap<Arc<Key>, Entry<T>>,
+    tags: BTreeSet<(Box<str>, Arc<Key>)>,
     /// The newest resourceVersion that the watch has delivered.
     watched: u64,
     /// How many lists have begun. An entry that a list neither returned nor saw written is gone.
@@ -110,7 +110,7 @@ impl<T: Summary> Cache<T> {
     }
 
     pub fn keys(&self) -> Vec<Key> {
-        self.gather(|state| state.entries.keys().cloned().collect())
+        self.gather(|state| state.entries.keys().map(|key| Key::clone(key)).collect())
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {
@@ -121,16 +121,26 @@ impl<T: Summary> Cache<T> {
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
         let Some(state) = self.shard(namespace).map(RwLock::read) else { return Vec::new() };
         let from_start = state.entries.range(Key::new(namespace, "")..);
-        let mut entries: Vec<_> = from_start.take_while(|(key, _)| key.namespace == namespace).collect();
-        entries.sort_by_key(|(_, entry)| entry.first_version);
-        entries.into_iter().map(|(_, entry)| entry.summary.clone()).collect()
+        in_order(from_start.take_while(|(key, _)| key.namespace == namespace).map(|(_, entry)| entry))
+    }
+
+    /// Likewise, but only those that have one of these tags or names.
+    pub fn select<'a>(
+        &self,
+        namespace: &str,
+        tags: &[String],
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Vec<Arc<T>> {
+        let Some(state) = self.shard(namespace).map(RwLock::read) else { return Vec::new() };
+        let named: Vec<_> = names.into_iter().map(|name| Key::new(namespace, name)).collect();
+        let keys: BTreeSet<&Key> = tags.iter().flat_map(|tag| state.keys_tagged(tag)).chain(&named).collect();
+        in_order(keys.into_iter().filter_map(|key| state.entries.get(key)))
     }
 
     pub fn tagged(&self, tag: &str) -> Vec<Arc<T>> {
         self.gather(|state| {
-            let keys =
-                state.tags.range((tag.to_owned(), Key::default())..).take_while(|(found, _)| found == tag);
-            keys.filter_map(|(_, key)| state.entries.get(key)).map(|entry| entry.summary.clone()).collect()
+            let entries = state.keys_tagged(tag).filter_map(|key| state.entries.get(key));
+            entries.map(|entry| entry.summary.clone()).collect()
         })
     }
 
@@ -231,7 +241,10 @@ impl<T: Summary> Cache<T> {
     fn apply<K: Resource>(&self, shard: &RwLock<State<T>>, event: Event<K>, summarize: impl Fn(K) -> T) {
         let store = |object: K, exists: bool, in_order: bool| {
             let (key, version) = (Key::of(object.meta()), version(object.meta()));
-            let summary = exists.then(|| Arc::new(summarize(object)));
+            // Our own write has been summarised already.
+            let is_same = |entry: &&Entry<T>| entry.version == version;
+            let known = shard.read().entries.get(&key).filter(is_same).map(|entry| entry.summary.clone());
+            let summary = exists.then(|| known.unwrap_or_else(|| Arc::new(summarize(object))));
             self.change(key, |state, key| {
                 if in_order {
                     state.watched = version;
@@ -250,7 +263,7 @@ impl<T: Summary> Cache<T> {
     }
 
     fn finish_list(&self, shard: &RwLock<State<T>>) {
-        let keys: Vec<Key> = shard.read().entries.keys().cloned().collect();
+        let keys: Vec<Key> = shard.read().entries.keys().map(|key| Key::clone(key)).collect();
         for key in keys {
             self.change(key, |state, key| {
                 let is_gone = state.entries.get(key)?.list != state.lists;
@@ -292,7 +305,18 @@ impl<K: Resource<Scope = Self>> Namespaced<K> for DynamicResourceScope {
 
 type Change<T> = (Option<Arc<T>>, Option<Arc<T>>);
 
+fn in_order<'a, T: 'a>(entries: impl Iterator<Item = &'a Entry<T>>) -> Vec<Arc<T>> {
+    let mut entries: Vec<_> = entries.collect();
+    entries.sort_by_key(|entry| entry.first_version);
+    entries.into_iter().map(|entry| entry.summary.clone()).collect()
+}
+
 impl<T: Summary> State<T> {
+    fn keys_tagged<'a>(&'a self, tag: &'a str) -> impl Iterator<Item = &'a Key> {
+        let from_start = self.tags.range((Box::from(tag), Arc::default())..);
+        from_start.take_while(move |(found, _)| **found == *tag).map(|(_, key)| &**key)
+    }
+
     fn failing_since(&self) -> Option<Instant> {
         self.errors.filter(|(_, latest)| latest.elapsed() < ERROR_GAP).map(|(first, _)| first)
     }
@@ -314,14 +338,17 @@ impl<T: Summary> State<T> {
                 return None;
             }
         }
-        let old = self.entries.remove(key);
+        let (key, old) = self
+            .entries
+            .remove_entry(key)
+            .map_or_else(|| (Arc::new(key.clone()), None), |(key, old)| (key, Some(old)));
         for tag in old.iter().flat_map(|old| old.summary.tags()) {
-            self.tags.remove(&(tag, key.clone()));
+            self.tags.remove(&(tag.into(), key.clone()));
         }
         if let Some(summary) = summary.clone() {
-            self.tags.extend(summary.tags().into_iter().map(|tag| (tag, key.clone())));
+            self.tags.extend(summary.tags().into_iter().map(|tag| (tag.as_str().into(), key.clone())));
             let first_version = old.as_ref().map_or(version, |old| old.first_version);
-            self.entries.insert(key.clone(), Entry { summary, version, first_version, list: self.lists });
+            self.entries.insert(key, Entry { summary, version, first_version, list: self.lists });
         }
         (old.is_some() || summary.is_some()).then(|| (old.map(|old| old.summary), summary))
     }

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -22,7 +23,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(10);
 /// Watches bring every change; this only bounds the harm of one that was somehow missed.
 const RESYNC: Duration = Duration::from_secs(3600);
-/// A rush is this many urgent reconciles within `RUSH_WINDOW`.
+/// A rush is this many urgent reconciles within `RUSH_WINDOW`, or at once: on a slow API server few begin.
 const RUSH: usize = 6;
 const RUSH_WINDOW: Duration = Duration::from_millis(500);
 /// Errors that go on for this long are worth a place in an object's status.
@@ -60,7 +61,7 @@ pub struct Turn {
 /// When a reconcile wants to run again, if nothing changes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Next {
-    /// `None` if the object is gone.
+    /// `None` if the object is gone, or will never need anything again.
     at: Option<Timestamp>,
     is_deferred: bool,
 }
@@ -90,12 +91,15 @@ type Observer = Box<dyn Fn(&str, &str, Duration) + Send + Sync>;
 pub struct Queue {
     /// When the latest [`RUSH`] urgent reconciles began.
     urgent: Mutex<VecDeque<Instant>>,
+    /// How many are under way, in all lanes.
+    urgent_running: AtomicUsize,
     observer: Observer,
 }
 
 impl Queue {
     pub fn new(observer: impl Fn(&str, &str, Duration) + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { urgent: Mutex::default(), observer: Box::new(observer) })
+        let observer = Box::new(observer);
+        Arc::new(Self { urgent: Mutex::default(), urgent_running: AtomicUsize::new(0), observer })
     }
 
     /// `name` is the controller's, in logs and metrics.
@@ -108,10 +112,14 @@ impl Queue {
         let mut urgent = self.urgent.lock();
         urgent.push_front(now);
         urgent.truncate(RUSH);
+        self.urgent_running.fetch_add(1, Ordering::Relaxed);
     }
 
     /// When the rush ends, if there is one and no more urgent work comes.
     fn rush_until(&self, now: Instant) -> Option<Instant> {
+        if self.urgent_running.load(Ordering::Relaxed) >= RUSH {
+            return Some(now + RUSH_WINDOW);
+        }
         self.urgent.lock().get(RUSH - 1).map(|&began| began + RUSH_WINDOW).filter(|&end| end > now)
     }
 }
@@ -132,6 +140,7 @@ struct State {
     deferred: Schedule,
     timers: Schedule,
     urgent: BTreeSet<Key>,
+    urgent_running: BTreeSet<Key>,
     /// With the priority at which each was added again meanwhile, if it was.
     running: HashMap<Key, Option<Priority>>,
     /// How many reconciles in a row have failed, and since when for a cause other than a lost race.
@@ -258,6 +267,7 @@ impl Lane {
         state.timers.remove(&key);
         state.running.insert(key.clone(), None);
         if state.urgent.remove(&key) {
+            state.urgent_running.insert(key.clone());
             self.queue.note_urgent(now);
         }
         let failing_since = state.failures.get(&key).and_then(|(_, since)| *since);
@@ -289,6 +299,9 @@ impl Lane {
     fn finish(&self, key: Key, outcome: Result<Next, Error>, now: Instant) {
         let mut state = self.state.lock();
         let again = state.running.remove(&key).flatten();
+        if state.urgent_running.remove(&key) {
+            self.queue.urgent_running.fetch_sub(1, Ordering::Relaxed);
+        }
         let (failures, since) = state.failures.remove(&key).unwrap_or_default();
         let delay = match outcome {
             Ok(next) => {

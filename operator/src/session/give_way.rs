@@ -10,6 +10,7 @@ use labyard_machine::Key;
 use labyard_machine::observed::Meta;
 
 use super::{Context, disks};
+use crate::resources::Group;
 use crate::runtime::api::Error;
 use crate::runtime::events::Notice;
 
@@ -43,7 +44,10 @@ impl Context {
             return Ok(());
         }
         let _turn = self.memory.giving_way.lock().await;
-        let sessions = self.sessions.valid_in(&key.namespace);
+        let mut sessions = self.sessions.find(Group::KeepingDisk(&key.namespace));
+        let relatives = sessions.iter().flat_map(|session| self.sessions.relatives_of(session));
+        let heirs: Vec<_> = relatives.filter(|relative| !relative.is_ended()).collect();
+        sessions.extend(heirs);
         let disks_of = |session: &LabSession| objects.disks_kept_by(&session.uid().unwrap_or_default());
         let chosen = disks::giving_way(refusal, wanted, &sessions, |session| !disks_of(session).is_empty());
         let deleted = chosen.iter().flat_map(|session| disks_of(session)).collect();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use labyard_api::{Finding, LabSession, OwnedKind, SessionLimits, members, names};
+use labyard_api::{Finding, LabSession, OwnedKind, SessionLimits, names};
 use labyard_machine::Key;
 use labyard_machine::observed::ObservedObject;
 use tokio::sync::MutexGuard;
@@ -14,14 +14,13 @@ use super::succession::{self, Relative};
 use super::{Context, slots};
 use crate::machine::Index;
 use crate::pool::spares::Reservation;
-use crate::resources::class_of;
 use crate::runtime::api::Error;
 
 /// What keeps an answer true until the plan has acted on it.
 #[derive(Default)]
 pub struct Locks<'a> {
     pub admission: Option<MutexGuard<'a, ()>>,
-    spare: Option<Reservation<'a>>,
+    pub spare: Option<Reservation<'a>>,
 }
 
 impl Context {
@@ -73,14 +72,7 @@ impl Context {
     }
 
     async fn relatives(&self, session: &LabSession) -> Result<Vec<Relative>, Error> {
-        let (key, objects) = (Key::of(&session.metadata), &self.machines.objects);
-        let mut others = match class_of(&session.metadata) {
-            Some(class) => self.sessions.members_of(&class),
-            None => self.sessions.valid_in(&key.namespace),
-        };
-        others.retain(|other| {
-            other.metadata.uid != session.metadata.uid && members::are_related(session, other)
-        });
+        let (others, objects) = (self.sessions.relatives_of(session), &self.machines.objects);
         let relative = |other: Arc<LabSession>| {
             let vm = other.status.as_ref().and_then(|status| plan::vm_key(&other, status));
             Relative {
@@ -117,7 +109,10 @@ impl Context {
         if !self.has_limits() {
             return Vec::new();
         }
-        let (sessions, vms) = (self.sessions.valid_in(namespace), self.machines.objects.vms_in(namespace));
+        let vms = self.machines.objects.vms_in(namespace);
+        // An ended session holds its slot until its VM has gone.
+        let owners = vms.iter().filter_map(|vm| Some(&*vm.meta.owner_of_kind("LabSession")?.name));
+        let sessions = self.sessions.live_and(namespace, owners.chain(joining));
         let line = slots::line(&sessions, &vms, joining, self.installation.config.limits);
         line.into_iter().map(|(session, wait)| (Key::of(&session.metadata), wait)).collect()
     }

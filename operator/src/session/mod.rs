@@ -159,7 +159,13 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
     if !is_deferred {
         context.write_status(&stored, &status, moment.now).await?;
     }
-    failure.map_or(Ok(Next::earliest(moment.now, times).defer(is_deferred)), Err)
+    // An ended session that waits for nothing is not worth a periodic look.
+    let is_settled = session.phase() == Phase::Ended && observed.vms.is_empty();
+    let next = match Next::earliest(moment.now, times) {
+        next if next == Next::ON_CHANGE && is_settled => Next::NEVER,
+        next => next.defer(is_deferred),
+    };
+    failure.map_or(Ok(next), Err)
 }
 
 impl Context {
@@ -178,6 +184,9 @@ impl Context {
             }
         };
         let (key, objects) = (Key::of(&stored.metadata), &self.machines.objects);
+        // Sessions that were made during an outage all start at its end, which says nothing of their pace.
+        let created = stored.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
+        let is_demand = observed.moment.outage.is_none_or(|away| !(away.from..away.until).contains(&created));
         let mut failure = None;
         for action in std::mem::take(&mut plan.actions) {
             match action {
@@ -185,6 +194,12 @@ impl Context {
                     plan.status = status::finish(plan.status, observed);
                     *stored = self.write_status(stored, &plan.status, observed.moment.now).await?;
                     locks.admission = None;
+                    let found_no_spare = matches!(observed.answers.spare, Some(None));
+                    if let Some(machine) =
+                        plan.status.machine.as_ref().filter(|_| found_no_spare && is_demand)
+                    {
+                        self.spares.note_cold_start(&key.namespace, machine, observed.moment.now);
+                    }
                 }
                 Action::Claim(vm) => {
                     let patch = Holder::session(stored).claim_patch(&vm.meta.version);
@@ -193,6 +208,11 @@ impl Context {
                     if vm.meta.owner.is_some() {
                         self.metrics.spare_claimed();
                     }
+                    locks
+                        .spare
+                        .iter()
+                        .filter(|_| is_demand)
+                        .for_each(|spare| spare.note_claim(observed.moment));
                 }
                 Action::DeleteVm(vm) => {
                     self.sessions.confirm(&key, Some(stored)).await?;

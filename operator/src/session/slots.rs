@@ -49,7 +49,8 @@ fn is_in_line(session: &LabSession) -> bool {
 }
 
 /// Goes down the line, and gives each session in it with what it must wait for, if anything.
-/// `sessions` and `vms` are one namespace's, the former in order of arrival. `joining` is only now joining the line.
+/// `vms` are one namespace's, and `sessions` those there that are live or own one, in order of arrival.
+/// `joining` is only now joining the line.
 pub fn line<'a>(
     sessions: &'a [Arc<LabSession>],
     vms: &[Arc<Vm>],

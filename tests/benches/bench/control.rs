@@ -18,7 +18,7 @@ use crate::{percentile, ratio, row};
 
 const BATCH: usize = 100;
 const SERIAL_ROUNDS: usize = 3;
-const RUSH_ROUNDS: usize = 3;
+const RUSH_ROUNDS: usize = 5;
 /// Cold starts under way at once. More gains neither side anything.
 const IN_FLIGHT: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(900);
@@ -142,6 +142,11 @@ pub async fn warm() {
     let rig = Rig::start().await;
     rig.ns.resource("LabPool", "pool", json!({"size": BATCH})).await;
     rig.cold(0..BATCH, true).await;
+    // The operator's spares have no managedFields, which makes a claim cheaper.
+    for spare in rig.bare.ns.list("VirtualMachine").await {
+        let untracked = json!({"metadata": {"managedFields": [{}]}});
+        rig.bare.ns.patch("VirtualMachine", text(&spare, "/metadata/name"), untracked).await;
+    }
     let [mut serial, mut rush, mut bare_serial, mut bare_rush] = [const { Vec::new() }; 4];
     let mut given = Vec::new();
     for round in 0..SERIAL_ROUNDS + RUSH_ROUNDS {
@@ -173,6 +178,11 @@ pub async fn warm() {
         );
     }
     ratio("100 warm starts at once, p90", percentile(&rush, 90), percentile(&bare_rush, 90));
+    let rounds = rush.chunks(BATCH).zip(bare_rush.chunks(BATCH));
+    let rounds = rounds.map(|(ours, bare)| (percentile(ours, 90), percentile(bare, 90)));
+    let slowness = |(ours, bare): &(Duration, Duration)| ours.div_duration_f64(*bare);
+    let (ours, bare) = rounds.max_by(|a, b| slowness(a).total_cmp(&slowness(b))).unwrap();
+    ratio(&format!("The same, in the worst of {RUSH_ROUNDS} rounds"), ours, bare);
     let twice = given.len() - given.iter().collect::<HashSet<_>>().len();
     row(&format!("VMs given twice, of {}", given.len()), [twice.to_string(), "-".into(), "-".into()]);
 }

@@ -1,12 +1,13 @@
 //! `make bench`: each figure beside its baseline from the same run, as a Markdown table.
 //!
-//! Arguments choose among the parts: `warm`, `scale`, `roster`, `terminals` and `boot`.
+//! Arguments choose among the parts: `warm`, `scale`, `day`, `roster`, `terminals` and `boot`.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod bare;
 mod boot;
 mod control;
+mod day;
 mod roster;
 mod terminals;
 
@@ -22,6 +23,9 @@ async fn main() {
     }
     if wants("scale") {
         control::scale().await;
+    }
+    if wants("day") {
+        day::run();
     }
     if wants("roster") {
         roster::run().await;

@@ -88,6 +88,10 @@ async fn a_bad_pool_is_refused() {
     let overlapping = format!("windows: [{}, {}]", window(1, 3), window(2, 4));
     let cases = [
         ("size: -1", "spec.size", "greater than or equal to 0"),
+        ("autoscale: {min: 3, max: 2}", "spec.autoscale.min", "lower min or raise max"),
+        ("autoscale: {min: 3}", "spec.autoscale.max", "Required"),
+        ("autoscale: {min: -1, max: 2}", "spec.autoscale.min", "greater than or equal to 0"),
+        ("autoscale: {max: 5001}", "spec.autoscale.max", "less than or equal to 5000"),
         (reversed.as_str(), "spec.windows[0].end", "after start"),
         (overlapping.as_str(), "spec.windows", "overlap"),
     ];

@@ -81,6 +81,19 @@ fn deferred_work_waits_for_a_rush_in_another_lane_to_end() {
 }
 
 #[test]
+fn a_rush_lasts_for_as_long_as_its_reconciles_wait_for_the_api_server() {
+    let lanes = Lanes::new();
+    for number in 0..RUSH {
+        lanes.sessions.add(key(&number.to_string()), Urgent);
+        lanes.sessions.take(lanes.at(0)).unwrap();
+    }
+    lanes.add("pool", Background, 0);
+    assert_eq!((lanes.take(3000), lanes.pools.next_wake(lanes.at(3000))), (None, lanes.at(3500)));
+    lanes.sessions.finish(key("0"), Ok(Next::NEVER), lanes.at(3100));
+    assert_eq!(lanes.take(3500), Some(("pool".into(), true)));
+}
+
+#[test]
 fn in_an_endless_rush_deferred_work_runs_when_it_is_overdue_however_often_its_key_is_woken() {
     let lanes = Lanes::new();
     let turns = [0, 5000, 9999, 10_000, 10_001].map(|millis| {
