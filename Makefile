@@ -13,7 +13,7 @@ ON_LOCAL_CLUSTER := LABYARD_JOURNEY_UPGRADE=scripts/restart-local-operator.sh \
 	scripts/with-local-cluster.sh $(or $(CARGO_TARGET_DIR),target)/debug
 
 .NOTPARALLEL:
-.PHONY: help terminal build run down check test test-vm test-cluster test-local test-slow lint manifests image dist bench soak
+.PHONY: help terminal build run down check test test-vm test-cluster test-local test-slow lint manifests image dist bench soak fuzz
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -88,6 +88,10 @@ soak: ## The fault test at full size. SOAK is "SESSIONS KILLS SEED"
 	@scripts/setup.sh build conda test
 	cargo build --locked --workspace --bins --profile $(PROFILE)
 	LABYARD_SOAK="$(or $(SOAK),1000 100 1)" $(TEST) --profile $(PROFILE) --test cluster soak:: -- --nocapture
+
+fuzz: ## Fuzz each of our parsers for FUZZ_SECONDS. TARGETS="links rosters" runs only those
+	@scripts/setup.sh build
+	fuzz/run.sh $(or $(FUZZ_SECONDS),60) $(TARGETS)
 
 manifests: ## Write the generated files again
 	@scripts/setup.sh build conda

@@ -3,10 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use labyard_api::Lab;
+use labyard_api::yaml::Budget;
 pub use labyard_content::Manifest;
 use labyard_content::{Document, Folder, compile, source};
+
+/// In all the files of one command together. A key counts as a value.
+pub const MAX_VALUES: usize = 1_000_000;
+pub const MAX_TEXT_BYTES: usize = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -19,8 +24,9 @@ pub struct Files {
 /// a generator that failed.
 pub fn load(paths: &[PathBuf], is_set: bool) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
+    let mut budget = Budget::new(MAX_VALUES, MAX_TEXT_BYTES);
     for path in paths {
-        let found = load_path(path, is_set)?;
+        let found = load_path(path, is_set, &mut budget)?;
         if found.is_empty() && !(is_set && path.is_dir() && source::entries(path)?.is_empty()) {
             let depth = if path.is_dir() { "; other subfolders are not searched" } else { "" };
             bail!("{} holds no lab folder and no YAML resource{depth}", path.display());
@@ -32,13 +38,19 @@ pub fn load(paths: &[PathBuf], is_set: bool) -> Result<Vec<Manifest>> {
     Ok(manifests)
 }
 
-fn load_path(path: &Path, is_set: bool) -> Result<Vec<Manifest>> {
+fn load_path(path: &Path, is_set: bool, budget: &mut Budget) -> Result<Vec<Manifest>> {
+    let mut counted = |found: Vec<Manifest>| {
+        found.iter().try_for_each(|manifest| budget.spend(&manifest.document.value)).map_err(|limit| {
+            anyhow!("with {}, the files are {limit}; give fewer at a time", path.display())
+        })?;
+        Ok(found)
+    };
     if path == "-" {
         let stdin = Path::new("<stdin>");
-        return load_yaml(&source::read_text_from(std::io::stdin(), stdin)?, stdin);
+        return counted(load_yaml(&source::read_text_from(std::io::stdin(), stdin)?, stdin)?);
     }
     if Folder::is_lab(path) {
-        return Ok(vec![compile(&Folder::read(path)?)?]);
+        return counted(vec![compile(&Folder::read(path)?)?]);
     }
     if !path.is_dir() {
         let found = load_yaml(&source::read_text(path)?, path)?;
@@ -49,12 +61,13 @@ fn load_path(path: &Path, is_set: bool) -> Result<Vec<Manifest>> {
                 path.display()
             );
         }
-        return Ok(found);
+        return counted(found);
     }
     let is_yaml =
         |path: &Path| path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
     let wanted = source::entries(path)?.into_iter().filter(|path| Folder::is_lab(path) || is_yaml(path));
-    Ok(wanted.map(|path| load_path(&path, is_set)).collect::<Result<Vec<_>>>()?.concat())
+    let found = wanted.map(|path| load_path(&path, is_set, budget)).collect::<Result<Vec<_>>>()?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 fn load_yaml(text: &str, file: &Path) -> Result<Vec<Manifest>> {

@@ -2,20 +2,24 @@
 //!
 //! Applying it computes the plan again from those objects. If anything comes out differently, it is stale.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use labyard_api::yaml::Budget;
 use labyard_content::Document;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Action, Change, Request, intent};
 use crate::cluster::Cluster;
-use crate::manifest::Manifest;
+use crate::manifest::{self, Manifest};
 use crate::options::{Options, object_name};
 
 const FORMAT: &str = "labyard-plan/1";
+/// Room for all that `plan` can be given, with its indents and its list of changes.
+const MAX_BYTES: usize = 2 * manifest::MAX_TEXT_BYTES;
+const MAX_VALUES: usize = 2 * manifest::MAX_VALUES;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -87,8 +91,22 @@ impl Saved {
         if path.is_dir() {
             return Err(not_a_plan());
         }
-        let bytes = std::fs::read(path).with_context(|| format!("cannot read {shown}"))?;
-        let value: Value = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0).unwrap_or_default();
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read {shown}"))?;
+        if bytes.len() > MAX_BYTES {
+            bail!("{shown} is over the limit of {} MiB for a saved plan", MAX_BYTES >> 20);
+        }
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let mut budget = Budget::new(MAX_VALUES, MAX_BYTES);
+        budget.spend(&mut serde_json::Deserializer::from_str(&text)).map_err(|_| {
+            match budget.exceeded() {
+                Some(limit) => anyhow!("{shown} is {limit} for a saved plan"),
+                None => not_a_plan(),
+            }
+        })?;
+        let value: Value = serde_json::from_str(&text).unwrap_or_default();
         match value["format"].as_str() {
             Some(FORMAT) => {}
             Some(other) => {

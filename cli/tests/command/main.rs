@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod files;
+mod limits;
 mod registry;
 mod tunnel;
 

@@ -203,6 +203,9 @@ pub struct SessionLimits {
     pub per_namespace: Option<usize>,
 }
 
+/// What a ConfigMap can hold.
+const MAX_BYTES: usize = 1 << 20;
+
 #[derive(Debug, thiserror::Error)]
 pub enum BadConfig {
     #[error(transparent)]
@@ -218,6 +221,12 @@ impl Config {
     /// Reads `config.yaml`, and refuses settings that cannot work. A file that is empty gives the defaults.
     pub fn parse(text: &str) -> Result<Self, BadConfig> {
         let text = text.trim_start_matches('\u{feff}');
+        if text.len() > MAX_BYTES {
+            let problem = format!("the settings are over the limit of {} MiB", MAX_BYTES >> 20);
+            return Err(BadConfig::Invalid(vec![problem]));
+        }
+        crate::yaml::check_size(text)
+            .map_err(|error| BadConfig::Invalid(vec![format!("line {}: {error}", error.line)]))?;
         let config: Option<Self> = serde_path_to_error::deserialize(serde_yaml::Deserializer::from_str(text))
             .map_err(yaml_error::reword)?;
         let mut config = config.unwrap_or_default();

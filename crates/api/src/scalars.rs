@@ -157,9 +157,11 @@ checked_string!(
 impl Size {
     pub fn bytes(&self) -> u64 {
         let (number, unit) = self.0.split_at(self.0.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(0));
-        let base: f64 = if unit.ends_with('i') { 1024.0 } else { 1000.0 };
+        let base: u128 = if unit.ends_with('i') { 1024 } else { 1000 };
         let power = ["K", "M", "G", "T"].iter().position(|prefix| unit.starts_with(prefix)).unwrap_or(0) + 1;
-        (number.parse().unwrap_or(0.0) * base.powi(power as i32)).ceil() as u64
+        // In whole numbers, because in floating point 2.007k is a little over 2007.
+        let thousandths = (number.parse::<f64>().unwrap_or(0.0) * 1000.0).round() as u128;
+        (thousandths * base.pow(power as u32)).div_ceil(1000).try_into().unwrap_or(u64::MAX)
     }
 
     /// The same amount as Kubernetes would write it, rounded up to a whole MiB.

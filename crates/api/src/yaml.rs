@@ -1,9 +1,12 @@
-//! The one place that writes YAML.
+//! The one place that writes YAML, and the limits on YAML that is read.
 //!
 //! kubectl and cloud-init read YAML 1.1, where a bare `no` is a boolean and `1:30` a number.
 //! `serde_yaml` leaves those unquoted, so it is only ever used for reading.
 
+mod size;
+
 use serde::Serialize;
+pub use size::{Budget, TooLarge, check_size};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write YAML: {0}")]

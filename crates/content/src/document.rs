@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use labyard_api::yaml;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser};
 
 use crate::source::{Fault, Place};
+
+/// A field's name repeats those of all that enclose it. A longer one is not kept, and has the line of its parent.
+const MAX_FIELD_BYTES: usize = 200;
 
 #[derive(Clone, Debug)]
 pub struct Document {
@@ -20,6 +24,7 @@ pub struct Document {
 impl Document {
     /// Every document of a stream that is not empty.
     pub fn parse_all(text: &str, file: &Path) -> Result<Vec<Self>, Fault> {
+        yaml::check_size(text).map_err(|error| Place::new(file, error.line).fault(error.message))?;
         let mut lines = lines_of_fields(text).into_iter();
         let mut documents = Vec::new();
         for document in serde_yaml::Deserializer::from_str(text) {
@@ -48,7 +53,7 @@ impl Document {
 
     /// A document whose fields at `to` are those that this one has at `from`.
     pub fn moved(&self, value: Value, from: &str, to: &str) -> Self {
-        let moved = self.origins.iter().filter_map(|(field, origin)| {
+        let moved = self.origins.range(from.to_owned()..).map_while(|(field, origin)| {
             let rest = field.strip_prefix(from)?.trim_start_matches('.');
             Some((if rest.is_empty() { String::new() } else { child(to, rest) }, origin.clone()))
         });
@@ -114,7 +119,7 @@ fn lines_of_fields(text: &str) -> Vec<BTreeMap<String, usize>> {
             }
             _ => continue,
         };
-        let field = match open.last_mut() {
+        let mut field = match open.last_mut() {
             None => {
                 documents.push(BTreeMap::new());
                 String::new()
@@ -125,7 +130,9 @@ fn lines_of_fields(text: &str) -> Vec<BTreeMap<String, usize>> {
                 None => key.insert(child(map, scalar)).clone(),
             },
         };
-        if let Some(lines) = documents.last_mut() {
+        if field.len() > MAX_FIELD_BYTES {
+            field = field[..field.ceil_char_boundary(MAX_FIELD_BYTES)].to_owned();
+        } else if let Some(lines) = documents.last_mut() {
             lines.entry(field.clone()).or_insert(span.start.line());
         }
         open.extend(opens.map(|within| (field, within)));

@@ -7,6 +7,10 @@ use anyhow::{Context, Result, bail};
 
 use crate::source::{Fault, Place, entries, read_text};
 
+/// Far above what fits in a Lab. Links can make any number of files out of one.
+const MAX_FILES: usize = 5000;
+const MAX_BYTES: usize = 32 << 20;
+
 /// A lab folder that has been read into memory.
 pub struct Folder {
     pub root: PathBuf,
@@ -38,18 +42,31 @@ impl Folder {
         let mut folder = Self::new(root.to_owned(), &name, []);
         for file in ["lab.yaml", "intro.md", "install.sh", "setup.sh", "lib.sh"] {
             if root.join(file).exists() {
-                folder.files.insert(file.to_owned(), read_text(&root.join(file))?);
+                folder.read_file(file.to_owned(), &root.join(file))?;
             }
         }
         for path in entries(root)? {
             let file = path.file_name().unwrap_or_default().to_string_lossy();
             if language_of(&file).is_some() {
-                folder.files.insert(file.into_owned(), read_text(&path)?);
+                folder.read_file(file.into_owned(), &path)?;
             }
         }
         folder.read_tree("steps", 3)?;
         folder.read_tree("tests", 1)?;
         Ok(folder)
+    }
+
+    fn read_file(&mut self, file: String, path: &Path) -> Result<()> {
+        self.files.insert(file, read_text(path)?);
+        if self.files.len() > MAX_FILES || self.files.values().map(String::len).sum::<usize>() > MAX_BYTES {
+            bail!(
+                "{} is over the limit of {MAX_FILES} scripts and texts, or {} MiB of them; move out what the lab \
+                 does not use",
+                self.root.display(),
+                MAX_BYTES >> 20
+            );
+        }
+        Ok(())
     }
 
     fn read_tree(&mut self, directory: &str, depth: usize) -> Result<()> {
@@ -61,7 +78,7 @@ impl Folder {
             if path.is_dir() {
                 self.read_tree(&relative, depth - 1)?;
             } else if path.extension().is_some_and(|extension| extension == "sh" || extension == "md") {
-                self.files.insert(relative, read_text(&path)?);
+                self.read_file(relative, &path)?;
             }
         }
         Ok(())

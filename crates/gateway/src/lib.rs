@@ -5,6 +5,8 @@
 //! which do no I/O. A replica keeps nothing that another would need, so any number can serve side by side.
 
 mod access;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod grading;
 mod heartbeat;
 mod limits;

@@ -3,6 +3,8 @@
 //! Both ends pack and unpack with these blocking functions. Permission bits, modification times of
 //! files and symbolic links are kept; owners and set-user-ID bits are not.
 
+mod extract;
+
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -67,7 +69,7 @@ pub fn unpack(mut reader: impl Read, destination: &Path, name: Option<&OsStr>) -
     }
 
     let staging = staging_in(directory)?;
-    tar::Archive::new(&mut reader).unpack(staging.path())?;
+    extract::extract(&mut reader, staging.path())?;
     // A sender that failed may still have ended its archive properly; the transport knows.
     io::copy(&mut reader, &mut io::sink())?;
     let top = fs::read_dir(staging.path())?.take(2).collect::<io::Result<Vec<_>>>()?;

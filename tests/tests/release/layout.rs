@@ -7,12 +7,13 @@ use labyard_tests::{Command, repository, text};
 use crate::items;
 
 /// A crate may use only those that come before it.
-const ORDER: [&str; 13] = [
+const ORDER: [&str; 15] = [
     "labyard-api",
     "labyard-protocol",
     "labyard-cloud-init",
     "labyard-machine",
     "labyard-content",
+    "labyard-roster",
     "labyard-client",
     "labyard-image",
     "labyard-agent",
@@ -21,6 +22,7 @@ const ORDER: [&str; 13] = [
     "labyard-operator",
     COMMAND,
     "labyard-tests",
+    "labyard-fuzz",
 ];
 const COMMAND: &str = "labyard";
 /// The command reaches these over the network, and links neither, not even through another crate.

@@ -5,10 +5,9 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 use labyard_api::{Member, limits};
 
-use super::labels::Labels;
-use super::platforms::{FOOTERS, OTHER_HEADINGS, Platform, USERS, plain};
-use super::{Hints, Row, numbered};
-use crate::text;
+use crate::labels::Labels;
+use crate::platforms::{FOOTERS, OTHER_HEADINGS, Platform, USERS, plain, plain_chars};
+use crate::{Hints, Row, count, numbered, trim};
 
 fn numbered_column(hints: &Hints) -> Option<usize> {
     numbered(hints.column.as_ref()?)
@@ -42,7 +41,7 @@ pub fn find(rows: &[Row], hints: &Hints, notes: &mut Vec<String>) -> Result<Vec<
                 check_title(title, head, column, hints, notes)?;
             }
             if !title.is_empty() {
-                let above = text::count(title.len(), "row");
+                let above = count(title.len(), "row");
                 notes
                     .push(format!("Took row {} for the header, and left out {above} above it.", head.number));
             }
@@ -86,7 +85,7 @@ fn users<'a>(
 ) -> Result<Vec<(&'a str, &'a Row)>> {
     let (mut users, mut bad) = (Vec::new(), Vec::new());
     for (index, &row) in body.iter().enumerate() {
-        let user = row.cell(column).strip_prefix(prefix).unwrap_or(row.cell(column));
+        let user = row.cell(column).strip_prefix(prefix).map_or(row.cell(column), trim);
         match problem(user, row, column, head, index + 1 == body.len()) {
             None => users.push((user, row)),
             Some(problem) => bad.push((row, problem)),
@@ -101,14 +100,14 @@ fn users<'a>(
     let ranges = ranges.collect::<Vec<_>>().join(",");
     let others = match bad.len() - 1 {
         0 => String::new(),
-        more => format!(" to leave out this and {} that cannot be read", text::count(more, "other row")),
+        more => format!(" to leave out this and {} that cannot be read", count(more, "other row")),
     };
     bail!("row {}: {} {problem}, or pass --skip-rows {ranges}{others}", first.number, first.shown())
 }
 
 /// The first row of each user.
 fn distinct<'a>(users: Vec<(&'a str, &'a Row)>, hints: &Hints) -> Result<Vec<(&'a str, &'a Row)>> {
-    let mut seen: HashMap<String, (usize, &str)> = HashMap::new();
+    let mut seen: HashMap<String, (usize, &str)> = HashMap::with_capacity(users.len());
     let mut distinct = Vec::new();
     for (user, row) in users {
         let key = if hints.keeps_case() { user.to_owned() } else { user.to_lowercase() };
@@ -139,7 +138,7 @@ fn has_heading(row: &Row) -> bool {
 }
 
 fn is_among(headings: &[&str], cell: &str) -> bool {
-    headings.contains(&&*plain(cell))
+    headings.iter().any(|heading| plain_chars(cell).eq(heading.chars()))
 }
 
 /// A member can be called `user`, or have that role, and must not turn those above into a title.
@@ -184,13 +183,13 @@ fn only_column(head: &Row, columns: &[usize]) -> Result<usize> {
     let headings: Vec<_> = columns.iter().map(|column| &head.cells[column]).collect();
     let flag = |(column, heading): (&usize, &&String)| match headings
         .iter()
-        .filter(|other| plain(other) == plain(heading))
+        .filter(|other| plain_chars(other).eq(plain_chars(heading)))
         .count()
     {
         1 => format!("--column {heading:?}"),
         _ => format!("--column {}", column + 1),
     };
-    let flags: Vec<_> = columns.iter().zip(&headings).map(flag).collect();
+    let flags: Vec<_> = columns.iter().zip(&headings).take(8).map(flag).collect();
     bail!("row {}: more than one column could hold the users; pass {}", head.number, flags.join(" or "))
 }
 
@@ -235,7 +234,7 @@ fn problem(user: &str, row: &Row, column: usize, head: Option<&Row>, is_last: bo
         "has more columns than the header; quote the name, pass --delimiter none if each line is one name"
     } else if head
         .and_then(|head| head.cells.get(&column))
-        .is_some_and(|heading| plain(heading) == plain(user))
+        .is_some_and(|heading| plain_chars(heading).eq(plain_chars(user)))
     {
         "repeats the header; remove it"
     } else if is_last && head.is_some() && row.cells.values().next().is_some_and(starts_a_footer) {

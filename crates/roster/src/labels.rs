@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use labyard_api::{Member, limits};
 
-use super::platforms::{self, GROUPS, NAMES, plain};
-use super::{Hints, Row, numbered};
+use crate::platforms::{self, GROUPS, NAMES, plain};
+use crate::{Hints, Row, numbered};
 
 /// The columns that names and groups are made of.
 pub struct Labels {

@@ -1,37 +1,35 @@
-//! Reads a roster as people save them. [`table`] turns bytes into rows, and [`members`] finds the users in those,
-//! with the help of what [`platforms`] knows.
+//! Reads a roster as people save them. `table` turns bytes into rows, and `members` finds the users in those,
+//! with the help of what `platforms` knows.
 //!
 //! What cannot be told for sure is refused, with the row and the flag that settles it.
 
+mod budget;
 mod labels;
 mod members;
 mod platforms;
 mod table;
 #[cfg(test)]
 mod tests;
+mod workbook_size;
 mod zeros;
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::ops::RangeInclusive;
-use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use encoding_rs::Encoding;
 use labyard_api::{Member, limits};
 
-use crate::text;
-
-const MAX_BYTES: u64 = 16 << 20;
+pub use crate::budget::FILE_BYTES;
 
 /// A row that is not blank.
-pub struct Row {
+struct Row {
     /// From 1, as the editor or the spreadsheet shows it.
-    pub number: usize,
+    number: usize,
     /// The cells that are not empty, by column from 0.
-    pub cells: BTreeMap<usize, String>,
+    cells: BTreeMap<usize, String>,
     /// With the empty cells that were written out.
-    pub width: usize,
+    width: usize,
 }
 
 impl Row {
@@ -110,6 +108,15 @@ fn numbered(choice: &str) -> Option<usize> {
     choice.parse::<usize>().ok()?.checked_sub(1)
 }
 
+/// A number and its noun: `1 row`, `2 rows`.
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn trim(cell: &str) -> &str {
+    cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}'))
+}
+
 fn rows(text: &str) -> Result<RangeInclusive<usize>> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     Ok(first.trim().parse()?..=last.trim().parse()?)
@@ -128,29 +135,8 @@ pub struct Roster {
     pub notes: Vec<String>,
 }
 
-pub fn read(path: &Path, hints: &Hints) -> Result<Roster> {
-    let name = if path == "-" { "<stdin>".to_owned() } else { text::line(&path.to_string_lossy()) };
-    let bytes = read_bytes(path).with_context(|| format!("cannot read {name}"))?;
-    parse(&bytes, hints).map_err(|error| anyhow!("{name}: {error:#}"))
-}
-
-fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let size = if path == "-" {
-        std::io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64
-    } else {
-        match path.metadata()?.len() {
-            size if size > MAX_BYTES => size,
-            _ => std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64,
-        }
-    };
-    if size > MAX_BYTES {
-        bail!("it is over the limit of {} MiB; save only the column of users", MAX_BYTES >> 20);
-    }
-    Ok(bytes)
-}
-
-fn parse(bytes: &[u8], hints: &Hints) -> Result<Roster> {
+/// The caller reads the file, and refuses one of more than [`FILE_BYTES`].
+pub fn parse(bytes: &[u8], hints: &Hints) -> Result<Roster> {
     let mut notes = Vec::new();
     let rows = table::read(bytes, hints, &mut notes)?;
     let members = members::find(&rows, hints, &mut notes)?;

@@ -128,12 +128,68 @@ fn a_workbook_keeps_the_leading_zeros_that_it_shows() {
             <row><c r="AB4" s="1"><v>123456</v></c></row></sheetData></worksheet>"#,
         ),
     ];
+    assert_eq!(users(zipped(&parts), "").unwrap(), ["00042", "43", "123456"]);
+}
+
+fn zipped(parts: &[(&str, &str)]) -> Vec<u8> {
     let mut book = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
     for (path, xml) in parts {
-        book.start_file(format!("xl/{path}"), zip::write::SimpleFileOptions::default()).unwrap();
+        book.start_file(format!("xl/{path}"), stored).unwrap();
         book.write_all(xml.as_bytes()).unwrap();
     }
-    assert_eq!(users(book.finish().unwrap().into_inner(), "").unwrap(), ["00042", "43", "123456"]);
+    book.finish().unwrap().into_inner()
+}
+
+/// A workbook whose sheets all have these rows, with one more part.
+fn workbook(sheets: usize, rows: &str, part: (&str, &str)) -> Vec<u8> {
+    let sheets: String = (0..sheets).map(|name| format!(r#"<sheet name="{name}" r:id="a"/>"#)).collect();
+    let relationships = r#"<Relationships><Relationship Id="a" Target="worksheets/a.xml"/></Relationships>"#;
+    zipped(&[
+        ("workbook.xml", &format!("<workbook>{sheets}</workbook>")),
+        ("_rels/workbook.xml.rels", relationships),
+        ("worksheets/a.xml", &format!("<worksheet><sheetData>{rows}</sheetData></worksheet>")),
+        part,
+    ])
+}
+
+#[test]
+fn a_table_that_is_too_large_is_refused_with_the_limit() {
+    let shared = format!("<sst><si><t>{}</t></si></sst>", "a".repeat(32_000));
+    let picture = ("media/a.png", "");
+    let row = "<row><c><v>1</v></c></row>";
+    let attributes: String = (0..257).map(|name| format!(" a{name}=''")).collect();
+    let format = format!("<numFmt formatCode='{}'/>", "0".repeat(2048));
+    let files = [
+        ("a\n".repeat(50_001).into_bytes(), "50000 rows"),
+        (
+            format!("user\na{}", ",".repeat(16_384)).into_bytes(),
+            "row 2: it is over the limit of 16384 columns",
+        ),
+        (("a,".repeat(1000) + "\n").repeat(1001).into_bytes(), "1000000 cells"),
+        (
+            workbook(1, &r#"<row><c t="s"><v>0</v></c></row>"#.repeat(2000), ("sharedStrings.xml", &shared)),
+            "32 MiB",
+        ),
+        (workbook(51, &row.repeat(1000), picture), "50000 rows"),
+        (workbook(1, r#"<c r="XFE1"><v>1</v></c>"#, picture), "16384 columns"),
+        (format!("user\n{}", ",".repeat(15 << 20)).into_bytes(), "row 2: it is over the limit of 1 MiB"),
+        (workbook(257, row, picture), "256 sheets"),
+        (workbook(1, &format!("<row{attributes}/>"), picture), "256 attributes"),
+        (workbook(1, row, ("styles.xml", &format)), "2048 bytes"),
+        (workbook(1, row, ("media/a.png", &" ".repeat(64 << 20))), "64 MiB"),
+    ];
+    for (file, limit) in files {
+        let error = users(file, "--delimiter comma").unwrap_err();
+        assert!(error.contains(limit), "{limit}: {error}");
+    }
+}
+
+#[test]
+fn a_cell_in_the_far_corner_and_an_odd_picture_are_within_the_limits() {
+    let picture = format!("<a{}>", " b=''".repeat(300));
+    let book = workbook(1, r#"<c r="XFD1048576"><v>7</v></c>"#, ("media/a.png", &picture));
+    assert_eq!(users(book, "").unwrap(), ["7"]);
 }
 
 #[test]
@@ -175,7 +231,7 @@ fn short_rosters_in_legacy_encodings_are_read() {
 
 #[test]
 fn a_workbook_gives_its_text_and_its_numbers() {
-    let book = include_bytes!("../../../tests/rosters/platform.xlsx");
+    let book = include_bytes!("../tests/platform.xlsx");
     assert_eq!(users(book, "").unwrap(), ["alice", "山田", "20300042"]);
     assert!(users(book, "--column group").unwrap_err().starts_with("row 6: \"A\" is also on row 4"));
 }

@@ -1,17 +1,20 @@
 //! Turns a workbook, or text in any encoding and with any delimiter, into rows of trimmed cells.
 
 use std::collections::BTreeMap;
-use std::io::Cursor;
+use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, bail};
 use calamine::{Data, Reader, SheetType, SheetVisible, Xlsx};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, SHIFT_JIS, UTF_8, WINDOWS_1252};
 
-use super::{Delimiter, Hints, Row, members, zeros};
+use crate::budget::{Budget, ROW_BYTES, check_width};
+use crate::workbook_size::{self, NOT_A_WORKBOOK};
+use crate::{Delimiter, Hints, Row, members, trim, zeros};
 
 /// Enough to find a header beneath any title.
 const SAMPLE_ROWS: usize = 100;
+const READ_AHEAD: usize = 4096;
 
 pub fn read(bytes: &[u8], hints: &Hints, notes: &mut Vec<String>) -> Result<Vec<Row>> {
     if bytes.starts_with(b"PK\x03\x04") {
@@ -22,10 +25,6 @@ pub fn read(bytes: &[u8], hints: &Hints, notes: &mut Vec<String>) -> Result<Vec<
     }
     let text = decode(bytes, hints.encoding, notes)?;
     split(&text, hints.delimiter.unwrap_or_else(|| delimiter(&text, hints)), hints).collect()
-}
-
-fn trim(cell: &str) -> &str {
-    cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}'))
 }
 
 fn is_kept(number: usize, hints: &Hints) -> bool {
@@ -44,13 +43,20 @@ fn decode(bytes: &[u8], given: Option<&'static Encoding>, notes: &mut Vec<String
     }
     if given.is_none() && encoding.output_encoding() != UTF_8 {
         let sample = text.lines().find(|line| !line.is_ascii()).unwrap_or_default();
+        let sample: String = sample.chars().take(200).collect();
         notes.push(format!("Read as {name}, as in {sample:?}. If that is wrong, pass --encoding."));
     }
     Ok(text)
 }
 
-/// A byte order mark overrules this when the text is decoded.
 fn guess(bytes: &[u8]) -> &'static Encoding {
+    // The detector tries dozens of encodings on every byte, which takes longer than all the rest of the reading.
+    if let Some((encoding, _)) = Encoding::for_bom(bytes) {
+        return encoding;
+    }
+    if str::from_utf8(bytes).is_ok() {
+        return UTF_8;
+    }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(bytes, true);
     // The detector takes a few kanji for Western text. Western text misread as Shift-JIS has no word without ASCII.
@@ -67,7 +73,7 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
 /// The delimiter that shows the widest header, or else that splits the most.
 fn delimiter(text: &str, hints: &Hints) -> Delimiter {
     let merit = |&delimiter: &Delimiter| {
-        let rows: Vec<_> = split(text, delimiter, hints).take(SAMPLE_ROWS).flatten().collect();
+        let rows: Vec<_> = split(text, delimiter, hints).take(SAMPLE_ROWS).map_while(Result::ok).collect();
         let header = members::header(&rows, hints).map(|(index, _)| rows[index].width);
         (header, rows.iter().filter(|row| row.width > 1).count())
     };
@@ -83,41 +89,70 @@ fn split(text: &str, delimiter: Delimiter, hints: &Hints) -> impl Iterator<Item 
         Delimiter::Pipe => b'|',
         Delimiter::None => 0,
     };
-    let reader = csv::ReaderBuilder::new()
+    let mut reader = csv::ReaderBuilder::new()
         .delimiter(byte)
         .has_headers(false)
         .flexible(true)
-        .from_reader(text.as_bytes());
-    let row = move |record: csv::Result<csv::StringRecord>| {
-        let record = record?;
-        let start = record.position().cloned().unwrap_or_else(csv::Position::new);
-        // A record's position is that of the blank lines before it.
-        let blanks =
-            text.as_bytes()[start.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
-        // Padding before a quote keeps the reader from seeing it as one.
-        let cells = record
-            .iter()
-            .map(trim)
-            .map(|cell| cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(cell, trim));
-        let cells = cells.map(str::to_owned).enumerate().filter(|(_, cell)| !cell.is_empty()).collect();
-        Ok(Row { number: start.line() as usize + blanks, cells, width: record.len() })
+        .buffer_capacity(READ_AHEAD)
+        .from_reader(text.as_bytes().take(0));
+    let (mut record, mut budget) = (csv::StringRecord::new(), Budget::default());
+    let mut next_row = move || {
+        loop {
+            // The reader holds a whole row before it can be counted, at many times its size if the cells are short.
+            reader.get_mut().set_limit((ROW_BYTES + READ_AHEAD) as u64);
+            let (line, is_row) = (reader.position().line(), reader.read_record(&mut record));
+            if reader.get_ref().limit() == 0 {
+                bail!(
+                    "row {line}: it is over the limit of {} MiB; look for an unclosed quote",
+                    ROW_BYTES >> 20
+                );
+            }
+            if !is_row? {
+                return Ok(None);
+            }
+            let start = record.position().cloned().unwrap_or_else(csv::Position::new);
+            // A record's position is that of the blank lines before it.
+            let blanks =
+                text.as_bytes()[start.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
+            let number = start.line() as usize + blanks;
+            if !is_kept(number, hints) {
+                continue;
+            }
+            check_width(number, record.len())?;
+            let mut cells = BTreeMap::new();
+            for (column, cell) in record.iter().map(unquote).enumerate().filter(|(_, cell)| !cell.is_empty())
+            {
+                budget.add_cell(cell)?;
+                cells.insert(column, cell.to_owned());
+            }
+            if !cells.is_empty() {
+                budget.add_row()?;
+                return Ok(Some(Row { number, cells, width: record.len() }));
+            }
+        }
     };
-    let is_wanted = |row: &Row| !row.cells.is_empty() && is_kept(row.number, hints);
-    reader.into_records().map(row).filter(move |row| row.as_ref().map_or(true, is_wanted))
+    std::iter::from_fn(move || next_row().transpose())
+}
+
+/// Padding before a quote keeps the CSV reader from seeing it as one.
+fn unquote(cell: &str) -> &str {
+    let cell = trim(cell);
+    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(cell, trim)
 }
 
 fn workbook(bytes: &[u8], hints: &Hints, notes: &mut Vec<String>) -> Result<Vec<Row>> {
-    let mut book =
-        Xlsx::new(Cursor::new(bytes)).context("this is not an xlsx workbook; save it as xlsx or CSV")?;
+    workbook_size::check(bytes)?;
+    let mut book = Xlsx::new(Cursor::new(bytes)).context(NOT_A_WORKBOOK)?;
+    let mut budget = Budget::default();
     if let Some(name) = &hints.sheet {
         let names = book.sheet_names();
-        return sheet(&mut book, bytes, name, hints)
+        return sheet(&mut book, bytes, name, hints, &mut budget)
             .with_context(|| format!("cannot read the sheet {name:?} of {names:?}"));
     }
     let mut sheets = Vec::new();
     for about in book.sheets_metadata().to_vec() {
         if about.visible == SheetVisible::Visible && about.typ == SheetType::WorkSheet {
-            sheets.push((sheet(&mut book, bytes, &about.name, hints)?, about.name));
+            sheets.push((sheet(&mut book, bytes, &about.name, hints, &mut budget)?, about.name));
         }
     }
     sheets.retain(|(rows, _)| !rows.is_empty());
@@ -134,18 +169,33 @@ fn workbook(bytes: &[u8], hints: &Hints, notes: &mut Vec<String>) -> Result<Vec<
 }
 
 /// Cell by cell, since one stray cell in a far corner would make a range of billions.
-fn sheet(book: &mut Xlsx<Cursor<&[u8]>>, bytes: &[u8], name: &str, hints: &Hints) -> Result<Vec<Row>> {
+fn sheet(
+    book: &mut Xlsx<Cursor<&[u8]>>,
+    bytes: &[u8],
+    name: &str,
+    hints: &Hints,
+    budget: &mut Budget,
+) -> Result<Vec<Row>> {
     let mut rows: BTreeMap<usize, BTreeMap<usize, String>> = BTreeMap::new();
     let digits = zeros::digits(bytes, name).unwrap_or_default();
     let mut cells = book.worksheet_cells_reader(name)?;
     while let Some(cell) = cells.next_cell()? {
         let (row, column) = cell.get_position();
+        let number = row as usize + 1;
+        if !is_kept(number, hints) {
+            continue;
+        }
         let text = match (Data::from(cell.get_value().clone()), digits.get(&(row, column))) {
             (Data::Float(number), Some(&digits)) => format!("{number:0digits$}"),
             (value, _) => value.to_string(),
         };
-        if !trim(&text).is_empty() && is_kept(row as usize + 1, hints) {
-            rows.entry(row as usize + 1).or_default().insert(column as usize, trim(&text).to_owned());
+        budget.add_cell(&text)?;
+        if !trim(&text).is_empty() {
+            check_width(number, column as usize + 1)?;
+            if !rows.contains_key(&number) {
+                budget.add_row()?;
+            }
+            rows.entry(number).or_default().insert(column as usize, trim(&text).to_owned());
         }
     }
     let width = rows.values().filter_map(|cells| cells.keys().next_back()).max().map_or(0, |last| last + 1);

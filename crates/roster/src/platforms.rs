@@ -2,7 +2,7 @@
 //!
 //! Headings are written as [`plain`] leaves them.
 
-use super::Row;
+use crate::Row;
 
 /// Headings of the column of users. A later list counts only in a file that has none of the earlier ones.
 pub const USERS: [&[&str]; 4] = [
@@ -122,11 +122,16 @@ impl Platform {
 
 /// A heading without its case, spaces and hyphens.
 pub fn plain(heading: &str) -> String {
+    plain_chars(heading).collect()
+}
+
+/// [`plain`] for comparing, which can stop at the first difference.
+pub fn plain_chars(heading: &str) -> impl Iterator<Item = char> {
     let is_kept = |c: &char| !matches!(c, ' ' | '\u{3000}' | '-' | '_' | ':' | '*' | '#');
-    heading.chars().filter(is_kept).flat_map(char::to_lowercase).collect()
+    heading.chars().filter(is_kept).flat_map(char::to_lowercase)
 }
 
 /// The first column that has this plain heading.
 pub fn column(head: &Row, heading: &str) -> Option<usize> {
-    head.cells.iter().find(|(_, cell)| plain(cell) == heading).map(|(&column, _)| column)
+    head.cells.iter().find(|(_, cell)| plain_chars(cell).eq(heading.chars())).map(|(&column, _)| column)
 }
