@@ -15,7 +15,7 @@ offline=()
 if [[ $settings == *'"offline": true'* ]]; then offline=(--offline); fi
 
 # The binaries hold the pins, the stages and the agent. A layout appears only whole.
-labyard=$(command -v labyard)
+labyard=$(readlink -f "$(command -v labyard)")
 key=$(cat "$labyard" "$labyard-agent" | sha256sum)
 layout=$folder/${key:0:16}${offline[*]}
 
