@@ -51,6 +51,20 @@ impl SigningKey {
                 _ => {}
             }
         }
+        Self::read(api, namespace).await
+    }
+
+    /// For a replica that may not make the key.
+    pub async fn wait_for(client: &Client, namespace: &str) -> anyhow::Result<Self> {
+        let api = Api::<Secret>::namespaced(client.clone(), namespace);
+        while call("read the key", api.get_opt(KEY_SECRET)).await?.is_none() {
+            warn!("waiting for the operator to make the Secret {namespace}/{KEY_SECRET}");
+            tokio::time::sleep(POLL).await;
+        }
+        Self::read(api, namespace).await
+    }
+
+    async fn read(api: Api<Secret>, namespace: &str) -> anyhow::Result<Self> {
         let key = key_in(call("read the key", api.get(KEY_SECRET)).await?).with_context(|| {
             format!("the Secret {namespace}/{KEY_SECRET} needs {KEY_BYTES} bytes under `{FIELD}`; delete it to get a new one")
         })?;

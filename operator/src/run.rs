@@ -6,10 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use axum::Router;
 use kube::Client;
-use labyard_api::names;
+use labyard_api::{Config, names};
+use labyard_gateway::{Shutdown, router_with_shutdown};
 use prometheus_client::registry::Registry;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 use tracing_subscriber::EnvFilter;
@@ -22,7 +25,7 @@ use crate::runtime::lease::Election;
 use crate::serve::agents::Agents;
 use crate::{installation, serve};
 
-/// How long requests in flight, such as a check whose grade is being stored, get after a signal.
+/// How long requests other than checks get after a signal.
 const DRAIN: Duration = Duration::from_secs(10);
 
 /// Turns LabSessions into KubeVirt VirtualMachines, and serves the gateway.
@@ -42,6 +45,9 @@ pub struct Options {
     /// How log lines are written to stderr. RUST_LOG chooses which
     #[arg(long, value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
+    /// Serve only the gateway, health and metrics, beside replicas that run the controllers
+    #[arg(long)]
+    gateway_only: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -59,36 +65,53 @@ fn start_logging(format: LogFormat) {
     }
 }
 
-/// Runs until SIGTERM or SIGINT.
+/// Runs until SIGTERM or SIGINT, and then until the checks under way have finished.
 pub async fn run(options: Options) -> anyhow::Result<()> {
     start_logging(options.log_format);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signals = Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
     let api_server =
         kube::Config::infer().await.context("cannot find a cluster; run in a pod, or set KUBECONFIG")?;
-    let client = Client::try_from(api_server.clone()).context("cannot use the cluster's credentials")?;
+    let servers = match options.gateway_only {
+        true => run_gateway(&options, api_server, &mut signals).await?,
+        false => Some(run_operator(&options, api_server, &mut signals).await?),
+    };
+    if let Some(servers) = servers {
+        tokio::select! {
+            () = servers.drain() => {}
+            () = signals.next() => warn!("signalled again; not waiting for requests and checks"),
+        }
+    }
+    Ok(())
+}
+
+/// Serves, and reconciles when elected, until a signal.
+async fn run_operator(
+    options: &Options,
+    api_server: kube::Config,
+    signals: &mut Signals,
+) -> anyhow::Result<Servers> {
+    let client = connect(&api_server)?;
     let binary = std::env::current_exe().context("cannot find the operator's own folder")?;
     let agents = Agents::load(binary.parent().unwrap_or(&binary))?;
     let installation = Arc::new(installation::load(&client, &options.namespace, agents.checksums()).await?);
     let key = Arc::new(SigningKey::read_or_make(&client, &options.namespace).await?);
-
-    let (leadership, shutdown) = (Leadership::default(), CancellationToken::new());
-    let mut registry = Registry::with_prefix("labyard");
-    let metrics = Metrics::register(&mut registry);
-    let config = Arc::new(installation.config.clone());
-    let gateway = labyard_gateway::router(api_server, config, key.links.clone(), &mut registry)?;
-    let monitor = serve::Monitor { leadership: leadership.clone(), metrics: metrics.clone(), registry };
     let missing_agent_requests = Arc::<MissingAgentRequests>::default();
     let downloads = agents.router({
         let requests = missing_agent_requests.clone();
         move || requests.note()
     });
-    let servers = serve::start(options.listen, gateway, downloads, monitor, &shutdown).await?;
-    info!(address = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");
+    let servers = Servers::start(options, api_server, installation.config.clone(), &key, Some(downloads))?;
 
     let mut election = Election::new(client.clone(), &options.namespace, &options.identity);
-    let identity = options.identity;
-    let replica =
-        Replica { client, identity, installation, key, missing_agent_requests, metrics, leadership };
+    let replica = Replica {
+        client,
+        identity: options.identity.clone(),
+        installation,
+        key,
+        missing_agent_requests,
+        metrics: servers.metrics.clone(),
+        leadership: servers.leadership.clone(),
+    };
     let lead = async {
         loop {
             let term = election.win().await;
@@ -102,12 +125,96 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     tokio::select! {
         () = lead => {}
         () = replica.key.follow() => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = signals.next() => {}
     }
-    info!("shutting down");
-    shutdown.cancel();
+    servers.stop();
     election.resign().await;
-    tokio::time::timeout(DRAIN, servers.join_all()).await.ok();
-    Ok(())
+    Ok(servers)
+}
+
+/// Serves until a signal. `None` if that came while there was no key yet.
+async fn run_gateway(
+    options: &Options,
+    api_server: kube::Config,
+    signals: &mut Signals,
+) -> anyhow::Result<Option<Servers>> {
+    let client = connect(&api_server)?;
+    let config = labyard_client::read_config(&client, &options.namespace).await?;
+    let key = tokio::select! {
+        key = SigningKey::wait_for(&client, &options.namespace) => key?,
+        () = signals.next() => return Ok(None),
+    };
+    let servers = Servers::start(options, api_server, config, &key, None)?;
+    tokio::select! {
+        () = key.follow() => {}
+        () = signals.next() => {}
+    }
+    servers.stop();
+    Ok(Some(servers))
+}
+
+fn connect(api_server: &kube::Config) -> anyhow::Result<Client> {
+    Client::try_from(api_server.clone()).context("cannot use the cluster's credentials")
+}
+
+struct Signals([Signal; 2]);
+
+impl Signals {
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+/// The listening ports, and what the health port reports on.
+struct Servers {
+    tasks: JoinSet<()>,
+    listening: CancellationToken,
+    gateway: Shutdown,
+    leadership: Leadership,
+    metrics: Metrics,
+}
+
+impl Servers {
+    fn start(
+        options: &Options,
+        api_server: kube::Config,
+        config: Config,
+        key: &SigningKey,
+        downloads: Option<Router>,
+    ) -> anyhow::Result<Self> {
+        let (leadership, listening, gateway) =
+            (Leadership::default(), CancellationToken::new(), Shutdown::default());
+        let mut registry = Registry::with_prefix("labyard");
+        let metrics = Metrics::register(&mut registry);
+        let routes = router_with_shutdown(
+            api_server,
+            config.into(),
+            key.links.clone(),
+            &mut registry,
+            gateway.clone(),
+        )?;
+        let monitor = serve::Monitor { leadership: leadership.clone(), metrics: metrics.clone(), registry };
+        let tasks = serve::start(options.listen, routes, downloads, monitor, &listening)?;
+        info!(address = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");
+        Ok(Self { tasks, listening, gateway, leadership, metrics })
+    }
+
+    fn stop(&self) {
+        info!("shutting down");
+        self.listening.cancel();
+        self.gateway.begin();
+    }
+
+    /// Waits for the checks under way, each of which has a timeout of its own, and briefly for other requests.
+    async fn drain(mut self) {
+        self.gateway.checks_finished().await;
+        let answered = async { while self.tasks.join_next().await.is_some() {} };
+        tokio::time::timeout(DRAIN, answered).await.ok();
+        // A request that had begun may have started one more.
+        self.gateway.checks_finished().await;
+    }
 }

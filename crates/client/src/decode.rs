@@ -49,8 +49,14 @@ impl<K> Default for Listing<K> {
 
 impl<K: Resource<DynamicType = ()>> FromIterator<DeserializeGuard<K>> for Listing<K> {
     fn from_iter<I: IntoIterator<Item = DeserializeGuard<K>>>(stored: I) -> Self {
+        stored.into_iter().map(object).collect()
+    }
+}
+
+impl<K> FromIterator<Result<K, Undecodable>> for Listing<K> {
+    fn from_iter<I: IntoIterator<Item = Result<K, Undecodable>>>(objects: I) -> Self {
         let mut listing = Self::default();
-        for decoded in stored.into_iter().map(object) {
+        for decoded in objects {
             match decoded {
                 Ok(item) => listing.items.push(item),
                 Err(undecodable) => listing.undecodable.push(undecodable),
@@ -72,7 +78,8 @@ mod tests {
         let session = |name, state| {
             from_value(json!({"metadata": {"namespace": "labs", "name": name}, "spec": {"state": state}}))
         };
-        let stored = [session("a", "Running"), session("b", "Paused\n\x1b[2J"), session("c", "Ended")];
+        let stored: [Result<DeserializeGuard<LabSession>, _>; 3] =
+            [session("a", "Running"), session("b", "Paused\n\x1b[2J"), session("c", "Ended")];
         let listing: Listing<LabSession> = stored.into_iter().map(Result::unwrap).collect();
         assert_eq!(listing.items.len(), 2);
         let [bad] = &listing.undecodable[..] else { panic!("{listing:?}") };

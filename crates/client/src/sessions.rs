@@ -1,6 +1,7 @@
-//! Single requests about one namespace's sessions. Nothing is cached, and every request has a timeout.
+//! Single requests about one namespace's sessions. Every request has a timeout.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
@@ -32,13 +33,27 @@ pub struct Sessions {
     without_retries: Client,
     namespace: String,
     timeout: Duration,
+    cache: Option<Arc<CachedSessions>>,
 }
+
+type CachedSessions = dyn Fn(&str) -> Option<Vec<Arc<LabSession>>> + Send + Sync;
 
 impl Sessions {
     /// `client` may retry requests by itself, but `without_retries` must not: if it sent an update again after a
     /// 503 or 504, one that had been stored would look like a conflict and be applied twice.
     pub fn new(client: Client, without_retries: Client, namespace: &str, timeout: Duration) -> Self {
-        Self { client, without_retries, namespace: namespace.into(), timeout }
+        Self { client, without_retries, namespace: namespace.into(), timeout, cache: None }
+    }
+
+    /// Spares a start its lists, whose cost grows with all the sessions in the namespace.
+    ///
+    /// `of_user` gives a user's sessions, or `None` if it does not know them. It may lag behind other writers, but
+    /// must show all that was stored up to the latest write through this client.
+    pub fn with_cache(
+        self,
+        of_user: impl Fn(&str) -> Option<Vec<Arc<LabSession>>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { cache: Some(Arc::new(of_user)), ..self }
     }
 
     pub async fn get(&self, name: &str) -> Result<LabSession, Error> {
@@ -79,6 +94,31 @@ impl Sessions {
     ) -> Result<Listing<LabSession>, Error> {
         let selector = starting::selector(Some(lab.map_or("", ObjectName::as_str)), Some(user));
         self.list(ListParams::default().fields(&selector)).await
+    }
+
+    /// [`Self::of_user`] by way of the cache, which may lack a session that somebody else has only just made.
+    pub(crate) async fn recent_of_user(
+        &self,
+        lab: Option<&ObjectName>,
+        user: &str,
+    ) -> Result<Listing<LabSession>, Error> {
+        let Some(cached) = self.cached_of_user(lab, user) else { return self.of_user(lab, user).await };
+        let mut items = Vec::new();
+        for session in cached {
+            // An ended session stays ended. Any other may have been ended or reset a moment ago.
+            items.extend(if session.is_ended() {
+                Some(session)
+            } else {
+                self.find(&session.name_any()).await?
+            });
+        }
+        Ok(Listing { items, undecodable: Vec::new() })
+    }
+
+    pub(crate) fn cached_of_user(&self, lab: Option<&ObjectName>, user: &str) -> Option<Vec<LabSession>> {
+        let of_lab =
+            self.cache.as_ref()?(user)?.into_iter().filter(|session| session.spec.lab.as_ref() == lab);
+        Some(of_lab.map(Arc::unwrap_or_clone).collect())
     }
 
     /// `None` if the name is taken.

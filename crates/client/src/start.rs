@@ -47,7 +47,7 @@ impl Sessions {
         if class.has_ended(Timestamp::now()) {
             return Err(Refusal::ClassEnded(class.name_any()).into());
         }
-        let earlier = self.of_user(Some(&class.spec.lab), user).await?.items;
+        let earlier = self.recent_of_user(Some(&class.spec.lab), user).await?.items;
         self.admit(&class, user, earlier, &wanted.spec).await
     }
 
@@ -90,8 +90,11 @@ impl Sessions {
     async fn start_for_user(&self, wanted: &LabSession, user: &str) -> Result<Started, Error> {
         let lab = wanted.spec.lab.as_ref();
         let mut taken = HashSet::new();
-        for _ in 0..RACES {
-            let Listing { items: earlier, undecodable } = self.of_user(lab, user).await?;
+        for lost_races in 0..RACES {
+            let Listing { items: earlier, undecodable } = match lost_races {
+                0 => self.recent_of_user(lab, user).await?,
+                _ => self.of_user(lab, user).await?,
+            };
             if let Some(current) = starting::current(&earlier) {
                 return Ok(Started { session: current.clone(), is_new: false, undecodable });
             }
@@ -114,6 +117,12 @@ impl Sessions {
     /// Two callers choose different names if an earlier session is deleted between their lists. This ends all but
     /// one of the sessions that they made, and gives the one that is left.
     async fn end_duplicates(&self, created: LabSession, user: &str) -> Result<Started, Error> {
+        // The cache has every session that was made before this one, and the maker of a later one will see both.
+        let cached = self.cached_of_user(created.spec.lab.as_ref(), user);
+        if cached.is_some_and(|all| all.iter().all(|other| !other.is_live() || other.uid() == created.uid()))
+        {
+            return Ok(Started { session: created, is_new: true, undecodable: Vec::new() });
+        }
         for _ in 0..RACES {
             let Listing { items: sessions, undecodable } =
                 self.of_user(created.spec.lab.as_ref(), user).await?;

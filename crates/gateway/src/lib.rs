@@ -1,10 +1,13 @@
 //! Labyard's HTTP API, terminal relay and web pages.
 //!
-//! A request is let in by `access`, reads and writes the API server through `store`, and is answered
-//! with a type from [`wire`] or a `problem`. The decisions are in `view`, `grading` and `link`,
-//! which do no I/O. A replica keeps nothing that another would need, so any number can serve side by side.
+//! A request is let in by `access` within its caller's `limits`. Through `store` it reads the `cache` and writes to
+//! the `api` server, and it is answered with a type from [`wire`] or a `problem`. The decisions are in `view`, `room`,
+//! `grading` and `link`, which do no I/O. A replica keeps nothing that another would need, so any number can serve
+//! side by side.
 
 mod access;
+mod api;
+mod cache;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod grading;
@@ -14,7 +17,9 @@ mod link;
 mod pages;
 mod problem;
 mod relay;
+mod room;
 mod routes;
+mod shutdown;
 mod store;
 mod view;
 mod warnings;
@@ -29,21 +34,23 @@ pub use labyard_client::wire;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
+use tower_http::timeout::RequestBodyTimeoutLayer;
 
+use crate::limits::refusals::{self, Refusals};
 pub use crate::link::LinkKey;
+pub use crate::shutdown::Shutdown;
 
 /// Load balancers take anything but a 200 at `/` for a dead replica.
 const FRONT_DOOR: &str =
     "This is Labyard. Open the link that you were given, or see /openapi.json for the API.\n";
 
 struct Gateway {
-    clients: store::Clients,
     config: Arc<Config>,
     link_key: LinkKey,
     access: access::Access,
     checks: Family<[(&'static str, String); 1], Counter>,
-    check_rate: limits::CheckRate,
-    connections: limits::Connections,
+    texts: pages::text::Texts,
+    shutdown: Shutdown,
 }
 
 /// Every route. Serve it with `TCP_NODELAY`, or keystrokes wait for acknowledgements.
@@ -53,16 +60,25 @@ pub fn router(
     link_key: LinkKey,
     metrics: &mut Registry,
 ) -> kube::Result<Router> {
-    let clients = store::Clients::new(api_server)?;
+    router_with_shutdown(api_server, config, link_key, metrics, Shutdown::default())
+}
+
+/// [`router`], for a server that shuts down gracefully.
+pub fn router_with_shutdown(
+    api_server: kube::Config,
+    config: Arc<Config>,
+    link_key: LinkKey,
+    metrics: &mut Registry,
+    shutdown: Shutdown,
+) -> kube::Result<Router> {
     let pages = pages::router(&config.links);
     let gateway = Gateway {
-        access: access::Access::new(clients.retrying.clone()),
-        clients,
+        access: access::Access::new(api::Clients::new(api_server)?),
         config,
         link_key,
         checks: Family::default(),
-        check_rate: limits::CheckRate::default(),
-        connections: limits::Connections::default(),
+        texts: pages::text::Texts::default(),
+        shutdown,
     };
     // A rate needs an earlier sample, so the first broken grader would go unseen if its counter began only then.
     drop(gateway.checks.get_or_create(&[("result", "CouldNotCheck".to_owned())]));
@@ -77,6 +93,8 @@ pub fn router(
         .layer(middleware::map_response(|response| {
             problem::normalise(response, [limits::BODY_BYTES, limits::ROSTER_BYTES])
         }))
+        .layer(middleware::map_response_with_state(Refusals::register(metrics), refusals::count_and_slow))
+        .layer(RequestBodyTimeoutLayer::new(limits::BODY_PAUSE))
         .layer(middleware::from_fn_with_state(heartbeat::INTERVAL, heartbeat::while_slow))
         .with_state(Arc::new(gateway)))
 }

@@ -142,34 +142,34 @@ impl Claims {
     }
 
     /// [`Self::admit`] for the link of an instructor or a member, which it gives the expiry that it has now.
-    pub fn admit_class(
+    pub fn admit_class<'a>(
         &mut self,
-        class: Option<LabClass>,
+        class: Option<&'a LabClass>,
         settings: &Links,
         now: Timestamp,
-    ) -> Result<LabClass, Lapse> {
+    ) -> Result<&'a LabClass, Lapse> {
         let class = match &self.user {
             None => self.admit(class)?,
             Some(user) => {
                 let class = self.identify(class)?;
                 let stands =
-                    class.member(user).is_some() && Revocations::of(&class).count(user) == self.revocations;
+                    class.member(user).is_some() && Revocations::of(class).count(user) == self.revocations;
                 stands.then_some(class).ok_or(Lapse::Revoked)?
             }
         };
         self.expires_at =
-            class_expiry(&class, settings).min(self.latest.unwrap_or_default()).max(self.expires_at);
+            class_expiry(class, settings).min(self.latest.unwrap_or_default()).max(self.expires_at);
         if now < self.expires_at { Ok(class) } else { Err(Lapse::Expired) }
     }
 
-    fn identify<K: ResourceExt>(&self, subject: Option<K>) -> Result<K, Lapse> {
+    fn identify<'a, K: ResourceExt>(&self, subject: Option<&'a K>) -> Result<&'a K, Lapse> {
         subject.filter(|subject| names::identity(subject.meta()) == self.uid).ok_or(Lapse::Orphaned)
     }
 
     /// Passes on the object that now has the claimed name, if the link is still good for it.
-    pub fn admit<K: ResourceExt>(&self, subject: Option<K>) -> Result<K, Lapse> {
+    pub fn admit<'a, K: ResourceExt>(&self, subject: Option<&'a K>) -> Result<&'a K, Lapse> {
         let subject = self.identify(subject)?;
-        if revocations(&subject) == self.revocations { Ok(subject) } else { Err(Lapse::Revoked) }
+        if revocations(subject) == self.revocations { Ok(subject) } else { Err(Lapse::Revoked) }
     }
 }
 
@@ -257,7 +257,7 @@ mod tests {
     #[test]
     fn a_link_belongs_to_one_object_and_one_count() {
         let claims = Claims::new(Holder::Learner, &session("first", "0"), at(100));
-        let lapse = |subject: Option<LabSession>| claims.admit(subject).err();
+        let lapse = |subject: Option<LabSession>| claims.admit(subject.as_ref()).err();
         assert_eq!(lapse(Some(session("first", "0"))), None);
         assert_eq!(lapse(Some(session("first", "1"))), Some(Lapse::Revoked));
         assert_eq!(lapse(Some(session("first", "yes"))), Some(Lapse::Revoked));
@@ -277,7 +277,7 @@ mod tests {
             (Links { lifetime: "10s".parse().unwrap(), ..Links::default() }, class(100, "{}".into()));
         let mut claims = Claims::of_member(&first, "ada", at(10));
         claims.last_with(&first, &settings, at(0));
-        let lapse = |class, now| claims.clone().admit_class(Some(class), &settings, at(now)).err();
+        let lapse = |class, now| claims.clone().admit_class(Some(&class), &settings, at(now)).err();
         assert_eq!([109, 110].map(|now| lapse(first.clone(), now)), [None, Some(Lapse::Expired)]);
         assert_eq!([209, 210].map(|now| lapse(class(200, "{}".into()), now)), [None, Some(Lapse::Expired)]);
         let cap = settings.max_lifetime.seconds().try_into().unwrap();

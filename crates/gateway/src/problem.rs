@@ -9,6 +9,7 @@ use labyard_client::Refusal;
 use labyard_client::decode::Undecodable;
 use labyard_protocol::printable_line;
 
+use crate::limits::Exceeded;
 use crate::link::Lapse;
 use crate::wire::Problem;
 
@@ -39,8 +40,11 @@ pub enum Error {
     Refused(String),
     #[error("{0}")]
     TooLarge(String),
+    /// By the guest's agent.
     #[error("{0}")]
     Throttled(String, Duration),
+    #[error(transparent)]
+    Exceeded(#[from] Exceeded),
     #[error(transparent)]
     Guest(#[from] labyard_protocol::Error),
     #[error("{0}")]
@@ -61,7 +65,7 @@ impl Error {
             Self::StepLocked { .. } => (StatusCode::CONFLICT, "StepLocked"),
             Self::Refused(_) => (StatusCode::CONFLICT, "Refused"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "TooLarge"),
-            Self::Throttled(..) => (StatusCode::TOO_MANY_REQUESTS, "Throttled"),
+            Self::Throttled(..) | Self::Exceeded(_) => (StatusCode::TOO_MANY_REQUESTS, "Throttled"),
             Self::Guest(Guest::Timeout(_)) => (StatusCode::GATEWAY_TIMEOUT, "GuestTimeout"),
             Self::Guest(_) => (StatusCode::BAD_GATEWAY, "GuestFailed"),
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "Unavailable"),
@@ -149,12 +153,15 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let (status, reason) = self.classify();
         let mut response = problem(status, reason, &self.to_string());
+        if let Self::Exceeded(exceeded) = &self {
+            response.extensions_mut().insert(exceeded.limit);
+        }
         let headers = response.headers_mut();
         match self {
             Self::Unauthenticated(_) | Self::Link(_) => {
                 headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
             }
-            Self::Throttled(_, wait) => {
+            Self::Throttled(_, wait) | Self::Exceeded(Exceeded { retry_after: wait, .. }) => {
                 headers.insert(header::RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).into())
             }
             _ => None,

@@ -31,7 +31,8 @@ pub fn upgrade(
 ) -> Response {
     let bounded = upgrade
         .protocols([PROTOCOL])
-        .read_buffer_size(16 << 10)
+        // Most of what a caller sends is keystrokes, and every open terminal has this buffer.
+        .read_buffer_size(4 << 10)
         .max_write_buffer_size(2 * FRAME_BYTES)
         .max_frame_size(FRAME_BYTES)
         .max_message_size(FRAME_BYTES);

@@ -1,112 +1,120 @@
-//! One namespace's objects on the API server.
+//! One namespace's objects, as one request reads and writes them.
 //!
-//! Nothing is cached, so that every replica answers from the same facts, and every call has a deadline.
+//! A read is answered from the cache. The API server is asked if the cache may be out of date or lacks the object,
+//! which may have been made a moment ago.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::{Secret, Service};
 use kube::api::{ListParams, ObjectList, Patch, PatchParams, PostParams};
-use kube::core::DeserializeGuard;
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, ResourceExt};
+use kube::core::{DeserializeGuard, NamespaceResourceScope};
+use kube::{Api, Resource, ResourceExt};
 use labyard_api::{Lab, LabClass, LabSession, gradebook, members, names, starting};
-use labyard_client::decode::{self, Listing, Undecodable};
+use labyard_client::decode::Listing;
 use labyard_client::{Sessions, console};
-use labyard_machine::Key;
 use labyard_protocol::Agent;
-use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
 
+use crate::api::{CALL_TIME, Connection, call};
+use crate::cache::{self, Cache, Key, Kind, Stored, Subscription};
 use crate::problem::{Error, Result};
 use crate::wire::ListQuery;
 use crate::{limits, link, view};
 
-const CALL_TIME: Duration = Duration::from_secs(15);
-
-/// One call to the API server, whose client would otherwise retry for minutes.
-pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    Ok(timeout(CALL_TIME, request).await.map_err(|_| labyard_client::Error::Timeout(CALL_TIME))??)
-}
-
-/// A kind of object that lives in a namespace.
-pub trait Kind:
-    kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>
-    + Clone
-    + DeserializeOwned
-    + std::fmt::Debug
-{
-    /// What an error calls it.
-    const NOUN: &str;
-}
-
-impl Kind for Lab {
-    const NOUN: &str = "lab";
-}
-
-impl Kind for LabClass {
-    const NOUN: &str = "class";
-}
-
-impl Kind for LabSession {
-    const NOUN: &str = "session";
-}
-
-#[derive(Clone)]
-pub struct Clients {
-    pub retrying: Client,
-    without_retries: Client,
-}
-
-impl Clients {
-    pub fn new(mut config: kube::Config) -> kube::Result<Self> {
-        let retrying = config.clone().try_into()?;
-        config.default_retry = false;
-        Ok(Self { retrying, without_retries: config.try_into()? })
-    }
-}
+/// How long a stream waits before it reads again after a failure.
+pub const RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Store {
-    clients: Clients,
+    connection: Connection,
+    cache: Arc<Cache>,
+    reads_cache: bool,
     namespace: String,
+    /// Ends waits and streams when the replica shuts down.
+    pub shutdown: CancellationToken,
 }
 
 impl Store {
-    pub fn new(clients: Clients, namespace: &str) -> Self {
-        Self { clients, namespace: namespace.into() }
+    pub fn new(
+        connection: Connection,
+        cache: Arc<Cache>,
+        namespace: &str,
+        shutdown: CancellationToken,
+    ) -> Self {
+        let connection = Connection { cache: Some(cache.clone()), ..connection };
+        Self { connection, cache, reads_cache: true, namespace: namespace.into(), shutdown }
     }
 
-    fn api<K: kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
-        Api::namespaced(self.clients.retrying.clone(), &self.namespace)
+    /// The same store, reading labs, classes and sessions from the API server.
+    pub fn uncached(&self) -> Self {
+        Self { reads_cache: false, ..self.clone() }
+    }
+
+    /// The same store, reading from the cache.
+    pub fn cached(&self) -> Self {
+        Self { reads_cache: true, ..self.clone() }
+    }
+
+    fn cache(&self) -> Option<&Cache> {
+        self.reads_cache.then_some(&self.cache)
+    }
+
+    fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+        Api::namespaced(self.connection.client(), &self.namespace)
     }
 
     /// For starting and editing sessions.
     pub fn sessions(&self) -> Sessions {
-        let Clients { retrying, without_retries } = self.clients.clone();
-        Sessions::new(retrying, without_retries, &self.namespace, CALL_TIME)
+        let (connection, cache) = (&self.connection, self.cache.clone());
+        Sessions::new(connection.client(), connection.client_without_retries(), &self.namespace, CALL_TIME)
+            .with_cache(move |user| cache.sessions_of(user))
     }
 
-    pub async fn labs(&self) -> Result<Listing<Lab>> {
-        Ok(call(self.api::<DeserializeGuard<Lab>>().list(&ListParams::default()))
+    pub async fn labs(&self) -> Result<Listing<Arc<Lab>>> {
+        match self.cache().and_then(|cache| Lab::watched(cache).all()) {
+            Some(labs) => Ok(labs.into_iter().collect()),
+            None => self.list(ListParams::default()).await,
+        }
+    }
+
+    /// Every session that a class has had, ended ones included.
+    pub async fn class_sessions(&self, class: &str) -> Result<Listing<Arc<LabSession>>> {
+        let key = Key::Class(names::label_value(class));
+        match self.cache().and_then(|cache| LabSession::watched(cache).with_key(&key)) {
+            Some(sessions) => Ok(sessions.into_iter().collect()),
+            None => self.list(ListParams::default().labels(&gradebook::selector(class))).await,
+        }
+    }
+
+    async fn list<K: Kind>(&self, params: ListParams) -> Result<Listing<Arc<K>>> {
+        Ok(call(self.api::<DeserializeGuard<K>>().list(&params))
             .await?
             .into_iter()
+            .map(cache::stored)
             .collect())
     }
 
-    pub async fn find<K: Kind>(&self, name: &str) -> Result<Option<K>> {
+    pub async fn find<K: Kind>(&self, name: &str) -> Result<Option<Arc<K>>> {
         Ok(self.find_stored(name).await?.transpose()?)
     }
 
     /// Like [`Self::find`], for a caller that can do without an object that cannot be decoded.
-    pub async fn find_stored<K: Kind>(&self, name: &str) -> Result<Option<Result<K, Undecodable>>> {
-        Ok(call(self.api::<DeserializeGuard<K>>().get_opt(name)).await?.map(decode::object))
+    pub async fn find_stored<K: Kind>(&self, name: &str) -> Result<Option<Stored<K>>> {
+        if let Some(object) = self.cache().and_then(|cache| K::watched(cache).get(name)) {
+            return Ok(Some(object));
+        }
+        let api = self.api::<DeserializeGuard<K>>();
+        // Boxed, or every open stream would carry the room for a call that it hardly ever makes.
+        Box::pin(call(async { Ok(api.get_opt(name).await?.map(cache::stored)) })).await
     }
 
-    pub async fn get<K: Kind>(&self, name: &str) -> Result<K> {
+    pub async fn get<K: Kind>(&self, name: &str) -> Result<Arc<K>> {
         self.find(name).await?.ok_or_else(|| self.not_found::<K>(name))
     }
 
@@ -115,17 +123,25 @@ impl Store {
     }
 
     /// The session's Lab, if it has one and that still exists.
-    pub async fn lab_of(&self, session: &LabSession) -> Result<Option<Lab>> {
+    pub async fn lab_of(&self, session: &LabSession) -> Result<Option<Arc<Lab>>> {
         let Some(name) = &session.spec.lab else { return Ok(None) };
         self.find(name.as_str()).await
     }
 
     /// The sessions that one member of the class has had.
-    pub async fn sessions_of(&self, class: &LabClass, user: &str) -> Result<Vec<LabSession>> {
-        let query =
-            ListQuery { user: Some(user.into()), class: Some(class.name_any()), ..ListQuery::default() };
-        let sessions = self.session_page(&query).await?.0.items;
-        Ok(sessions.into_iter().filter(|session| members::is_in(session, class)).collect())
+    pub async fn sessions_of(&self, class: &LabClass, user: &str) -> Result<Vec<Arc<LabSession>>> {
+        let mut sessions = match self.cache().and_then(|cache| cache.sessions_of(user)) {
+            Some(sessions) => sessions,
+            None => {
+                self.list(ListParams::default().fields(&starting::selector(None, Some(user)))).await?.items
+            }
+        };
+        sessions.retain(|session| members::is_in(session, class));
+        Ok(sessions)
+    }
+
+    pub fn subscribe<K: Kind>(&self, key: Key) -> Subscription<Stored<K>> {
+        K::watched(&self.cache).subscribe(key)
     }
 
     /// `None` if the name is taken.
@@ -177,30 +193,55 @@ impl Store {
         Ok((sessions, next))
     }
 
-    /// The session as it is and after each change, or `None` once it is deleted. A successor of the same
-    /// name is not this session.
-    pub fn watch(&self, session: &LabSession) -> impl Stream<Item = Option<LabSession>> + Send + use<> {
-        let uid = session.uid();
-        let states = watcher::watch_object(self.api::<LabSession>(), &session.name_any()).default_backoff();
-        states
-            .filter_map(|state| std::future::ready(state.ok()))
-            .map(move |state| state.filter(|session| session.uid() == uid))
+    /// The session as given and after each change, or `None` once it is deleted. A successor of the same name is not
+    /// this session. The stream ends only when the replica shuts down.
+    pub fn watch(
+        &self,
+        session: Arc<LabSession>,
+    ) -> impl Stream<Item = Option<Arc<LabSession>>> + Send + use<> {
+        let changes = self.subscribe::<LabSession>(Key::Name(session.name_any()));
+        let later =
+            stream::unfold((self.cached(), changes, session.clone()), async |(store, mut changes, last)| {
+                let next = store.after(&last, &mut changes).await;
+                Some((next.clone(), (store, changes, next.unwrap_or(last))))
+            });
+        stream::iter([Some(session)]).chain(later).take_until(self.shutdown.clone().cancelled_owned())
     }
 
-    /// The session once it is `wanted`, or as it is after `patience`.
+    /// Waits for a later version of the session than `last`, or for its deletion.
+    async fn after(
+        &self,
+        last: &LabSession,
+        changes: &mut Subscription<Stored<LabSession>>,
+    ) -> Option<Arc<LabSession>> {
+        let name = last.name_any();
+        loop {
+            match self.find_stored::<LabSession>(&name).await {
+                Ok(None) => return None,
+                // The cache can be behind a session that was read from the API server, or that was just written.
+                Ok(Some(Ok(found))) if cache::version(&*found) > cache::version(last) => {
+                    return (found.uid() == last.uid()).then_some(found);
+                }
+                Ok(Some(_)) => changes.changed().await,
+                Err(_) => sleep(RETRY).await,
+            }
+        }
+    }
+
+    /// The session once it is `wanted`, or as it is after `patience` or when the replica shuts down.
     pub async fn wait(
         &self,
-        mut session: LabSession,
+        mut session: Arc<LabSession>,
         patience: Duration,
         wanted: impl Fn(&LabSession) -> bool,
-    ) -> Result<LabSession> {
+    ) -> Result<Arc<LabSession>> {
         let deadline = Instant::now() + patience;
-        let mut states = pin!(self.watch(&session));
+        let mut states = pin!(self.watch(session.clone()));
         while !patience.is_zero()
             && !wanted(&session)
-            && let Ok(state) = timeout_at(deadline, states.next()).await
+            && let Ok(Some(state)) = timeout_at(deadline, states.next()).await
         {
-            session = state.flatten().ok_or_else(Error::session_deleted)?;
+            session = state.ok_or_else(Error::session_deleted)?;
         }
         Ok(session)
     }
@@ -208,8 +249,8 @@ impl Store {
     /// The end of the serial console of the session's guest.
     pub async fn console(&self, session: &LabSession) -> Result<String> {
         let vm = session.status.as_ref().and_then(|status| status.vm_name.as_ref());
-        let vm = Key::new(&self.namespace, vm.ok_or_else(|| view::not_ready(session))?);
-        match call(async { Ok(console::read(&self.clients.retrying, &vm, None).await) }).await? {
+        let vm = labyard_machine::Key::new(&self.namespace, vm.ok_or_else(|| view::not_ready(session))?);
+        match call(async { Ok(console::read(&self.connection.client(), &vm, None).await) }).await? {
             Ok(Some(text)) => Ok(text),
             // The API server's answer for a container that the pod lacks, or that has not started.
             Err(kube::Error::Api(status)) if status.code == 400 => Err(Error::NotReady(
@@ -230,25 +271,24 @@ impl Store {
         let status = session.status.as_ref();
         let names = status.and_then(|status| status.service_name.as_ref().zip(status.vm_name.as_ref()));
         let (service, secret) = names.ok_or_else(|| view::not_ready(session))?;
-        let (services, secrets) = (self.api::<Service>(), self.api::<Secret>());
-        let (service, secret) =
-            tokio::try_join!(call(services.get_opt(service)), call(secrets.get_opt(secret)))?;
-        // Somebody else's object that took the name must not be dialled, nor its contents sent.
-        let ip = service
-            .filter(|service| names::is_managed(&service.metadata))
-            .and_then(|service| service.spec?.cluster_ip?.parse().ok());
-        let token = secret
-            .filter(|secret| names::is_managed(&secret.metadata))
-            .and_then(|secret| secret.data?.remove(names::TOKEN_KEY));
-        match ip.zip(token) {
-            Some((ip, token)) => {
-                Ok(Agent::new(SocketAddr::new(ip, labyard_protocol::PORT), String::from_utf8_lossy(&token.0)))
-            }
+        let found = match self.cache.agent(service, secret) {
+            None => self.read_agent(service, secret).await?,
+            cached => cached,
+        };
+        match found {
+            Some((ip, token)) => Ok(Agent::new(SocketAddr::new(ip, labyard_protocol::PORT), token)),
             None if view::is_ready(session) => Err(Error::NotReady(
                 "the machine's Service or Secret is missing; see `labyard status`".into(),
             )),
             None => Err(view::not_ready(session)),
         }
+    }
+
+    async fn read_agent(&self, service: &str, secret: &str) -> Result<Option<(IpAddr, String)>> {
+        let (services, secrets) = (self.api::<Service>(), self.api::<Secret>());
+        let (service, secret) =
+            tokio::try_join!(call(services.get_opt(service)), call(secrets.get_opt(secret)))?;
+        Ok(service.and_then(cache::address).zip(secret.and_then(cache::token)))
     }
 }
 

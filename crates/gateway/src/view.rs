@@ -118,15 +118,19 @@ fn steps(status: &LabSessionStatus, lab: Option<&Lab>) -> Vec<wire::StepProgress
     current.chain(removed.map(|result| progress(&result.id, None, false))).collect()
 }
 
-pub fn lab(lab: Lab) -> wire::Lab {
-    let name = lab.name_any();
-    let steps = lab.spec.steps.into_iter().map(|step| wire::LabStep {
+pub fn lab(lab: &Lab) -> wire::Lab {
+    let steps = lab.spec.steps.iter().map(|step| wire::LabStep {
         id: step.id.to_string(),
-        title: step.title,
-        task: step.task,
-        hint: step.hint,
+        title: step.title.clone(),
+        task: step.task.clone(),
+        hint: step.hint.clone(),
     });
-    wire::Lab { name, title: lab.spec.title, intro: lab.spec.intro, steps: steps.collect() }
+    wire::Lab {
+        name: lab.name_any(),
+        title: lab.spec.title.clone(),
+        intro: lab.spec.intro.clone(),
+        steps: steps.collect(),
+    }
 }
 
 #[cfg(test)]

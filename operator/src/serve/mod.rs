@@ -1,8 +1,9 @@
 //! The ports that every replica serves, leader or not.
 
 pub mod agents;
+mod connections;
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,19 +13,33 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use axum::serve::ListenerExt;
 use labyard_api::names;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use prometheus_client::registry::Registry;
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use self::connections::{Closed, Limits};
 use crate::controllers::Leadership;
 use crate::metrics::Metrics;
 
 /// Watches that fail for this long are past mending by retries, and a restart may help.
 const DEAD_WATCH: Duration = Duration::from_secs(30);
+
+/// Each of a class's 3,000 pages keeps a stream open, and makes other requests beside it.
+const GATEWAY: Limits = Limits {
+    connections: 16_000,
+    waiting: 2048,
+    header_bytes: 32 << 10,
+    first_request: Duration::from_secs(10),
+    // Longer than proxies keep an idle connection, so that none sends a request on one that is being closed.
+    next_request: Duration::from_secs(620),
+};
+/// A guest counts as waiting while it reads the agent, and a whole class may do that at once.
+const DOWNLOADS: Limits = Limits { connections: 4096, waiting: 4096, header_bytes: 8 << 10, ..GATEWAY };
+const HEALTH: Limits = Limits { connections: 256, waiting: 128, ..GATEWAY };
 
 /// What the health port reports on.
 pub struct Monitor {
@@ -33,39 +48,64 @@ pub struct Monitor {
     pub registry: Registry,
 }
 
-/// Binds every port and serves until `shutdown`, after which the tasks end once their requests have.
-pub async fn start(
+/// Binds the ports and serves until `shutdown`, after which the tasks end once their requests have.
+///
+/// Without `agents` the ports that guests dial are left out.
+pub fn start(
     address: IpAddr,
     gateway: Router,
-    agents: Router,
-    monitor: Monitor,
+    agents: Option<Router>,
+    mut monitor: Monitor,
     shutdown: &CancellationToken,
 ) -> anyhow::Result<JoinSet<()>> {
-    let bind = async |address: IpAddr, port: u16| {
-        TcpListener::bind((address, port))
-            .await
+    // Container runtimes start a process with room for 1,024 files, and each open page needs three.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).context("cannot raise the limit on open files")?;
+    let bind = |address: IpAddr, port: u16| {
+        listen(SocketAddr::new(address, port))
             .with_context(|| format!("cannot listen on {address} port {port}; free it or change --listen"))
     };
+    let closed = Closed::default();
+    monitor.registry.register(
+        "connections_closed",
+        "Connections that were closed at a limit",
+        closed.clone(),
+    );
     let health = Router::new()
         .route("/healthz", get(health))
         .route("/readyz", get(async || "ok\n"))
         .route("/metrics", get(metrics))
         .with_state(Arc::new(monitor));
     let mut tasks = JoinSet::new();
-    for port in [names::CANARY_PORT, names::CONTROL_PORT] {
-        tasks.spawn(greet(bind(address, port).await?, shutdown.clone()));
+    let mut ports: Vec<_> = gateway_addresses(address)
+        .map(|address| (address, names::GATEWAY_PORT, gateway.clone(), GATEWAY))
+        .collect();
+    if let Some(agents) = agents {
+        for port in [names::CANARY_PORT, names::CONTROL_PORT] {
+            tasks.spawn(greet(bind(address, port)?, shutdown.clone()));
+        }
+        ports.push((address, names::DOWNLOAD_PORT, agents, DOWNLOADS));
     }
-    let gateways = gateway_addresses(address).map(|address| (address, names::GATEWAY_PORT, gateway.clone()));
     // Health comes last, so that an answer there means that the rest are listening.
-    for (address, port, router) in
-        gateways.chain([(address, names::DOWNLOAD_PORT, agents), (address, names::HEALTH_PORT, health)])
-    {
-        // Keystrokes must not wait to fill a packet.
-        let listener = bind(address, port).await?.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let server = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
-        tasks.spawn(async { drop(server.await) });
+    ports.push((address, names::HEALTH_PORT, health, HEALTH));
+    for (address, port, router, limits) in ports {
+        tasks.spawn(connections::serve(
+            bind(address, port)?,
+            router,
+            limits,
+            closed.clone(),
+            shutdown.clone(),
+        ));
     }
     Ok(tasks)
+}
+
+/// With a backlog for a class that arrives at once. A client that finds it full tries again only after a second.
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(4096)
 }
 
 /// A kubelet's port-forward, which is the CLI's way in, dials localhost inside the pod.

@@ -1,10 +1,12 @@
 //! The HTTP API on a real API server. This file has what its tests share.
 
 mod access;
+mod cache;
 mod classes;
 mod grades;
 mod guests;
 mod guide;
+mod limits;
 mod links;
 mod races;
 mod results;
@@ -12,6 +14,10 @@ mod sessions;
 
 use std::sync::Arc;
 
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::header;
+use axum::response::Response;
 use labyard_tests::Namespace;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
@@ -52,6 +58,11 @@ impl Caller {
     /// Whoever has this link.
     fn holding(&self, link: &Value) -> Self {
         Self { token: Some(link["token"].as_str().unwrap().into()), ..self.clone() }
+    }
+
+    /// Whoever has the link that a POST to this path makes.
+    async fn linked(&self, path: &str) -> Self {
+        self.holding(&self.call("POST", path).await.ok())
     }
 
     /// The same caller at a second replica, which runs inside the test.
@@ -147,4 +158,19 @@ async fn lab(ns: &Namespace, name: &str, steps: &[(&str, &str)], mut spec: Value
         json!({"apiVersion": "labyard.dev/v1", "kind": "Lab", "metadata": {"name": name}, "spec": spec}),
     )
     .await;
+}
+
+async fn forward(client: &kube::Client, request: Request) -> Response {
+    let (mut head, body) = request.into_parts();
+    head.headers.remove(header::HOST);
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+    client.send(Request::from_parts(head, body.into())).await.unwrap().map(Body::new)
+}
+
+/// Serves `relay` on loopback, so that the replica's real clients call it, retries and all.
+async fn serve(relay: axum::Router) -> kube::Config {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, relay).into_future());
+    kube::Config::new(url.parse().unwrap())
 }

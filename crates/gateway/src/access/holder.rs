@@ -1,19 +1,19 @@
 //! What the holder of a signed link may do, and for how long.
 
-use std::future::{pending, ready};
+use std::future::pending;
+use std::sync::Arc;
 
 use axum::extract::Query;
 use axum::http::{HeaderMap, Uri, header};
-use futures::{Stream, StreamExt};
 use jiff::Timestamp;
 use labyard_api::{LabClass, LabSession, Links};
 
-use super::{Allowed, Credential, Permission, Target};
+use super::permissions::{Permission, Target};
 use crate::link::{self, Claims, Role};
 use crate::problem::{Error, Result};
 use crate::store::Store;
 
-/// The parameters that the pages use. A dry run would skip the order of steps, and a `wait` holds a watch.
+/// The parameters that the pages use. A dry run would skip the order of steps, and a `wait` holds a request open.
 const PARAMETERS: [&str; 6] = ["language", "id", "cols", "rows", "shell", "offset"];
 
 pub fn beyond_link() -> Error {
@@ -39,33 +39,39 @@ pub fn check_origin(headers: &HeaderMap, settings: &Links) -> Result<()> {
     Err(Error::Forbidden(rule.into()))
 }
 
-/// Holds a link against the cluster as it is now. On a route of a session, gives that session.
-pub async fn authorize<P: Permission>(
-    claims: &mut Claims,
-    target: &Target,
-    uri: &Uri,
-    store: &Store,
-    settings: &Links,
-) -> Result<Option<LabSession>> {
+/// Refuses a request that the link would not allow whatever the cluster holds.
+pub fn check_request<P: Permission>(claims: &Claims, target: &Target, uri: &Uri) -> Result<()> {
     let is_plain = Query::<Vec<(String, String)>>::try_from_uri(uri)
         .is_ok_and(|query| query.iter().all(|(key, _)| PARAMETERS.contains(&key.as_str())));
-    if !P::ROLES.iter().any(|&role| claims.has(role)) || claims.ns != target.ns || !is_plain {
-        return Err(beyond_link());
-    }
+    let has_role = P::ROLES.iter().any(|&role| claims.has(role));
+    (has_role && claims.ns == target.ns && is_plain).then_some(()).ok_or_else(beyond_link)
+}
+
+/// Holds a link against the cluster as it is now. On a route of a session, gives that session, which for a request
+/// that `writes` is read from the API server.
+pub async fn admit(
+    claims: &mut Claims,
+    target: &Target,
+    store: &Store,
+    writes: bool,
+    settings: &Links,
+) -> Result<Option<Arc<LabSession>>> {
+    let sessions = if writes { &store.uncached() } else { store };
     let is_subject = claims.name == target.name;
     if claims.has(Role::Learner) && !claims.has(Role::Member) {
-        return if is_subject {
-            Ok(Some(claims.admit(store.find(&claims.name).await?)?))
-        } else {
-            Err(beyond_link())
-        };
+        if !is_subject {
+            return Err(beyond_link());
+        }
+        let session = sessions.find(&claims.name).await?;
+        claims.admit(session.as_deref())?;
+        return Ok(session);
     }
     let class = store.find(&claims.name).await?;
-    let class = claims.admit_class(class, settings, Timestamp::now())?;
+    let class = claims.admit_class(class.as_deref(), settings, Timestamp::now())?;
     if target.is_class {
         return is_subject.then_some(None).ok_or_else(beyond_link);
     }
-    let session = store.find(&target.name).await?.filter(|session| reaches(claims, session, &class));
+    let session = sessions.find(&target.name).await?.filter(|session| reaches(claims, session, class));
     session.map(Some).ok_or_else(beyond_link)
 }
 
@@ -77,34 +83,11 @@ fn reaches(claims: &Claims, session: &LabSession, class: &LabClass) -> bool {
         && session.spec.lab.as_ref() == Some(&class.spec.lab)
 }
 
-impl<P> Allowed<P> {
-    /// [`Store::watch`], which ends when the caller's link expires or is revoked.
-    pub fn watch(&self, session: &LabSession) -> impl Stream<Item = Option<LabSession>> + Send + use<P> {
-        // Revoking a member's link raises their session's counter too.
-        let revocations = self.link().map(|_| link::revocations(session));
-        let left = self.link().map(|link| link.expires_at.duration_since(Timestamp::now()));
-        let expiry = async move {
-            let Some(left) = left else { return pending().await };
-            tokio::time::sleep(left.try_into().unwrap_or_default()).await;
-        };
-        let stands = move |state: &Option<LabSession>| {
-            ready(
-                revocations.zip(state.as_ref()).is_none_or(|(signed, now)| link::revocations(now) == signed),
-            )
-        };
-        self.store.watch(session).take_while(stands).take_until(expiry)
-    }
-
-    /// Resolves when the caller's link stops being good for the session. For other callers it never does.
-    pub fn lapse(&self) -> impl Future<Output = ()> + Send + use<P> {
-        let states = if let Credential::Link(_, Some(session)) = &self.credential {
-            Some(self.watch(session))
-        } else {
-            None
-        };
-        async move {
-            let Some(states) = states else { return pending().await };
-            states.take_while(|state| ready(state.is_some())).for_each(|_| ready(())).await;
-        }
+/// Resolves when the link expires, and never if there is none.
+pub fn expiry(link: Option<&Claims>) -> impl Future<Output = ()> + Send + use<> {
+    let expires_at = link.map(|link| link.expires_at);
+    async move {
+        let Some(expires_at) = expires_at else { return pending().await };
+        tokio::time::sleep(expires_at.duration_since(Timestamp::now()).try_into().unwrap_or_default()).await;
     }
 }

@@ -1,136 +1,97 @@
-//! Who may do what. Kubernetes decides: a TokenReview says who calls, a SubjectAccessReview what they may do.
+//! Who may do what, and how much of it. Kubernetes decides: `tokens` asks who calls, and `grants` what they may do.
 //! The holder of a signed link has no account there, and is judged in `holder`.
 //!
 //! A handler's first argument is an [`Allowed`], which is also its only source of the namespace.
 
+mod grants;
 mod holder;
+mod permissions;
+mod tokens;
 
-use std::collections::HashMap;
+use std::future::{pending, ready};
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::extract::{FromRequestParts, MatchedPath, Path};
-use axum::http::header;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
+use futures::{Stream, StreamExt};
 use jiff::Timestamp;
-use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::api::PostParams;
-use kube::{Api, Client, Resource};
+use kube::ResourceExt;
 use labyard_api::{LabSession, ObjectName};
-use parking_lot::Mutex;
-use serde::Deserialize;
-use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
 
+use self::grants::{Caller, Grants};
+pub use self::permissions::*;
+use self::tokens::{Fingerprint, Tokens};
 use crate::Gateway;
-use crate::link::{self, Claims, Role};
+use crate::api::{Clients, Connection, Share};
+use crate::cache::Caches;
+use crate::limits::{self, CallerQuota, Quotas, SessionQuota, Slot};
+use crate::link::{self, Claims, Holder};
 use crate::problem::{Error, Result};
-use crate::store::{Store, call};
+use crate::store::Store;
 
-/// How long a yes is remembered, and so how long a revoked right lingers. A no is never remembered.
-const CACHE_TIME: Duration = Duration::from_secs(10);
-const CACHE_ENTRIES: usize = 10_000;
-/// Reviews in flight, so that strangers cannot use up the operator's share of the API server.
-const REVIEWS: usize = 32;
-
-pub trait Permission {
-    const VERB: &'static str;
-    /// As an RBAC rule writes it.
-    const RESOURCE: &'static str;
-    /// Whose links have this permission too.
-    const ROLES: &'static [Role];
+/// What a replica knows of its callers.
+pub struct Access {
+    tokens: Tokens,
+    grants: Grants,
+    caches: Caches,
+    links: Quotas<Fingerprint, CallerQuota>,
+    users: Quotas<String, CallerQuota>,
+    /// By UID.
+    sessions: Quotas<String, SessionQuota>,
+    share_of_links: Arc<Share>,
+    share_of_users: Arc<Share>,
 }
 
-macro_rules! permissions {
-    ($($name:ident: $verb:literal $resource:literal $(| $role:ident)*,)*) => {$(
-        pub enum $name {}
-
-        impl Permission for $name {
-            const VERB: &'static str = $verb;
-            const RESOURCE: &'static str = $resource;
-            const ROLES: &'static [Role] = &[$(Role::$role),*];
+impl Access {
+    pub fn new(clients: Clients) -> Self {
+        Self {
+            tokens: Tokens::new(clients.retrying.clone()),
+            grants: Grants::default(),
+            caches: Caches::new(clients.without_retries.clone()),
+            links: Quotas::default(),
+            users: Quotas::default(),
+            sessions: Quotas::default(),
+            share_of_links: Share::new(clients.clone()),
+            share_of_users: Share::new(clients),
         }
-    )*};
+    }
+
+    /// The quota of a session or a class.
+    pub fn quota(&self, subject: &impl ResourceExt) -> Arc<SessionQuota> {
+        self.sessions.of(subject.uid().unwrap_or_default(), Instant::now(), SessionQuota::default)
+    }
 }
 
-permissions! {
-    ListLabs: "list" "labs",
-    List: "list" "labsessions",
-    Get: "get" "labsessions",
-    View: "get" "labsessions" | Learner,
-    Watch: "watch" "labsessions" | Learner,
-    Create: "create" "labsessions",
-    Patch: "patch" "labsessions",
-    Resume: "patch" "labsessions" | Learner | NamedInstructor,
-    Extend: "patch" "labsessions" | Learner | Instructor,
-    Restart: "patch" "labsessions" | Learner | Instructor,
-    Reset: "patch" "labsessions" | Learner | Instructor,
-    End: "patch" "labsessions" | Instructor,
-    Check: "create" "labsessions/check" | Learner,
-    Exec: "create" "labsessions/exec",
-    Terminal: "create" "labsessions/exec" | Learner,
-    LinkSession: "create" "labsessions/link",
-    LinkClass: "create" "labclasses/link",
-    LinkMember: "create" "labsessions/link" | NamedInstructor,
-    Grades: "get" "labclasses/grades" | Instructor,
-    Course: "get" "labclasses/grades",
-    Membership: "get" "labclasses/grades" | Member,
-    History: "get" "labresults" | NamedInstructor,
-    Override: "create" "labsessions/override" | NamedInstructor,
-    Review: "create" "labsessions/review" | NamedInstructor,
-    Erase: "create" "labsessions/erase",
-    Roster: "update" "labclasses/roster",
-    Readmit: "create" "labclasses/readmit" | NamedInstructor,
-    EndClass: "create" "labclasses/end" | NamedInstructor,
-}
-
-/// Proof that the caller has permission `P` on what the path names.
+/// Proof that the caller has permission `P` on what the path names, and is within their limits.
 pub struct Allowed<P> {
     /// Reaches only the path's namespace.
     pub store: Store,
     credential: Credential,
     target: Target,
+    quota: Arc<CallerQuota>,
+    _in_flight: Slot,
     permission: PhantomData<fn() -> P>,
-}
-
-#[derive(Clone, Deserialize)]
-struct Target {
-    ns: String,
-    /// Empty on a route of the whole collection.
-    #[serde(default)]
-    name: String,
-    /// Whether `name` is a class's, and not a session's.
-    #[serde(skip)]
-    is_class: bool,
-}
-
-/// A hash of a token, which is all that is kept of it.
-type Fingerprint = [u8; 32];
-
-#[derive(Clone)]
-struct Caller {
-    token: Fingerprint,
-    user: Arc<UserInfo>,
 }
 
 enum Credential {
     Kubernetes(Caller),
     /// With the very session that the link was held against, on a route of a session.
-    Link(Claims, Option<Box<LabSession>>),
+    Link(Claims, Option<Arc<LabSession>>),
 }
 
-impl<P> Allowed<P> {
+impl<P: 'static> Allowed<P> {
     /// The session or class that the path names.
     pub fn name(&self) -> &str {
         &self.target.name
     }
 
     /// The session that the path names.
-    pub async fn session(&self) -> Result<LabSession> {
+    pub async fn session(&self) -> Result<Arc<LabSession>> {
         match &self.credential {
-            Credential::Link(_, Some(session)) => Ok(LabSession::clone(session)),
+            Credential::Link(_, Some(session)) => Ok(session.clone()),
             _ => self.store.get(&self.target.name).await,
         }
     }
@@ -138,6 +99,10 @@ impl<P> Allowed<P> {
     /// The caller's link, if that is what let them in.
     pub fn link(&self) -> Option<&Claims> {
         if let Credential::Link(claims, _) = &self.credential { Some(claims) } else { None }
+    }
+
+    pub fn is_learner(&self) -> bool {
+        self.link().is_some_and(|link| link.holder == Holder::Learner)
     }
 
     /// Who calls, as Kubernetes knows them. For a link, who made it.
@@ -151,8 +116,45 @@ impl<P> Allowed<P> {
     /// Requires a second permission on the same target.
     pub async fn also<Q: Permission>(&self, gateway: &Gateway) -> Result<()> {
         match &self.credential {
-            Credential::Kubernetes(caller) => gateway.access.authorize::<Q>(caller, &self.target).await,
+            Credential::Kubernetes(caller) => {
+                gateway.access.grants.authorize::<Q>(caller, &self.target).await
+            }
             Credential::Link(..) => Err(holder::beyond_link()),
+        }
+    }
+
+    /// Takes one of the connections that a session or a class may have open.
+    pub fn connect(&self, gateway: &Gateway, subject: &impl ResourceExt) -> Result<Slot> {
+        Ok(gateway.access.quota(subject).connect(self.link().is_some())?)
+    }
+
+    /// Counts a reply with so many of a class's rows against the caller's rate.
+    pub fn charge_for_rows(&self, rows: usize) {
+        self.quota.charge(rows / limits::ROWS_PER_REQUEST, Instant::now());
+    }
+
+    /// [`Store::watch`], which also ends when the caller's link expires or is revoked.
+    pub fn watch(
+        &self,
+        session: Arc<LabSession>,
+    ) -> impl Stream<Item = Option<Arc<LabSession>>> + Send + use<P> {
+        // Revoking a member's link raises their session's counter too.
+        let signed = self.link().map(|_| link::revocations(&*session));
+        let stands = move |state: &Option<Arc<LabSession>>| {
+            ready(signed.zip(state.as_deref()).is_none_or(|(signed, now)| link::revocations(now) == signed))
+        };
+        self.store.watch(session).take_while(stands).take_until(holder::expiry(self.link()))
+    }
+
+    /// Resolves when the caller's link stops being good for the session. For other callers it never does.
+    pub fn lapse(&self) -> impl Future<Output = ()> + Send + use<P> {
+        let states = match &self.credential {
+            Credential::Link(_, Some(session)) => Some(self.watch(session.clone()).boxed()),
+            _ => None,
+        };
+        async move {
+            let Some(mut states) = states else { return pending().await };
+            while let Some(Some(_)) = states.next().await {}
         }
     }
 }
@@ -165,34 +167,83 @@ impl<P: Permission> FromRequestParts<Arc<Gateway>> for Allowed<P> {
         let token = parts.headers.get(header::AUTHORIZATION).and_then(|value| bearer(value.to_str().ok()?));
         let token = token
             .or_else(|| holder::offered_token(&parts.headers))
-            .ok_or(Error::Unauthenticated("send a Kubernetes token as `Authorization: Bearer TOKEN`"))?;
-        let mut credential = if token.starts_with(link::PREFIX) {
-            Credential::Link(gateway.link_key.verify(token, Timestamp::now())?, None)
-        } else {
-            Credential::Kubernetes(gateway.access.authenticate(token).await?)
-        };
-
-        let path = Path::<Target>::from_request_parts(parts, gateway).await;
-        let Path(mut target) = path.map_err(|rejection| Error::Invalid(rejection.body_text()))?;
-        let route = parts.extensions.get::<MatchedPath>();
-        target.is_class = route.is_some_and(|route| route.as_str().contains("/classes/{name}"));
-        // These go into the API server's paths unescaped.
-        object_name(&target.ns)?;
-        if !target.name.is_empty() {
-            object_name(&target.name)?;
+            .ok_or(Error::Unauthenticated("send a Kubernetes token as `Authorization: Bearer TOKEN`"))?
+            .to_owned();
+        match token.starts_with(link::PREFIX) {
+            true => Self::by_link(&token, parts, gateway).await,
+            false => Self::by_kubernetes(&token, parts, gateway).await,
         }
-        let store = Store::new(gateway.clients.clone(), &target.ns);
-        match &mut credential {
-            Credential::Kubernetes(caller) => gateway.access.authorize::<P>(caller, &target).await?,
-            Credential::Link(claims, session) => {
-                let settings = &gateway.config.links;
-                *session = holder::authorize::<P>(claims, &target, &parts.uri, &store, settings)
-                    .await?
-                    .map(Box::new);
-            }
-        }
-        Ok(Self { store, credential, target, permission: PhantomData })
     }
+}
+
+impl<P: Permission> Allowed<P> {
+    async fn by_link(token: &str, parts: &mut Parts, gateway: &Gateway) -> Result<Self> {
+        let (access, now) = (&gateway.access, Instant::now());
+        let mut claims = gateway.link_key.verify(token, Timestamp::now())?;
+        let limits = if claims.holder == Holder::Learner { &limits::LEARNER } else { &limits::INSTRUCTOR };
+        let quota = access.links.of(tokens::fingerprint(token), now, || CallerQuota::new(limits));
+        let in_flight = quota.admit(now)?;
+
+        let target = target(parts).await?;
+        holder::check_request::<P>(&claims, &target, &parts.uri)?;
+        let store = store(gateway, connection(&access.share_of_links, &quota), &target);
+        let (writes, settings) = (!parts.method.is_safe(), &gateway.config.links);
+        let session = match holder::admit(&mut claims, &target, &store, writes, settings).await {
+            // The link may be newer than the cache, if another replica made it a moment ago.
+            Err(Error::Link(_)) if quota.confirmations.take(now).is_ok() => {
+                holder::admit(&mut claims, &target, &store.uncached(), writes, settings).await?
+            }
+            session => session?,
+        };
+        let credential = Credential::Link(claims, session);
+        Ok(Self { store, credential, target, quota, _in_flight: in_flight, permission: PhantomData })
+    }
+
+    async fn by_kubernetes(token: &str, parts: &mut Parts, gateway: &Gateway) -> Result<Self> {
+        let access = &gateway.access;
+        let (user, now) = (access.tokens.authenticate(token).await?, Instant::now());
+        let name = user.username.clone().unwrap_or_default();
+        let quota = access.users.of(name, now, || CallerQuota::new(&limits::KUBERNETES_USER));
+        let in_flight = quota.admit(now)?;
+
+        let (target, connection) = (target(parts).await?, connection(&access.share_of_users, &quota));
+        let caller = Caller { token: tokens::fingerprint(token), user, connection: connection.clone() };
+        access.grants.authorize::<P>(&caller, &target).await?;
+        let mut store = store(gateway, connection, &target);
+        // A write may build on what its caller has just applied with kubectl.
+        if !parts.method.is_safe() || asks_for_no_cache(&parts.headers) {
+            store = store.uncached();
+        }
+        let credential = Credential::Kubernetes(caller);
+        Ok(Self { store, credential, target, quota, _in_flight: in_flight, permission: PhantomData })
+    }
+}
+
+fn connection(share: &Arc<Share>, quota: &CallerQuota) -> Connection {
+    Connection { share: share.clone(), own_turns: quota.api_calls.clone(), cache: None }
+}
+
+fn store(gateway: &Gateway, connection: Connection, target: &Target) -> Store {
+    let cache = gateway.access.caches.of(&target.ns, Instant::now());
+    Store::new(connection, cache, &target.ns, gateway.shutdown.begun.clone())
+}
+
+async fn target(parts: &mut Parts) -> Result<Target> {
+    let path = Path::<Target>::from_request_parts(parts, &()).await;
+    let Path(mut target) = path.map_err(|rejection| Error::Invalid(rejection.body_text()))?;
+    let route = parts.extensions.get::<MatchedPath>();
+    target.is_class = route.is_some_and(|route| route.as_str().contains("/classes/{name}"));
+    // These go into the API server's paths unescaped.
+    object_name(&target.ns)?;
+    if !target.name.is_empty() {
+        object_name(&target.name)?;
+    }
+    Ok(target)
+}
+
+fn asks_for_no_cache(headers: &HeaderMap) -> bool {
+    let lists = headers.get_all(header::CACHE_CONTROL).iter().filter_map(|list| list.to_str().ok());
+    lists.flat_map(|list| list.split(',')).any(|directive| directive.trim().eq_ignore_ascii_case("no-cache"))
 }
 
 pub fn object_name(text: &str) -> Result<ObjectName> {
@@ -211,129 +262,4 @@ pub fn check_user(user: &str) -> Result<()> {
 fn bearer(header: &str) -> Option<&str> {
     let (scheme, token) = header.trim().split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
-}
-
-pub struct Access {
-    client: Client,
-    reviews: Semaphore,
-    users: Cache<Fingerprint, Arc<UserInfo>>,
-    grants: Cache<(Fingerprint, String), ()>,
-}
-
-impl Access {
-    pub fn new(client: Client) -> Self {
-        Self { client, reviews: Semaphore::new(REVIEWS), users: Cache::default(), grants: Cache::default() }
-    }
-
-    async fn authenticate(&self, token: &str) -> Result<Caller> {
-        let fingerprint = Sha256::digest(token).into();
-        if let Some(user) = self.users.get(&fingerprint, Instant::now()) {
-            return Ok(Caller { token: fingerprint, user });
-        }
-        let spec = TokenReviewSpec { token: Some(token.into()), audiences: None };
-        let review = self.review(TokenReview { spec, ..TokenReview::default() }).await?;
-        let user =
-            review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
-        let user = Arc::new(
-            user.ok_or(Error::Unauthenticated("Kubernetes does not accept this token; it may have expired"))?,
-        );
-        self.users.insert(fingerprint, user.clone(), Instant::now());
-        Ok(Caller { token: fingerprint, user })
-    }
-
-    async fn authorize<P: Permission>(&self, caller: &Caller, target: &Target) -> Result<()> {
-        // A member's link opens sessions of any name, so a right to the one that is named like the class will not do.
-        let name = if target.is_class && P::RESOURCE.starts_with("labsessions") { "" } else { &target.name };
-        let key = (caller.token, format!("{} {} {} {name}", P::VERB, P::RESOURCE, target.ns));
-        if self.grants.get(&key, Instant::now()).is_some() {
-            return Ok(());
-        }
-        let (resource, subresource) = P::RESOURCE.split_once('/').unwrap_or((P::RESOURCE, ""));
-        let UserInfo { username, uid, groups, extra } = UserInfo::clone(&caller.user);
-        let spec = SubjectAccessReviewSpec {
-            user: username.clone(),
-            uid,
-            groups,
-            extra,
-            resource_attributes: Some(ResourceAttributes {
-                group: Some(LabSession::group(&()).into()),
-                verb: Some(P::VERB.into()),
-                resource: Some(resource.into()),
-                subresource: Some(subresource.into()),
-                namespace: Some(target.ns.clone()),
-                name: Some(name.into()),
-                ..ResourceAttributes::default()
-            }),
-            non_resource_attributes: None,
-        };
-        let review = self.review(SubjectAccessReview { spec, ..SubjectAccessReview::default() }).await?;
-        if !review.status.is_some_and(|status| status.allowed) {
-            let is_instructors =
-                ["labclasses/link", "labsessions/override", "labsessions/review"].contains(&P::RESOURCE);
-            let role = if is_instructors { "labyard-instructor" } else { "labyard-backend" };
-            return Err(Error::Forbidden(format!(
-                "{} may not {} {} in the namespace {}; a RoleBinding there to {role} would allow it",
-                username.unwrap_or_default(),
-                P::VERB,
-                P::RESOURCE,
-                target.ns,
-            )));
-        }
-        self.grants.insert(key, (), Instant::now());
-        Ok(())
-    }
-
-    async fn review<K>(&self, question: K) -> Result<K>
-    where
-        K: Resource<DynamicType = ()>
-            + Clone
-            + std::fmt::Debug
-            + serde::Serialize
-            + serde::de::DeserializeOwned,
-    {
-        call(async {
-            let _permit = self.reviews.acquire().await;
-            Api::all(self.client.clone()).create(&PostParams::default(), &question).await
-        })
-        .await
-    }
-}
-
-/// Forgets everything at once, when it is old or full. That bounds both age and size without a sweep.
-struct Cache<K, V>(Mutex<(Instant, HashMap<K, V>)>);
-
-impl<K, V> Default for Cache<K, V> {
-    fn default() -> Self {
-        Self(Mutex::new((Instant::now(), HashMap::new())))
-    }
-}
-
-impl<K: Eq + std::hash::Hash, V: Clone> Cache<K, V> {
-    fn get(&self, key: &K, now: Instant) -> Option<V> {
-        let (since, entries) = &*self.0.lock();
-        entries.get(key).filter(|_| now < *since + CACHE_TIME).cloned()
-    }
-
-    fn insert(&self, key: K, value: V, now: Instant) {
-        let (since, entries) = &mut *self.0.lock();
-        if now >= *since + CACHE_TIME || entries.len() >= CACHE_ENTRIES {
-            (*since, *entries) = (now, HashMap::new());
-        }
-        entries.insert(key, value);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_cache_is_bounded_in_age_and_size() {
-        let (cache, now) = (Cache::default(), Instant::now() + CACHE_TIME);
-        cache.insert(0, (), now);
-        assert!(cache.get(&0, now + CACHE_TIME / 2).is_some());
-        assert!(cache.get(&0, now + CACHE_TIME).is_none());
-        (0..3 * CACHE_ENTRIES).for_each(|key| cache.insert(key, (), now));
-        assert!(cache.0.lock().1.len() <= CACHE_ENTRIES);
-    }
 }

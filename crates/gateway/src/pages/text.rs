@@ -1,12 +1,43 @@
 //! A lab's text as the learner's page shows it: in one language, and as HTML that cannot act.
 
-use labyard_api::{LabSpec, Language, Translation};
+use std::sync::{Arc, Weak};
+
+use axum::body::Bytes;
+use labyard_api::{Lab, LabSpec, Language, Translation};
 use labyard_content::markdown;
+use parking_lot::Mutex;
 
 use crate::wire::{LabText, StepText};
 
+/// Each lab's text, rendered once for all its learners and kept for as long as the cache keeps that version of it.
+#[derive(Default)]
+pub struct Texts(Mutex<Vec<Rendered>>);
+
+struct Rendered {
+    lab: Weak<Lab>,
+    translation: Option<Language>,
+    json: Bytes,
+}
+
+impl Texts {
+    /// The [`LabText`] as JSON.
+    pub fn json(&self, lab: &Arc<Lab>, wanted: &str) -> Bytes {
+        let translation = choose(&lab.spec, wanted).map(|translation| translation.language.clone());
+        let is_it =
+            |text: &&Rendered| text.lab.as_ptr() == Arc::as_ptr(lab) && text.translation == translation;
+        if let Some(text) = self.0.lock().iter().find(is_it) {
+            return text.json.clone();
+        }
+        let json = Bytes::from(serde_json::json!(lab_text(&lab.spec, wanted)).to_string());
+        let mut texts = self.0.lock();
+        texts.retain(|text| text.lab.strong_count() > 0);
+        texts.push(Rendered { lab: Arc::downgrade(lab), translation, json: json.clone() });
+        json
+    }
+}
+
 /// `wanted` is a list of language tags with commas between them, the best first.
-pub fn lab_text(lab: &LabSpec, wanted: &str) -> LabText {
+fn lab_text(lab: &LabSpec, wanted: &str) -> LabText {
     let original = language(lab);
     let translations = lab.translations.iter().map(|translation| translation.language.to_string());
     let languages = std::iter::once(original.to_owned()).chain(translations).collect();

@@ -13,6 +13,7 @@ use labyard_client::Refusal;
 use super::{SessionPath, StepPath};
 use crate::access::{self, Allowed, object_name};
 use crate::grading::{self, Finding};
+use crate::limits::Limit;
 use crate::problem::{Error, Result};
 use crate::store::Store;
 use crate::wire::{CheckQuery, CheckReply};
@@ -31,11 +32,10 @@ pub async fn check_step(
     Query(query): Query<CheckQuery>,
 ) -> Result<Json<CheckReply>> {
     let session = allowed.session().await?;
-    let uid = session.uid().unwrap_or_default();
     if session.is_review() && !query.dry_run {
         return Err(Error::Refused(Refusal::Review.to_string()));
     }
-    gateway.check_rate.take(&uid, Instant::now())?;
+    gateway.access.quota(&*session).checks.spend(Limit::Checks, "a session's checks", Instant::now())?;
     let lab = match (&query.lab, &session.spec.lab) {
         (Some(_), _) if !query.dry_run => return Err(Error::Invalid("lab needs dryRun=true".into())),
         // Choosing the script amounts to running a command.
@@ -43,7 +43,7 @@ pub async fn check_step(
         (None, Some(own)) => own.clone(),
         (None, None) => return Err(Error::NotFound("the session has no lab, and so no steps".into())),
     };
-    let lab: Lab = allowed.store.get(lab.as_str()).await?;
+    let lab: Arc<Lab> = allowed.store.get(lab.as_str()).await?;
     let (index, _) = find_step(&lab, &path.step)?;
     let agent = allowed.store.ready_agent(&session).await?;
     let blocker = session.status.as_ref().and_then(|status| view::blocker(status, &lab, index));
@@ -51,9 +51,9 @@ pub async fn check_step(
         return Err(Error::StepLocked { number: first + 1, id: lab.spec.steps[first].id.to_string() });
     }
 
-    // A task of its own, so that a caller who hangs up does not cost the learner a pass.
-    let slot = gateway.connections.open(&uid)?;
-    let task = tokio::spawn(async move {
+    // A task of its own, so that neither a caller who hangs up nor a shutdown costs the learner a pass.
+    let slot = allowed.connect(&gateway, &*session)?;
+    let task = gateway.shutdown.checks.clone().spawn(async move {
         let _slot = slot;
         let step = &lab.spec.steps[index];
         let request = grading::request(&lab, step, gateway.config.time_scale);
@@ -65,7 +65,7 @@ pub async fn check_step(
             let attempt = finding.attempt(id, step.id.as_str(), &request.script, Timestamp::now());
             let session = record(&allowed.store, &session, &lab, &attempt).await?;
             gateway.checks.get_or_create(&[("result", format!("{:?}", finding.result))]).inc();
-            session
+            Arc::new(session)
         };
         Ok(finding.reply(&lab, (index, step), &session, query.dry_run))
     });

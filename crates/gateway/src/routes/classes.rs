@@ -1,6 +1,7 @@
 //! Making a class, setting its roster, ending it and readmitting its members.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -125,7 +126,9 @@ pub async fn get_membership(allowed: Allowed<access::Membership>) -> Result<Json
     Ok(Json(Membership {
         name: class.member(&user).and_then(|member| member.name.clone()),
         user,
-        session: members::in_order(&sessions).pop().map(|session| view::session(session, lab.as_ref())),
+        session: members::in_order(sessions.iter().map(Arc::as_ref))
+            .pop()
+            .map(|session| view::session(session, lab.as_deref())),
         starts_at: class.spec.start(),
         ends_at: class.spec.end(),
         ended: class.has_ended(Timestamp::now()),

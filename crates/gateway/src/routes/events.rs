@@ -29,10 +29,10 @@ pub async fn watch_session(
 ) -> Result<Sse<impl Stream<Item = Result<Event, axum::Error>>>> {
     let session = allowed.session().await?;
     let feed = Feed {
-        _slot: gateway.connections.open(&session.uid().unwrap_or_default())?,
+        _slot: allowed.connect(&gateway, &*session)?,
         name: session.name_any(),
-        states: allowed.watch(&session).boxed(),
-        store: allowed.store,
+        states: allowed.watch(session).boxed(),
+        store: allowed.store.cached(),
         lab: None,
         sent: None,
         over: false,
@@ -44,9 +44,9 @@ pub async fn watch_session(
 struct Feed {
     _slot: Slot,
     name: String,
-    states: BoxStream<'static, Option<LabSession>>,
+    states: BoxStream<'static, Option<Arc<LabSession>>>,
     store: Store,
-    lab: Option<Lab>,
+    lab: Option<Arc<Lab>>,
     sent: Option<wire::Session>,
     over: bool,
 }
@@ -62,7 +62,7 @@ impl Feed {
             if let Ok(lab) = self.store.lab_of(&session).await {
                 self.lab = lab;
             }
-            let shown = view::session(&session, self.lab.as_ref());
+            let shown = view::session(&session, self.lab.as_deref());
             if self.sent.as_ref() != Some(&shown) {
                 self.over = shown.phase == Phase::Ended;
                 return Some(Event::default().event("session").json_data(self.sent.insert(shown)));

@@ -1,40 +1,32 @@
 //! The gradebook of a class or a course, for the instructor's page and as a download.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::Query;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use kube::ResourceExt;
-use labyard_api::gradebook::{Course, CourseRow, Gradebook, Row};
-use labyard_api::{Lab, LabClass, LabSession};
+use labyard_api::LabClass;
+use labyard_api::gradebook::{Course, CourseRow, Gradebook};
 
 use super::{ClassPath, NamespacePath};
 use crate::access::{self, Allowed, Grades, object_name};
+use crate::limits;
 use crate::problem::{Error, Result};
+use crate::room::Room;
 use crate::store::Store;
 use crate::warnings::Warnings;
-use crate::wire::{
-    Attempts, ClassGrades, ClassStep, CourseGrades, CourseLearner, CourseMarks, CourseQuery, LanguageQuery,
-    Learner,
-};
-use crate::{limits, pages, view};
+use crate::wire::{ClassGrades, CourseGrades, CourseLearner, CourseMarks, CourseQuery, LanguageQuery};
 
 /// Get a class's progress
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/classes/{name}/grades", tag = "classes", params(ClassPath, LanguageQuery),
     responses((status = 200, description = "Every learner by every step", body = ClassGrades,
         headers(("Warning" = String, description = "Names a stored object that was left out because it cannot be decoded")))))]
-pub async fn get_grades(
-    allowed: Allowed<Grades>,
-    Query(query): Query<LanguageQuery>,
-) -> Result<(Warnings, Json<ClassGrades>)> {
-    let (mut room, warnings) = Room::read(&allowed.store, allowed.name()).await?;
-    if let Some(lab) = &mut room.lab
-        && let Some(translation) = pages::text::choose(&lab.spec, &query.language)
-    {
-        lab.spec = lab.spec.translated(translation);
-    }
-    Ok((warnings, Json(room.grades(Timestamp::now()))))
+pub async fn get_grades(allowed: Allowed<Grades>, Query(query): Query<LanguageQuery>) -> Result<Response> {
+    let (room, warnings) = enter_room(&allowed, allowed.name()).await?;
+    compute(move || (warnings, Json(room.translated(&query.language).grades())).into_response()).await
 }
 
 /// Download a class's grades
@@ -42,8 +34,8 @@ pub async fn get_grades(
     responses((status = 200, description = "As `labyard class grades` prints them", body = String, content_type = "text/csv",
         headers(("Warning" = String, description = "Names a stored object that was left out because it cannot be decoded")))))]
 pub async fn download_grades(allowed: Allowed<Grades>) -> Result<Response> {
-    let (room, warnings) = Room::read(&allowed.store, allowed.name()).await?;
-    download(warnings, room.gradebook(Timestamp::now()).to_csv())
+    let (room, warnings) = enter_room(&allowed, allowed.name()).await?;
+    download(warnings, compute(move || room.gradebook().to_csv()).await?)
 }
 
 /// Get several classes' grades, with totals
@@ -53,7 +45,7 @@ pub async fn get_course(
     allowed: Allowed<access::Course>,
     Query(query): Query<CourseQuery>,
 ) -> Result<(Warnings, Json<CourseGrades>)> {
-    let (Course { classes, learners }, warnings) = read_course(&allowed.store, &query).await?;
+    let (Course { classes, learners }, warnings) = read_course(&allowed, &query).await?;
     let learner = |CourseRow { user, name, group, passed, out_of, classes }| {
         let marks = classes
             .into_iter()
@@ -70,19 +62,19 @@ pub async fn download_course(
     allowed: Allowed<access::Course>,
     Query(query): Query<CourseQuery>,
 ) -> Result<Response> {
-    let (course, warnings) = read_course(&allowed.store, &query).await?;
+    let (course, warnings) = read_course(&allowed, &query).await?;
     download(warnings, course.to_csv())
 }
 
-async fn read_course(store: &Store, query: &CourseQuery) -> Result<(Course, Warnings)> {
+async fn read_course(allowed: &Allowed<access::Course>, query: &CourseQuery) -> Result<(Course, Warnings)> {
     if query.classes.split(',').count() > limits::COURSE_CLASSES {
         return Err(Error::Invalid(format!("a course has at most {} classes", limits::COURSE_CLASSES)));
     }
     let (mut books, mut undecodable) = (Vec::<(String, Gradebook)>::new(), Vec::new());
     for name in query.classes.split(',') {
         if books.iter().all(|(read, _)| read != name) {
-            let (room, warnings) = Room::read(store, object_name(name)?.as_str()).await?;
-            books.push((name.to_owned(), room.gradebook(Timestamp::now())));
+            let (room, warnings) = enter_room(allowed, object_name(name)?.as_str()).await?;
+            books.push((name.to_owned(), compute(move || room.gradebook()).await?));
             undecodable.extend(warnings.0);
         }
     }
@@ -94,80 +86,27 @@ fn download(warnings: Warnings, csv: Result<Vec<u8>, impl std::fmt::Display>) ->
     Ok((warnings, [(header::CONTENT_TYPE, "text/csv; charset=utf-8")], csv).into_response())
 }
 
-struct Room {
-    class: LabClass,
-    lab: Option<Lab>,
-    sessions: Vec<LabSession>,
+/// The class as it is now, and a warning of its sessions that cannot be decoded.
+pub(super) async fn read_room(
+    store: &Store,
+    class: Arc<LabClass>,
+    now: Timestamp,
+) -> Result<(Room, Warnings)> {
+    let name = class.name_any();
+    let (lab, sessions) = tokio::try_join!(store.find(class.spec.lab.as_str()), store.class_sessions(&name))?;
+    Ok((Room { class, lab, sessions: sessions.items, now }, Warnings(sessions.undecodable)))
 }
 
-impl Room {
-    async fn read(store: &Store, name: &str) -> Result<(Self, Warnings)> {
-        let class: LabClass = store.get(name).await?;
-        let sessions = async { Ok(store.sessions().of_class(name).await?) };
-        let (lab, sessions) = tokio::try_join!(store.find(class.spec.lab.as_str()), sessions)?;
-        Ok((Self { class, lab, sessions: sessions.items }, Warnings(sessions.undecodable)))
-    }
+/// [`read_room`] for a reply that has every row.
+pub(super) async fn enter_room<P: 'static>(allowed: &Allowed<P>, class: &str) -> Result<(Room, Warnings)> {
+    let (room, warnings) =
+        read_room(&allowed.store, allowed.store.get(class).await?, Timestamp::now()).await?;
+    allowed.charge_for_rows(room.class.spec.members.len().max(room.sessions.len()));
+    Ok((room, warnings))
+}
 
-    fn gradebook(&self, now: Timestamp) -> Gradebook {
-        Gradebook::new(
-            self.class.spec.lab.as_str(),
-            Some(&self.class),
-            self.lab.as_ref(),
-            &self.sessions,
-            now,
-        )
-    }
-
-    fn grades(&self, now: Timestamp) -> ClassGrades {
-        let Gradebook { lab, steps, learners } = self.gradebook(now);
-        let sessions: std::collections::HashMap<_, _> =
-            self.sessions.iter().map(|session| (session.name_any(), session)).collect();
-        let learners = learners.into_iter().map(|row| {
-            let session = row.session.as_ref().and_then(|session| sessions.get(&session.name));
-            self.learner(row, session.copied())
-        });
-        let steps =
-            steps.into_iter().map(|step| ClassStep { id: step.id, title: step.title, removed: step.removed });
-        ClassGrades {
-            name: self.class.name_any(),
-            title: self.lab.as_ref().map(|lab| lab.spec.title.clone()).unwrap_or_default(),
-            lab,
-            ends_at: self.class.spec.ends_at.as_ref().map(|time| time.0),
-            steps: steps.collect(),
-            learners: learners.collect(),
-            starts_at: self.class.spec.start(),
-            ended: self.class.has_ended(now),
-            reopenable: self.class.planned_end(now).is_some(),
-        }
-    }
-
-    fn learner(&self, row: Row, session: Option<&LabSession>) -> Learner {
-        let steps = row.steps.into_iter().map(|step| Attempts {
-            id: step.id,
-            passed: step.passed,
-            attempts: step.attempts,
-            passed_at: step.passed_at,
-            message: step.message,
-            overridden: step.overridden,
-        });
-        Learner {
-            user: row.user,
-            on_roster: row.on_roster == Some(true),
-            // The row has the steps, merged over all of the learner's sessions.
-            session: session.map(|session| crate::wire::Session {
-                steps: Vec::new(),
-                ..view::session(session, self.lab.as_ref())
-            }),
-            passed: row.passed,
-            current_step: row.current_step,
-            stuck: row.stuck.map(|stuck| <&str>::from(stuck).into()),
-            steps: steps.collect(),
-            name: row.name,
-            group: row.group,
-            out_of: row.out_of,
-            stuck_on: row.stuck_on,
-            broken_check: row.broken_check,
-            has_files: row.has_files,
-        }
-    }
+/// Works out a whole class's rows on a thread of its own, since that would hold up other learners' keystrokes.
+pub(super) async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let interrupted = |_| Error::Unavailable("working out the grades was interrupted; try again".into());
+    tokio::task::spawn_blocking(work).await.map_err(interrupted)
 }

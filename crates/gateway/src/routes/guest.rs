@@ -9,7 +9,6 @@ use axum::extract::{Path, Query, State, WebSocketUpgrade};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
-use kube::ResourceExt;
 use labyard_protocol::limits::ARCHIVE_BYTES;
 use labyard_protocol::{Agent, FileQuery, STAGES, TerminalQuery, printable_line};
 use serde::Deserialize;
@@ -42,7 +41,7 @@ pub struct StagePath {
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/guest", tag = "guest", params(SessionPath),
     responses((status = 200, description = "The guest's own report", body = Guest)))]
 pub async fn get_guest(allowed: Allowed<Get>) -> Result<Json<Guest>> {
-    let state = allowed.store.agent(&allowed.session().await?).await?.state().await?;
+    let state = allowed.store.agent(&*allowed.session().await?).await?.state().await?;
     let stages = state.stages.into_iter().take(2 * STAGES.len()).chain(state.setup).map(|stage| GuestStage {
         name: printable_line(stage.name, 32),
         state: stage.state,
@@ -57,7 +56,7 @@ pub async fn get_guest(allowed: Allowed<Get>) -> Result<Json<Guest>> {
     params(SessionPath, StagePath),
     responses((status = 200, description = "The last 64 KiB, without terminal escapes", body = String)))]
 pub async fn get_log(allowed: Allowed<Get>, Path(path): Path<StagePath>) -> Result<String> {
-    let agent = allowed.store.agent(&allowed.session().await?).await?;
+    let agent = allowed.store.agent(&*allowed.session().await?).await?;
     agent.log(&path.stage).await.map_err(Error::from_guest)
 }
 
@@ -67,7 +66,7 @@ pub async fn get_log(allowed: Allowed<Get>, Path(path): Path<StagePath>) -> Resu
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/console", tag = "guest", params(SessionPath),
     responses((status = 200, description = "Up to 256 KiB of the last 500 lines, without terminal escapes", body = String)))]
 pub async fn get_console(allowed: Allowed<Get>) -> Result<String> {
-    allowed.store.console(&allowed.session().await?).await
+    allowed.store.console(&*allowed.session().await?).await
 }
 
 /// Attach to a terminal (WebSocket)
@@ -158,9 +157,13 @@ fn guest_path(file: &FileQuery) -> Result<&str> {
     Ok(&file.path)
 }
 
-async fn enter<P>(allowed: &Allowed<P>, gateway: &Gateway) -> Result<(Agent, Slot)> {
-    let session = allowed.session().await?;
-    let slot = gateway.connections.open(&session.uid().unwrap_or_default())?;
+async fn enter<P: 'static>(allowed: &Allowed<P>, gateway: &Gateway) -> Result<(Agent, Slot)> {
+    let mut session = allowed.session().await?;
+    let slot = allowed.connect(gateway, &*session)?;
+    // A caller with a watch of their own may have seen it become ready before the cache has.
+    if !view::is_enterable(&session) && allowed.link().is_none() {
+        session = allowed.store.uncached().get(allowed.name()).await?;
+    }
     if !view::is_enterable(&session) {
         return Err(view::not_ready(&session));
     }

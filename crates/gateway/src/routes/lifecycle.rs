@@ -1,18 +1,19 @@
 //! Ending, extending, stopping, resuming, restarting and resetting. Each only edits the spec; the operator does the rest.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Json;
-use axum::extract::Query;
+use axum::extract::{Query, State};
 use labyard_api::LabSession;
 use labyard_client::Edit;
 
 use super::SessionPath;
 use super::sessions::patience;
 use crate::access::{Allowed, End, Extend, Patch, Reset, Restart, Resume};
-use crate::link::Holder;
+use crate::limits::{Bucket, Limit};
 use crate::problem::{Error, Result};
+use crate::store::Store;
 use crate::wire::{ExtendRequest, Session, WaitQuery};
 use crate::{Gateway, view};
 
@@ -34,7 +35,7 @@ pub async fn end_session(allowed: Allowed<End>) -> Result<Json<Session>> {
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn extend_session(
     allowed: Allowed<Extend>,
-    gateway: axum::extract::State<Arc<Gateway>>,
+    State(gateway): State<Arc<Gateway>>,
     Json(request): Json<ExtendRequest>,
 ) -> Result<Json<Session>> {
     let extra: labyard_api::Duration =
@@ -43,7 +44,7 @@ pub async fn extend_session(
         return Err(Error::Invalid("duration must be at least 1s".into()));
     }
     let most = &gateway.config.links.extension;
-    if allowed.link().is_some_and(|link| link.holder == Holder::Learner) && extra.seconds() > most.seconds() {
+    if allowed.is_learner() && extra.seconds() > most.seconds() {
         return Err(Error::Forbidden(format!("a learner's link adds at most {most} at a time")));
     }
     edit(allowed, Duration::ZERO, Edit::Extend(extra)).await
@@ -68,9 +69,7 @@ pub async fn resume_session(
     allowed: Allowed<Resume>,
     Query(wait): Query<WaitQuery>,
 ) -> Result<Json<Session>> {
-    if allowed.link().is_some_and(|link| link.holder == Holder::Learner)
-        && !allowed.session().await?.is_stopped_idle()
-    {
+    if allowed.is_learner() && !allowed.session().await?.is_stopped_idle() {
         return Err(Error::Forbidden(
             "a learner's link resumes only a session that was stopped for being idle".into(),
         ));
@@ -86,9 +85,13 @@ pub async fn resume_session(
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn restart_session(
     allowed: Allowed<Restart>,
+    State(gateway): State<Arc<Gateway>>,
     Query(wait): Query<WaitQuery>,
 ) -> Result<Json<Session>> {
-    edit(allowed, patience(&wait)?, Edit::Restart).await
+    let (patience, session) = (patience(&wait)?, allowed.session().await?);
+    let cool_down = (&gateway.access.quota(&*session).restarts, "restarts with a learner's link");
+    let session = write_with_cool_down(&allowed, session, Edit::Restart, cool_down).await?;
+    reply(&allowed.store, session, patience).await
 }
 
 /// Replace a session's machine with a fresh one
@@ -97,18 +100,46 @@ pub async fn restart_session(
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/reset", tag = "sessions",
     params(SessionPath, WaitQuery),
     responses((status = 200, description = "The session", body = Session)))]
-pub async fn reset_session(allowed: Allowed<Reset>, Query(wait): Query<WaitQuery>) -> Result<Json<Session>> {
-    edit(allowed, patience(&wait)?, Edit::Reset).await
+pub async fn reset_session(
+    allowed: Allowed<Reset>,
+    State(gateway): State<Arc<Gateway>>,
+    Query(wait): Query<WaitQuery>,
+) -> Result<Json<Session>> {
+    let (patience, session) = (patience(&wait)?, allowed.session().await?);
+    let cool_down = (&gateway.access.quota(&*session).resets, "resets with a learner's link");
+    let session = write_with_cool_down(&allowed, session, Edit::Reset, cool_down).await?;
+    reply(&allowed.store, session, patience).await
 }
 
-/// Makes the edit, then waits for up to `patience` for the session to settle.
-async fn edit<P>(allowed: Allowed<P>, patience: Duration, edit: Edit) -> Result<Json<Session>> {
-    let session = allowed.session().await?;
-    let (store, sessions) = (&allowed.store, allowed.store.sessions());
-    let others = sessions.others_for(&edit, &session).await?.items;
-    let lab = store.lab_of(&session).await?;
-    let session = sessions.update(session, |current| edit.change(current, lab.as_ref(), &others)).await?;
-    let session = store.wait(session, CATCH_UP, LabSession::is_observed).await?;
+async fn edit<P: 'static>(allowed: Allowed<P>, patience: Duration, edit: Edit) -> Result<Json<Session>> {
+    let session = write(&allowed.store, allowed.session().await?, edit).await?;
+    reply(&allowed.store, session, patience).await
+}
+
+/// A learner's edit is counted in the bucket, unless it fails.
+async fn write_with_cool_down<P: 'static>(
+    allowed: &Allowed<P>,
+    session: Arc<LabSession>,
+    edit: Edit,
+    (bucket, what): (&Bucket, &str),
+) -> Result<LabSession> {
+    if !allowed.is_learner() {
+        return write(&allowed.store, session, edit).await;
+    }
+    bucket.spend(Limit::Resets, what, Instant::now())?;
+    write(&allowed.store, session, edit).await.inspect_err(|_| bucket.refund())
+}
+
+async fn write(store: &Store, session: Arc<LabSession>, edit: Edit) -> Result<LabSession> {
+    let sessions = store.sessions();
+    let (others, lab) = (sessions.others_for(&edit, &session).await?.items, store.lab_of(&session).await?);
+    let decide = |current: &LabSession| edit.change(current, lab.as_deref(), &others);
+    Ok(sessions.update(Arc::unwrap_or_clone(session), decide).await?)
+}
+
+/// The session once the operator has seen the edit, and after up to `patience` for it to settle.
+async fn reply(store: &Store, session: LabSession, patience: Duration) -> Result<Json<Session>> {
+    let session = store.wait(session.into(), CATCH_UP, LabSession::is_observed).await?;
     let session = store.wait(session, patience, view::is_settled).await?;
-    Ok(Json(view::session(&session, lab.as_ref())))
+    Ok(Json(view::session(&session, store.cached().lab_of(&session).await?.as_deref())))
 }

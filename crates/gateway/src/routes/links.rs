@@ -5,11 +5,12 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use labyard_api::members::Revocations;
-use labyard_api::{Duration, LabClass, LabSession, Links, Origin, names};
+use labyard_api::{Duration, Lab, LabClass, LabSession, LabSpec, Links, Origin, names};
 use labyard_client::classes;
 use serde_json::{Value, json};
 
@@ -36,8 +37,8 @@ pub async fn link_session(
     headers: HeaderMap,
 ) -> Result<Json<Link>> {
     let session = allowed.session().await?;
-    let claims = Claims::new(Holder::Learner, &session, expiry(&query, &gateway.config.links)?);
-    allowed.store.pin_identity(&session).await?;
+    let claims = Claims::new(Holder::Learner, &*session, expiry(&query, &gateway.config.links)?);
+    allowed.store.pin_identity(&*session).await?;
     issue(&gateway, &claims, &headers)
 }
 
@@ -74,14 +75,14 @@ pub async fn link_member(
     headers: HeaderMap,
     Json(UserRequest { user }): Json<UserRequest>,
 ) -> Result<Json<Link>> {
-    let class: LabClass = allowed.store.get(allowed.name()).await?;
+    let class: Arc<LabClass> = allowed.store.get(allowed.name()).await?;
     classes::require_member(&class, &user).map_err(|refusal| Error::NotFound(refusal.to_string()))?;
     let mut claims = Claims::of_member(&class, &user, expiry(&query, &gateway.config.links)?);
     if query.lifetime.is_none() {
         claims.last_with(&class, &gateway.config.links, Timestamp::now());
     }
     allowed.link().into_iter().for_each(|own| claims.stay_within(own));
-    allowed.store.pin_identity(&class).await?;
+    allowed.store.pin_identity(&*class).await?;
     issue(&gateway, &claims, &headers)
 }
 
@@ -115,7 +116,7 @@ pub async fn review_session(
     State(gateway): State<Arc<Gateway>>,
     headers: HeaderMap,
 ) -> Result<Json<Link>> {
-    let review = allowed.store.sessions().review(&allowed.session().await?).await?;
+    let review = allowed.store.sessions().review(&*allowed.session().await?).await?;
     let expiry = expiry(&LinkQuery::default(), &gateway.config.links)?;
     let mut claims = Claims::new(Holder::Learner, &review, expiry);
     allowed.link().into_iter().for_each(|own| claims.stay_within(own));
@@ -135,13 +136,13 @@ pub async fn link_class(
     Query(query): Query<LinkQuery>,
     headers: HeaderMap,
 ) -> Result<Json<Link>> {
-    let class: LabClass = allowed.store.get(allowed.name()).await?;
-    let mut claims = Claims::new(Holder::Instructor, &class, expiry(&query, &gateway.config.links)?);
+    let class: Arc<LabClass> = allowed.store.get(allowed.name()).await?;
+    let mut claims = Claims::new(Holder::Instructor, &*class, expiry(&query, &gateway.config.links)?);
     claims.by = Some(allowed.caller().to_owned());
     if query.lifetime.is_none() {
         claims.last_with(&class, &gateway.config.links, Timestamp::now());
     }
-    allowed.store.pin_identity(&class).await?;
+    allowed.store.pin_identity(&*class).await?;
     issue(&gateway, &claims, &headers)
 }
 
@@ -157,10 +158,13 @@ pub async fn revoke_class_links(allowed: Allowed<LinkClass>) -> Result<StatusCod
     responses((status = 200, description = "The lab's text. Empty if the session has no lab", body = LabText)))]
 pub async fn get_lab_text(
     allowed: Allowed<View>,
+    State(gateway): State<Arc<Gateway>>,
     Query(query): Query<LanguageQuery>,
-) -> Result<Json<LabText>> {
-    let lab = allowed.store.lab_of(&allowed.session().await?).await?;
-    Ok(Json(pages::text::lab_text(&lab.map(|lab| lab.spec).unwrap_or_default(), &query.language)))
+) -> Result<Response> {
+    let lab = allowed.store.lab_of(&*allowed.session().await?).await?;
+    let lab = lab.unwrap_or_else(|| Arc::new(Lab::new("", LabSpec::default())));
+    Ok(([(header::CONTENT_TYPE, "application/json")], gateway.texts.json(&lab, &query.language))
+        .into_response())
 }
 
 fn issue(gateway: &Gateway, claims: &Claims, headers: &HeaderMap) -> Result<Json<Link>> {

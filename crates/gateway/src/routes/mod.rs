@@ -1,6 +1,7 @@
 //! The routes. Each is declared once, which both serves it and puts it in the OpenAPI document.
 
 mod checks;
+mod class_events;
 mod classes;
 mod events;
 mod grades;
@@ -100,6 +101,7 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
         .routes(routes!(links::review_session))
         .routes(routes!(grades::get_grades))
         .routes(routes!(grades::download_grades))
+        .routes(routes!(class_events::watch_class))
         .routes(routes!(grades::get_course))
         .routes(routes!(grades::download_course))
         .routes(routes!(classes::end_class))

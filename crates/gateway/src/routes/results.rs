@@ -1,5 +1,7 @@
 //! A learner's history, an instructor's overrides, and erasing a user.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::Path;
 use labyard_client::results::Decision;
@@ -14,7 +16,7 @@ use crate::wire::{Erasure, History, OverrideRequest, Session, UserRequest};
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/history", tag = "grading", params(SessionPath),
     responses((status = 200, description = "Over all the learner's sessions of the same class", body = History)))]
 pub async fn get_history(allowed: Allowed<access::History>) -> Result<Json<History>> {
-    Ok(Json(allowed.store.sessions().history(&allowed.session().await?).await?))
+    Ok(Json(allowed.store.sessions().history(&*allowed.session().await?).await?))
 }
 
 /// Pass or fail a step by hand, or undo that
@@ -36,8 +38,9 @@ pub async fn override_step(
         by: allowed.caller(),
         reason: &request.reason,
     };
-    let result = sessions.add_override(&session, lab.as_ref(), &decision).await?;
-    Ok(Json(view::session(&sessions.summarize(session, lab.as_ref(), &result).await?, lab.as_ref())))
+    let result = sessions.add_override(&session, lab.as_deref(), &decision).await?;
+    let session = sessions.summarize(Arc::unwrap_or_clone(session), lab.as_deref(), &result).await?;
+    Ok(Json(view::session(&session, lab.as_deref())))
 }
 
 /// Erase a user

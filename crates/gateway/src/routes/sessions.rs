@@ -1,5 +1,6 @@
 //! Finding labs and sessions, and starting a session at most once per user and lab.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -31,7 +32,7 @@ pub(super) fn patience(query: &WaitQuery) -> Result<Duration> {
         headers(("Warning" = String, description = "Names a stored object that was left out because it cannot be decoded")))))]
 pub async fn list_labs(allowed: Allowed<access::ListLabs>) -> Result<(Warnings, Json<LabList>)> {
     let Listing { items, undecodable } = allowed.store.labs().await?;
-    Ok((Warnings(undecodable), Json(LabList { items: items.into_iter().map(view::lab).collect() })))
+    Ok((Warnings(undecodable), Json(LabList { items: items.iter().map(|lab| view::lab(lab)).collect() })))
 }
 
 /// List sessions
@@ -46,7 +47,10 @@ pub async fn list_sessions(
         tokio::try_join!(allowed.store.session_page(&query), allowed.store.labs())?;
     let items = sessions.items.iter().map(|session| {
         let name = session.spec.lab.as_ref().map(ObjectName::as_str);
-        view::session(session, labs.items.iter().find(|lab| lab.metadata.name.as_deref() == name))
+        view::session(
+            session,
+            labs.items.iter().find(|lab| lab.metadata.name.as_deref() == name).map(Arc::as_ref),
+        )
     });
     let list = SessionList { items: items.collect(), next };
     Ok((Warnings([sessions.undecodable, labs.undecodable].concat()), Json(list)))
@@ -61,7 +65,7 @@ pub async fn get_session(
 ) -> Result<Json<Session>> {
     let patience = patience(&wait)?;
     let session = allowed.store.wait(allowed.session().await?, patience, view::is_settled).await?;
-    Ok(Json(view::session(&session, allowed.store.lab_of(&session).await?.as_ref())))
+    Ok(Json(view::session(&session, allowed.store.lab_of(&session).await?.as_deref())))
 }
 
 /// Start a lab
@@ -83,7 +87,7 @@ pub async fn start_session(
     let (lab_name, class) =
         (object_name(&request.lab)?, request.class.as_deref().map(object_name).transpose()?);
     check_user(&request.user)?;
-    let lab: Lab = allowed.store.get(lab_name.as_str()).await?;
+    let lab: Arc<Lab> = allowed.store.get(lab_name.as_str()).await?;
     let spec = LabSessionSpec { lab: Some(lab_name), ..asked_for(request, &lab)? };
     let mut wanted = LabSession { metadata: ObjectMeta::default(), spec, status: None };
     wanted.labels_mut().insert(names::MANAGED_BY.into(), names::MANAGER.into());
@@ -92,7 +96,7 @@ pub async fn start_session(
         None => allowed.store.sessions().start(wanted).await?,
     };
     let status = if started.is_new { StatusCode::CREATED } else { StatusCode::OK };
-    let session = allowed.store.wait(started.session, patience, view::is_settled).await?;
+    let session = allowed.store.wait(started.session.into(), patience, view::is_settled).await?;
     Ok((status, Warnings(started.undecodable), Json(view::session(&session, Some(&lab)))))
 }
 

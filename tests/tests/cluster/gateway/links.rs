@@ -10,7 +10,7 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, tungstenite};
 use super::{Caller, Reply, lab};
 
 /// A namespace with the ready sessions `ada` and `bob`, and a backend.
-async fn room() -> (Namespace, Caller) {
+pub(super) async fn room() -> (Namespace, Caller) {
     let ns = Namespace::shared().await;
     lab(&ns, "intro", &[("one", "true"), ("two", "SECRET")], json!({"lifetime": {"ttl": "1h"}})).await;
     for name in ["ada", "bob"] {
@@ -22,12 +22,8 @@ async fn room() -> (Namespace, Caller) {
 }
 
 impl Caller {
-    async fn linked(&self, path: &str) -> Self {
-        self.holding(&self.call("POST", path).await.ok())
-    }
-
     /// Opens a terminal as a page at `origin` would.
-    async fn terminal_from(
+    pub(super) async fn terminal_from(
         &self,
         origin: &str,
     ) -> tungstenite::Result<WebSocketStream<MaybeTlsStream<TcpStream>>> {
@@ -39,6 +35,14 @@ impl Caller {
         Ok(tokio_tungstenite::connect_async(request).await?.0)
     }
 
+    /// The first refusal of a GET, after a change that the gateway learns of by its watch.
+    pub(super) async fn refusal(&self, path: &str) -> Reply {
+        eventually("a refusal", async || {
+            Some(self.call("GET", path).await).filter(|reply| reply.status >= 400)
+        })
+        .await
+    }
+
     async fn is_refused(&self, requests: &[(&str, &str)]) {
         for (method, path) in requests {
             let reply = self.call(method, path).await;
@@ -47,7 +51,7 @@ impl Caller {
     }
 }
 
-async fn closes(what: &str, stream: impl futures::Stream) {
+pub(super) async fn closes(what: &str, stream: impl futures::Stream) {
     let end = tokio::time::timeout(std::time::Duration::from_secs(120), stream.count()).await;
     assert!(end.is_ok(), "{what} stayed open");
 }
@@ -129,7 +133,7 @@ async fn a_link_ends_with_a_revocation_its_time_or_its_session() {
     ns.delete("LabSession", "bob").await;
     ns.gone("LabSession", "bob").await;
     ns.session("bob", json!({"lab": "intro"})).await;
-    bob.call("GET", "sessions/bob").await.problem(401, "LinkOrphaned", "deleted");
+    bob.refusal("sessions/bob").await.problem(401, "LinkOrphaned", "deleted");
 }
 
 #[tokio::test]

@@ -2,30 +2,14 @@
 
 use std::sync::{Arc, Mutex};
 
-use axum::body::Body;
 use axum::extract::Request;
-use axum::http::{Method, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::{Method, StatusCode};
+use axum::response::IntoResponse;
 use labyard_tests::{Namespace, text};
 use serde_json::json;
 use tokio::sync::Barrier;
 
-use super::{Caller, lab};
-
-async fn forward(client: &kube::Client, request: Request) -> Response {
-    let (mut head, body) = request.into_parts();
-    head.headers.remove(header::HOST);
-    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-    client.send(Request::from_parts(head, body.into())).await.unwrap().map(Body::new)
-}
-
-/// Serves `relay` on loopback, so that the replica's real clients call it, retries and all.
-async fn serve(relay: axum::Router) -> kube::Config {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, relay).into_future());
-    kube::Config::new(url.parse().unwrap())
-}
+use super::{Caller, forward, lab, serve};
 
 #[tokio::test]
 async fn a_write_whose_reply_is_lost_counts_once() {

@@ -1,0 +1,154 @@
+//! A class's changes as server-sent events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Query, State};
+use axum::response::sse::{Event, KeepAlive, Sse};
+use futures::{Stream, StreamExt, stream};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use labyard_api::{Lab, LabClass, LabSession, names};
+use serde_json::json;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::ClassPath;
+use super::grades::{compute, enter_room, read_room};
+use crate::Gateway;
+use crate::access::{Allowed, Grades};
+use crate::cache::{self, Key, Stored, Subscription};
+use crate::limits::Slot;
+use crate::link::Claims;
+use crate::problem::Result;
+use crate::room::{Room, Update};
+use crate::store::{RETRY, Store};
+use crate::warnings::Warnings;
+use crate::wire::LanguageQuery;
+
+/// Changes that come within this time of each other are worked out together.
+const BATCH: Duration = Duration::from_millis(100);
+/// How often every row is worked out again, since learners become stuck as time passes.
+const REFRESH: Duration = Duration::from_secs(20);
+
+type Events = Vec<Result<Event, axum::Error>>;
+
+/// Follow a class
+///
+/// A `class` event, whose data is a ClassGrades, comes at once and whenever the rows, steps or times are others. In
+/// between, a `learner` event has the `user` of a row and those of its fields that have changed. Of `steps` it has
+/// the changed ones, and of `session` the changed fields. The stream closes after a `deleted` event.
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/classes/{name}/events", tag = "classes", params(ClassPath, LanguageQuery),
+    responses((status = 200, description = "Server-sent events", body = String, content_type = "text/event-stream",
+        headers(("Warning" = String, description = "Names a stored object that was left out because it cannot be decoded")))))]
+pub async fn watch_class(
+    allowed: Allowed<Grades>,
+    State(gateway): State<Arc<Gateway>>,
+    Query(LanguageQuery { language }): Query<LanguageQuery>,
+) -> Result<(Warnings, Sse<impl Stream<Item = Result<Event, axum::Error>>>)> {
+    let (store, name) = (allowed.store.cached(), allowed.name());
+    // Before the first read, so that no change falls between the two.
+    let (class, sessions) =
+        (store.subscribe(Key::Name(name.to_owned())), store.subscribe(Key::Class(names::label_value(name))));
+    let (room, warnings) = enter_room(&allowed, name).await?;
+    let (slot, sent) = (allowed.connect(&gateway, &*room.class)?, Arc::new(room.translated(&language)));
+    let feed = Feed {
+        _slot: slot,
+        changes: (class, store.subscribe(Key::Name(sent.class.spec.lab.to_string())), sessions),
+        link: allowed.link().cloned(),
+        refresh_at: Instant::now() + REFRESH,
+        sent: sent.clone(),
+        gateway,
+        store,
+        language,
+    };
+    let first = compute(move || events(Update::Whole(sent.grades().into()))).await?;
+    let shutdown = feed.store.shutdown.clone().cancelled_owned();
+    let later = stream::unfold(Some(feed), async |feed| Some(feed?.next().await));
+    let events = stream::iter([first]).chain(later).flat_map(stream::iter).take_until(shutdown);
+    Ok((warnings, Sse::new(events).keep_alive(KeepAlive::default())))
+}
+
+struct Feed {
+    _slot: Slot,
+    gateway: Arc<Gateway>,
+    store: Store,
+    changes: (Subscription<Stored<LabClass>>, Subscription<Stored<Lab>>, Subscription<Stored<LabSession>>),
+    link: Option<Claims>,
+    language: String,
+    /// What the reader has. It shares its objects with the cache.
+    sent: Arc<Room>,
+    refresh_at: Instant,
+}
+
+/// Why a stream closes.
+enum End {
+    Deleted,
+    LinkLapsed,
+}
+
+impl Feed {
+    /// The events of the next change, and the feed unless they are its last.
+    async fn next(mut self) -> (Events, Option<Self>) {
+        self.changed().await;
+        loop {
+            match self.read().await {
+                Ok(Ok(events)) => return (events, Some(self)),
+                Ok(Err(End::LinkLapsed)) => return (Vec::new(), None),
+                Ok(Err(End::Deleted)) => {
+                    let name = json!({"name": self.sent.class.name_any()});
+                    return (vec![Event::default().event("deleted").json_data(name)], None);
+                }
+                Err(_) => sleep(RETRY).await,
+            }
+        }
+    }
+
+    /// Returns when there may be something to send, or when the link expires.
+    async fn changed(&mut self) {
+        sleep(BATCH).await;
+        let left = self.link.as_ref().map(|link| link.expires_at.duration_since(Timestamp::now()));
+        let (class, lab, sessions) = &mut self.changes;
+        tokio::select! {
+            () = class.changed() => {}
+            () = lab.changed() => {}
+            () = sessions.changed() => {}
+            () = sleep(left.map_or(REFRESH, |left| left.try_into().unwrap_or_default())) => {}
+            () = sleep_until(self.refresh_at) => {}
+        }
+    }
+
+    async fn read(&mut self) -> Result<Result<Events, End>> {
+        let (old, now) = (self.sent.clone(), Timestamp::now());
+        let class = self.store.find::<LabClass>(&old.class.name_any()).await?;
+        // The cache can be behind a class that was read from the API server.
+        let is_behind = |class: &LabClass| cache::version(class) < cache::version(&*old.class);
+        let class = class.map(|class| if is_behind(&class) { old.class.clone() } else { class });
+        let Some(class) = class.filter(|class| class.uid() == old.class.uid()) else {
+            return Ok(Err(End::Deleted));
+        };
+        if let Some(link) = &mut self.link
+            && link.admit_class(Some(&class), &self.gateway.config.links, now).is_err()
+        {
+            return Ok(Err(End::LinkLapsed));
+        }
+        // While the time stands still, only the rows of changed sessions can differ.
+        let is_due =
+            Instant::now() >= self.refresh_at || cache::version(&*class) != cache::version(&*old.class);
+        let (room, _) = read_room(&self.store, class, if is_due { now } else { old.now }).await?;
+        if is_due {
+            self.refresh_at = Instant::now() + REFRESH;
+        }
+        let new = Arc::new(room.translated(&self.language));
+        self.sent = new.clone();
+        Ok(Ok(compute(move || events(new.since(&old))).await?))
+    }
+}
+
+fn events(update: Update) -> Events {
+    match update {
+        Update::Whole(grades) => vec![Event::default().event("class").json_data(grades)],
+        Update::Rows(rows) => {
+            rows.iter().map(|row| Event::default().event("learner").json_data(row)).collect()
+        }
+    }
+}
