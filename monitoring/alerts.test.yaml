@@ -13,6 +13,8 @@ tests:
       - {series: 'labyard_reconciles_total{controller="sessions",outcome="stale"}', values: 0+60x40}
       - {series: 'labyard_webhook_deliveries_total{webhook="lms",outcome="error"}', values: 0+1x40}
       - {series: 'labyard_webhook_deliveries_total{webhook="lms",outcome="ok"}', values: 0+9x40}
+      - {series: 'labyard_gateway_refusals_total{limit="link_rate"}', values: 0+0x25 9000+0x15}
+      - {series: 'labyard_gateway_refusals_total{limit="checks"}', values: 0+20x40}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 40m, exp_samples: []}
   - name: a bad day raises everything
@@ -26,7 +28,8 @@ tests:
       - {series: 'labyard_reconciles_total{controller="sessions",outcome="error"}', values: 0+60x40}
       - {series: 'labyard_queue_depth{controller="sessions"}', values: 500+0x40}
       - {series: 'labyard_webhook_deliveries_total{webhook="lms",outcome="error"}', values: 0+1x40}
+      - {series: 'labyard_gateway_refusals_total{limit="link_rate"}', values: 0+600x40}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 40m
-        exp_samples: [{labels: "{}", value: 7}]
+        exp_samples: [{labels: "{}", value: 8}]

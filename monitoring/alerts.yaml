@@ -48,3 +48,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The webhook {{ $labels.webhook }} takes no messages. They are kept for three days.
+      - alert: LabyardGatewayIsRefusing
+        # One burst is a limit doing its job, and leaves this window long before the alert fires.
+        expr: sum by (limit) (rate(labyard_gateway_refusals_total[5m])) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The gateway keeps refusing requests at its limit {{ $labels.limit }}. Revoke the link or mend the caller.

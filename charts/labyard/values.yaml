@@ -10,6 +10,13 @@ image:
 replicas: 2
 # The operator's requests and limits.
 resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 512Mi}}
+gateway:
+  # Runs the gateway as a Deployment of its own, and sends the Service's port 7470 there. Its pods have the operator's other values.
+  enabled: false
+  # How many pods that Deployment has.
+  replicas: 2
+  # Their requests and limits.
+  resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 512Mi}}
 # Labels that the operator's nodes must have.
 nodeSelector: {}
 # Taints that the operator's nodes may have.

@@ -53,6 +53,8 @@ spec:
     spec:
       serviceAccountName: labyard
       enableServiceLinks: false
+      # A pod that is told to stop finishes its checks and stores their grades. Without any, it stops at once.
+      terminationGracePeriodSeconds: 720
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::cluster::{self, Cluster};
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, OWN_DEPLOYMENT};
 use crate::options::Options;
 
 /// A fact, or why it could not be read.
@@ -57,6 +57,13 @@ const OPERATOR_NEEDS: [Permission; 8] = [
     ("create", "", "persistentvolumeclaims"),
     ("create", "networking.k8s.io", "networkpolicies"),
 ];
+const GATEWAY_NEEDS: [Permission; 5] = [
+    ("watch", "labyard.dev", "labsessions"),
+    ("patch", "labyard.dev", "labsessions/status"),
+    ("create", "labyard.dev", "labresults"),
+    ("watch", "", "secrets"),
+    ("watch", "", "services"),
+];
 
 /// An object that does not exist is null.
 pub struct Facts {
@@ -76,6 +83,8 @@ pub struct Facts {
     pub other_services: Seen<Vec<Value>>,
     pub service: Seen<Value>,
     pub deployment: Seen<Value>,
+    /// Null unless the gateway has a Deployment of its own.
+    pub gateway_deployment: Seen<Value>,
     pub lease: Seen<Value>,
     pub config_map: Seen<Value>,
     /// The metadata of the Secret that holds the operator's key.
@@ -85,6 +94,7 @@ pub struct Facts {
     pub gateway: Result<(), String>,
     pub denied_to_you: Seen<Vec<String>>,
     pub denied_to_operator: Seen<Vec<String>>,
+    pub denied_to_gateway: Seen<Vec<String>>,
     pub labs: Seen<Vec<Lab>>,
     pub classes: Seen<Vec<LabClass>>,
     pub pools: Seen<Vec<LabPool>>,
@@ -114,6 +124,8 @@ impl Facts {
             other_services: Ok(Vec::new()),
             service: own("v1", "Service").await,
             deployment: own("apps/v1", "Deployment").await,
+            gateway_deployment: get(cluster, "apps/v1", "Deployment", Some(SYSTEM_NAMESPACE), OWN_DEPLOYMENT)
+                .await,
             config_map: own("v1", "ConfigMap").await,
             key: key.map(|secret| json!(secret.map(|secret| secret.metadata))),
             lost_namespaces: Ok(Vec::new()),
@@ -122,11 +134,16 @@ impl Facts {
             gateway: gateway.await.map_err(|error| format!("{error:#}")),
             denied_to_you: denied(cluster, &cluster.namespace, None, &YOU_NEED).await,
             denied_to_operator: denied(cluster, &cluster.namespace, Some(OPERATOR), &OPERATOR_NEEDS).await,
+            denied_to_gateway: Ok(Vec::new()),
             labs: list(cluster, "labyard.dev/v1", "Lab", here, "").await.map(readable),
             classes: list(cluster, "labyard.dev/v1", "LabClass", here, "").await.map(readable),
             pools: list(cluster, "labyard.dev/v1", "LabPool", here, "").await.map(readable),
         };
         facts.lost_namespaces = lost_namespaces(cluster, facts.config().namespaces).await;
+        if facts.gateway_deployment.as_ref().is_ok_and(Value::is_object) {
+            facts.denied_to_gateway =
+                denied(cluster, &cluster.namespace, Some(OWN_DEPLOYMENT), &GATEWAY_NEEDS).await;
+        }
         if facts.config().download_urls().next().is_some() {
             facts.other_services =
                 list(cluster, "v1", "Service", None, &format!("!{}", names::VM_LABEL)).await;
@@ -294,6 +311,7 @@ impl Facts {
             other_services: Ok(Vec::new()),
             service: Ok(json!({"spec": {"clusterIP": "192.0.2.1"}})),
             deployment: Ok(json!({"spec": {"replicas": 2}, "status": {"availableReplicas": 2}})),
+            gateway_deployment: Ok(Value::Null),
             lease: Ok(json!({"spec": {"holderIdentity": "labyard-0", "renewTime": now}})),
             config_map: Ok(Value::Null),
             key: Ok(json!({})),
@@ -301,6 +319,7 @@ impl Facts {
             gateway: Ok(()),
             denied_to_you: Ok(Vec::new()),
             denied_to_operator: Ok(Vec::new()),
+            denied_to_gateway: Ok(Vec::new()),
             labs: Ok(Vec::new()),
             classes: Ok(Vec::new()),
             pools: Ok(Vec::new()),

@@ -4,9 +4,11 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use labyard_api::names::{KEY_REPLACED_AT, KEY_SECRET, OPERATOR, SYSTEM_NAMESPACE};
 use labyard_api::{ImageRef, LabClass, MachineSpec, ObjectName};
+use serde_json::Value;
 
 use super::Verdict;
 use super::facts::{Facts, Seen};
+use crate::gateway::OWN_DEPLOYMENT;
 use crate::room::peak_size;
 
 const INSTALL: &str = "Install Labyard with its chart, or with `kubectl apply -k manifests`.";
@@ -51,8 +53,7 @@ pub fn operator(facts: &Facts) -> Seen<Verdict> {
     let renewed = lease["renewTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
     let is_fresh = renewed.is_some_and(|renewed| facts.now.duration_since(renewed) < STALE_LEASE);
     let leader = lease["holderIdentity"].as_str().filter(|leader| is_fresh && !leader.is_empty());
-    let wanted = deployment["spec"]["replicas"].as_u64().unwrap_or(1);
-    let available = deployment["status"]["availableReplicas"].as_u64().unwrap_or(0);
+    let (available, wanted) = replicas(deployment);
     Ok(match leader {
         None => Verdict::failed("no replica is leading, so no session can start or end", fix),
         Some(_) if available < wanted && !facts.is_local() => {
@@ -62,7 +63,35 @@ pub fn operator(facts: &Facts) -> Seen<Verdict> {
     })
 }
 
+/// How many are available, and how many are wanted.
+fn replicas(deployment: &Value) -> (u64, u64) {
+    let available = deployment["status"]["availableReplicas"].as_u64().unwrap_or(0);
+    (available, deployment["spec"]["replicas"].as_u64().unwrap_or(1))
+}
+
+/// The command's call can reach an operator pod, and so says nothing of the pods that learners reach.
+fn own_deployment_trouble(facts: &Facts) -> Option<Verdict> {
+    let deployment = facts.gateway_deployment.as_ref().ok().filter(|found| found.is_object())?;
+    if let Some(denied) = facts.denied_to_gateway.as_ref().ok().filter(|denied| !denied.is_empty()) {
+        return Some(Verdict::failed(
+            format!("in {}, {OWN_DEPLOYMENT} may not {}", facts.namespace, denied.join(", ")),
+            "If the setting `namespaces` confines it, add the namespace there. Otherwise install it again.",
+        ));
+    }
+    let (available, wanted) = replicas(deployment);
+    let message = format!("{available} of {wanted} replicas of {OWN_DEPLOYMENT} are available");
+    let fix = format!("See why with `kubectl -n {SYSTEM_NAMESPACE} describe pods`, and in their logs.");
+    match available {
+        0 => Some(Verdict::failed(message + ", so no link opens", fix)),
+        _ if available < wanted && facts.gateway.is_ok() => Some(Verdict::warning(message, fix)),
+        _ => None,
+    }
+}
+
 pub fn gateway(facts: &Facts) -> Seen<Verdict> {
+    if let Some(trouble) = own_deployment_trouble(facts) {
+        return Ok(trouble);
+    }
     let Err(error) = &facts.gateway else { return Ok(Verdict::ok("it answers, and accepts you")) };
     let (cause, fix) =
         error.split_once('\n').unwrap_or((error, "Mend the operator and the permissions first."));
@@ -184,6 +213,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_gateways_own_deployment_needs_its_replicas_and_its_permissions() {
+        let mut facts = Facts::healthy();
+        for (available, troubles) in [(0, &["gateway Failed"][..]), (1, &["gateway Warning"]), (2, &[])] {
+            facts.gateway_deployment =
+                Ok(json!({"spec": {"replicas": 2}, "status": {"availableReplicas": available}}));
+            assert_eq!(facts.troubles(), troubles);
+        }
+        facts.denied_to_gateway = Ok(vec!["watch secrets".into()]);
+        assert_eq!(gateway(&facts).unwrap().message, "in labs, labyard-gateway may not watch secrets");
+    }
 
     #[test]
     fn a_class_is_warned_of_until_it_has_a_mirror_or_a_baked_disk() {

@@ -15,6 +15,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
+pub use self::route::OWN_DEPLOYMENT;
 use self::route::Route;
 use self::token::Tokens;
 use crate::cluster::{self, Cluster};

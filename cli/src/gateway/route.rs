@@ -16,6 +16,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::cluster::{self, Cluster};
 
+/// The Deployment and the ServiceAccount that the chart's `gateway.enabled` makes.
+pub const OWN_DEPLOYMENT: &str = "labyard-gateway";
+/// Is `gateway` on that Deployment's pods.
+const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+
 pub struct Route {
     pub url: Url,
     tunnel: Option<Tunnel>,
@@ -121,7 +126,7 @@ async fn listen(
 async fn forward(connection: &mut TcpStream, cluster: &Cluster, selector: &str) -> Result<()> {
     let pods = Api::<Pod>::namespaced(cluster.client.clone(), SYSTEM_NAMESPACE);
     let candidates = call(cluster, pods.list(&ListParams::default().labels(selector))).await?;
-    let Some(pod) = candidates.iter().find(|pod| is_serving(pod)) else {
+    let Some(pod) = choose(&candidates.items) else {
         bail!("no operator pod is ready\nSee why with `kubectl -n {SYSTEM_NAMESPACE} describe pods`.");
     };
     let mut forwarder = call(cluster, pods.portforward(&pod.name_any(), &[GATEWAY_PORT])).await?;
@@ -137,8 +142,33 @@ async fn forward(connection: &mut TcpStream, cluster: &Cluster, selector: &str) 
     outcome
 }
 
+/// Operator pods serve the gateway too, but where it has pods of its own, those are meant to take the load.
+fn choose(pods: &[Pod]) -> Option<&Pod> {
+    let is_operator = |pod: &&Pod| pod.labels().get(COMPONENT_LABEL).is_none_or(|value| value != "gateway");
+    pods.iter().filter(|pod| is_serving(pod)).min_by_key(is_operator)
+}
+
 fn is_serving(pod: &Pod) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     pod.metadata.deletion_timestamp.is_none()
         && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_gateway_pod_is_chosen_before_an_operator_pod_if_it_is_ready() {
+        let pod = |labels, ready| -> Pod {
+            let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+            serde_json::from_value(json!({"metadata": {"labels": labels}, "status": status})).unwrap()
+        };
+        let gateway = |ready| pod(json!({COMPONENT_LABEL: "gateway"}), ready);
+        let pods = [gateway("False"), pod(json!({}), "True"), gateway("True")];
+        assert_eq!(choose(&pods), Some(&pods[2]));
+        assert_eq!(choose(&pods[..2]), Some(&pods[1]));
+    }
 }

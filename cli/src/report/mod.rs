@@ -56,6 +56,9 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
         facts.settings().and_then(|settings| settings.map_err(|error| Unseen::Failed(error.to_string())));
     bundle.add_data("operator/settings", settings.map(|config| json!(config)))?;
     bundle.add_data("operator/Deployment", facts.deployment)?;
+    if !matches!(facts.gateway_deployment, Ok(Value::Null)) {
+        bundle.add_data("gateway/Deployment", facts.gateway_deployment)?;
+    }
     bundle.add_data("operator/Lease", facts.lease)?;
     bundle.add_data("KubeVirt", facts.kubevirt)?;
     for (version, kind, labels) in KINDS {
@@ -83,6 +86,7 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The gateway's own pods, if it has any, have the operator's label and are among these.
 async fn add_operator_pods(bundle: &mut Bundle, cluster: &Cluster) -> Result<()> {
     let selector = format!("{}={}", names::APP_LABEL, names::OPERATOR);
     let pods = facts::list(cluster, "v1", "Pod", Some(SYSTEM_NAMESPACE), &selector).await;

@@ -1,5 +1,6 @@
 //! Follows docs/install.md on one cluster, with the operator running from the image that it builds.
 
+mod gateway;
 mod scripts;
 
 use std::collections::BTreeMap;
@@ -120,8 +121,10 @@ async fn the_guide_installs_upgrades_confines_and_uninstalls() {
 
     let pod = upgrade(&admin, pod, &image, &ns).await;
     assert_eq!(lasting(&ns, "alice").await, before);
+    gateway::serves_with_its_own_account(&admin, &image, &ns).await;
     pod.stop().await;
     confine(&admin, "Confine it to some namespaces", &image, &ns, "carol").await;
+    gateway::is_confined_and_can_be_turned_off(&admin, &image, &ns).await;
     admin.follow("Uninstall with Helm").await;
     assert!(!admin.may("-n labs list secrets").await);
     assert_eq!(lasting(&ns, "alice").await, before);
@@ -294,6 +297,8 @@ async fn the_chart_refuses_bad_values_by_name() {
     template(&["-n", "elsewhere"]).await.fails_with("--namespace labyard-system");
     for (value, name) in [
         ("replica=3", "replica"),
+        ("gateway.replicas=0", "replicas"),
+        ("gateway.enable=true", "enable"),
         ("config.startDedline=1m", "startDedline"),
         ("config.machine.cpus=2", "cpus"),
         ("config.retention=30d", "retention"),

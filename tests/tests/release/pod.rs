@@ -1,7 +1,7 @@
 //! A registry on loopback, and the installed Deployment's pod, run from its image as a kubelet would run it.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -59,17 +59,30 @@ impl Image {
 pub struct Pod {
     process: Child,
     health: String,
+    pub ip: String,
     pub template: Value,
 }
 
 impl Pod {
-    /// Starts it with a read-only root, the image's user and nothing but its ServiceAccount's token.
+    /// The operator's, at the address of its Service.
     pub async fn start(cluster: &Cluster, image: &Image) -> Self {
+        Self::of("labyard", 0, cluster, image).await
+    }
+
+    /// That of the gateway's own Deployment, at the next address.
+    pub async fn start_gateway(cluster: &Cluster, image: &Image) -> Self {
+        Self::of("labyard-gateway", 1, cluster, image).await
+    }
+
+    /// Starts it with a read-only root, the image's user and nothing but its ServiceAccount's token.
+    async fn of(deployment: &str, offset: u32, cluster: &Cluster, image: &Image) -> Self {
         let kubectl = |args: &[&str]| cluster.kubectl(["-n", SYSTEM_NAMESPACE]).args(args);
-        let installed = kubectl(&["get", "deployment/labyard", "service/labyard", "-ojson"]).await.json();
+        let installed =
+            kubectl(&["get", &format!("deployment/{deployment}"), "service/labyard", "-ojson"]).await.json();
         let template = installed["items"][0]["spec"]["template"].clone();
-        let (ip, container) =
-            (text(&installed, "/items/1/spec/clusterIP"), &template["spec"]["containers"][0]);
+        let service: Ipv4Addr = text(&installed, "/items/1/spec/clusterIP").parse().unwrap();
+        let ip = Ipv4Addr::from_bits(service.to_bits() + offset).to_string();
+        let container = &template["spec"]["containers"][0];
         assert_eq!(container["image"], image.reference);
         // The namespace enforces the restricted level, on pods alone.
         let pod =
@@ -81,7 +94,8 @@ impl Pod {
 
         let token =
             kubectl(&["create", "token", text(&template, "/spec/serviceAccountName")]).await.success();
-        let account = image.root.join(ACCOUNT);
+        let account = image.root.with_file_name(format!("account-{deployment}"));
+        fs::create_dir_all(&account).unwrap();
         fs::write(account.join("token"), token.trim()).unwrap();
         fs::write(account.join("namespace"), SYSTEM_NAMESPACE).unwrap();
         fs::copy(cluster.home().join("pki/ca.crt"), account.join("ca.crt")).unwrap();
@@ -91,7 +105,7 @@ impl Pod {
         let mut env = vec![("KUBERNETES_SERVICE_HOST", host), ("KUBERNETES_SERVICE_PORT", port)];
         for variable in items(&container["env"]) {
             let value = match variable["valueFrom"]["fieldRef"]["fieldPath"].as_str() {
-                Some("status.podIP") => ip,
+                Some("status.podIP") => &ip,
                 // Always the local operator's name, so that no pod waits for another's lease to lapse.
                 Some("metadata.name") => "labyard-local",
                 _ => text(variable, "/value"),
@@ -112,6 +126,7 @@ impl Pod {
         let mut command = Command::new("bwrap")
             .args(["--die-with-parent", "--clearenv", "--unshare-user", "--uid", user, "--gid", group])
             .args(["--ro-bind", image.root.to_str().unwrap(), "/", "--ro-bind", "/proc", "/proc"])
+            .args(["--ro-bind", account.to_str().unwrap(), &format!("/{ACCOUNT}")])
             .args(env.iter().flat_map(|(name, value)| ["--setenv", name, value]))
             .args(items(&image.config["Entrypoint"]).chain(items(&container["args"])).map(expand))
             .into_inner();
@@ -126,7 +141,7 @@ impl Pod {
             let url = format!("http://{health}{}", text(&container[probe], "/httpGet/path"));
             Command::new("curl").args(["--fail", "--noproxy", "*", &url]).await.success();
         }
-        Self { process, health, template }
+        Self { process, health, ip, template }
     }
 
     /// Gives the template that it was started from.

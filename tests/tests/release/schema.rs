@@ -55,6 +55,7 @@ pub fn values() -> Value {
             false => (&mut root, &defaults[key]),
         };
         let kind = match default {
+            Value::Bool(_) => "boolean",
             Value::Number(_) => "integer",
             Value::Array(_) => "array",
             Value::Object(_) => "object",
@@ -64,6 +65,7 @@ pub fn values() -> Value {
     }
     let values = &mut root["properties"];
     values["replicas"]["minimum"] = json!(1);
+    values["gateway"]["properties"]["replicas"]["minimum"] = json!(1);
     values["logFormat"]["enum"] = json!(["text", "json"]);
     values["image"]["properties"]["repository"]["pattern"] = json!("^([^/@]+/)*[^/:@]+$");
     for way_in in ["ingress", "httpRoute"] {
