@@ -15,7 +15,7 @@ control=/run/systemd/system.control
 # Says in the log why not. Such a disk keeps only /root and Docker's data.
 can_keep_system() {
     local needed free
-    [[ $whole_disk && ! -e $used ]] || return 1
+    [[ ! -e $used ]] || return 1
     if [[ $(labyard-agent --capabilities 2>/dev/null) != *whole-disk* ]]; then
         echo "The image's agent is too old to keep the whole system on the disk: bake this image again"
         return 1

@@ -39,6 +39,9 @@ const RESUME: &str = "test -e /var/lib/labyard/sealed -o -S /run/dbus/system_bus
     --property=Before=sysinit.target --property=Conflicts=shutdown.target --property=After=cloud-init.service \
     --property=After=cloud-init-network.service /bin/bash /usr/local/lib/labyard/resume.sh";
 
+/// Left out for any other machine, since every VM stores a copy of its user-data.
+const WHOLE_DISK_FILES: [&str; 2] = ["/usr/local/lib/labyard/resume.sh", "/usr/local/lib/labyard/system.sh"];
+
 /// Only at the first boot, since the tool `ssh` or the learner may start a server afterwards.
 const NO_SSH: &str = "test -e /var/lib/labyard/sealed || { set -- ssh.socket ssh.service sshd-keygen.service; \
     for unit; do ln -sf /dev/null /etc/systemd/system/$unit; done; systemctl stop --no-block \"$@\" 2>/dev/null || true; }";
@@ -75,7 +78,9 @@ pub fn cloud_config(data: &UserData, tools: &Tools, settings: &str) -> Result<St
     ];
     let packed = PACKED.as_ref().map_err(|error| Error::Compress(error.to_string()))?;
     let wanted = packed.iter().filter(|(tool, _)| tool.is_none_or(|tool| tools.has(tool)));
-    files.extend(wanted.map(|(_, file)| file.clone()));
+    let is_needed =
+        |file: &&Value| data.whole_disk || !WHOLE_DISK_FILES.iter().any(|path| file["path"] == *path);
+    files.extend(wanted.map(|(_, file)| file).filter(is_needed).cloned());
     let commands: Vec<_> = [NO_SSH, START].into_iter().chain(data.whole_disk.then_some(RESUME)).collect();
     let config = json!({
         "bootcmd": commands,

@@ -2,8 +2,10 @@
 # Moves into a Persistent disk's system, proves with the network closed that each tool works, and writes the inventory.
 # shellcheck source=SCRIPTDIR/../lib.sh
 source /usr/local/lib/labyard/lib.sh
-# shellcheck source=SCRIPTDIR/../system.sh
-source /usr/local/lib/labyard/system.sh
+if [[ $whole_disk ]]; then
+    # shellcheck source=SCRIPTDIR/../system.sh
+    source /usr/local/lib/labyard/system.sh
+fi
 
 limit=$((60 * time_scale))
 # In a Persistent disk's system, from its first self-test.
@@ -60,7 +62,7 @@ if [[ ! -e $switched ]]; then
     if [[ $data_disk ]] && ! mountpoint -q /root; then mount_home; fi
     if ! has_system; then
         for_each_tool sealed
-        if can_keep_system; then
+        if [[ $whole_disk ]] && can_keep_system; then
             copy_system
         elif [[ $whole_disk && $install_script && ! -e $used ]]; then
             fail "an install script needs a disk that keeps the whole system, and the line above says why this one cannot"
