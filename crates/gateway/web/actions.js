@@ -1,18 +1,19 @@
 // What an instructor does to one learner's session or to everybody's: extend, reset, end and readmit.
 
+import { sendAll } from "./batch.js";
 import { h, icon } from "./dom.js";
 import { EXTENSION, explain, iconButton, notify, report } from "./frame.js";
 import { span, t } from "./language.js";
 import { call, classPath, isEarlyLink, post } from "./link.js";
-import { nudge, once } from "./pace.js";
+import { once } from "./pace.js";
 import { ask } from "./question.js";
 import { identify } from "./roster.js";
 
 /** @typedef {"extend" | "reset" | "end"} Action */
 /** @typedef {{who: string, detail: string}} Failure */
 
-/** Requests in flight for an action on everybody. */
-const AT_ONCE = 4;
+/** An action that takes longer than this shows how far it has got. */
+const SLOW_MS = 1000;
 
 /** @param {Learner} learner */
 export const isLive = ({ session }) => session !== null && session.phase !== "Ended";
@@ -61,27 +62,27 @@ export const endWarning = (learners) =>
 export async function act(action, learners, who = identify(learners[0])) {
   const values = { who, time: span(EXTENSION) };
   const isHarmless = action === "extend";
+  // Fixed now, as a learner may be given another session before their turn comes.
+  const targets = learners.map((learner) => ({ who: identify(learner), path: `sessions/${learner.session?.name}` }));
   if (!isHarmless || learners.length > 1) {
     const warning = action === "end" ? endWarning(learners) : t(`${action}Warning`, values);
     if (!(await ask(t(`${action}For`, values), warning, t(action), { isHarmless }))) return;
   }
-  const queue = learners.values();
-  /** @type {Failure[]} */
-  const failures = [];
   let reachedLimit = false;
-  const work = async () => {
-    for (const learner of queue) {
-      const path = `sessions/${learner.session?.name}`;
-      try {
-        if (action === "end") await call(path, { method: "DELETE" });
-        else if (action === "reset") await post(`${path}/reset`);
-        else if (!(await post(`${path}/extend`, { duration: `${EXTENSION}s` })).extendable) reachedLimit = true;
-      } catch (error) {
-        failures.push({ who: identify(learner), detail: explain(error) });
-      }
-    }
+  const send = async (/** @type {{path: string}} */ { path }) => {
+    if (action === "end") await call(path, { method: "DELETE" });
+    else if (action === "reset") await post(`${path}/reset`);
+    else if (!(await post(`${path}/extend`, { duration: `${EXTENSION}s` })).extendable) reachedLimit = true;
   };
-  await Promise.all(Array.from({ length: AT_ONCE }, work));
+  const bar = h("progress", { max: String(targets.length), value: "0" });
+  const showBar = setTimeout(() => notify(h("label", { class: "under-way" }, t("underWay"), bar), true), SLOW_MS);
+  const errors = await sendAll(targets, send, (count) => {
+    bar.value = count;
+  });
+  clearTimeout(showBar);
+  // Many share one error, and must be listed under one text although its time moves on.
+  const details = new Map([...new Set(errors.values())].map((error) => [error, explain(error)]));
+  const failures = [...errors].map(([{ who }, error]) => ({ who, detail: details.get(error) ?? "" }));
   const success = t(!isHarmless ? "done" : reachedLimit ? "addedUpTo" : "added", values);
   conclude(success, learners.length, failures);
 }
@@ -101,7 +102,6 @@ export async function readmit(request, learners, who) {
 
 /** Names everybody for whom it failed, under each reason. @type {(success: string, count: number, failures: Failure[]) => void} */
 function conclude(success, count, failures) {
-  nudge();
   if (failures.length === 0) return void notify(success);
   const reasons = [...new Set(failures.map(({ detail }) => detail))].flatMap((reason) => {
     const names = failures.filter(({ detail }) => detail === reason).map(({ who }) => who);

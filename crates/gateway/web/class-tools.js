@@ -5,12 +5,12 @@ import { $, h, icon, redraw } from "./dom.js";
 import { EXTENSION, notify } from "./frame.js";
 import { span, t } from "./language.js";
 import { classPath, isEarlyLink, now, post } from "./link.js";
-import { nudge, once } from "./pace.js";
+import { once } from "./pace.js";
 import { ask, field } from "./question.js";
 
 const HOUR_MS = 3_600_000;
 
-/** The buttons outlive a poll, so they act on what the latest one said. @type {ClassGrades} */
+/** The buttons outlive a change to the class, so they act on the latest. @type {ClassGrades} */
 let grades;
 
 const live = () => grades.learners.filter(isLive);
@@ -20,9 +20,10 @@ const everybody = (/** @type {Learner[]} */ learners) => t("everybody", { count:
 /** @param {ClassGrades} latest */
 export function drawClassTools(latest) {
   grades = latest;
-  const obstacles = new Set(live().map(({ session }) => extendObstacle(session)));
-  const obstacle = obstacles.has("") ? "" : [...obstacles].join(" ");
-  const [isOpen, hasLive, hasReturning] = [!grades.ended, live().length > 0, returning().length > 0];
+  const sessions = live().map(({ session }) => session);
+  const oneOfEachKind = () => [...new Map(sessions.map((session) => [session?.notExtendable, session])).values()];
+  const obstacle = sessions.some((session) => session?.extendable) ? "" : oneOfEachKind().map(extendObstacle).join(" ");
+  const [isOpen, hasLive, hasReturning] = [!grades.ended, sessions.length > 0, returning().length > 0];
   redraw($("class-tools"), [isOpen, hasLive, hasReturning, obstacle], () => {
     if (!isOpen) return [!isEarlyLink && button("enter", t("reopen"), reopen)];
     const label = t("extendAll", { time: span(EXTENSION) });
@@ -52,7 +53,7 @@ function extendAll() {
 async function endClass() {
   const submit = () => post(`${classPath}/end`);
   const warning = `${t("endClassText")} ${endWarning(live())}`;
-  if (await ask(t("endClassTitle", { name: grades.name }), warning, t("endClass"), { submit })) nudge();
+  await ask(t("endClassTitle", { name: grades.name }), warning, t("endClass"), { submit });
 }
 
 function readmitAll() {

@@ -1,6 +1,6 @@
 // Keeping up with the session that a learner's link opens. A member's link moves on from one session to the next.
 
-import { backoff, call, claims, classPath, follow, isLapse, isMemberLink, untilVisible } from "./link.js";
+import { backoff, call, claims, classPath, follow, isLapse, isMemberLink } from "./link.js";
 import { nap } from "./pace.js";
 
 /** While a member has no live session. It varies a little, so that a room does not ask all at once. */
@@ -22,11 +22,13 @@ export async function followLink({ onMembership, onSession, onTrouble }) {
 
   /** Gives the session that the stream ended on. @param {string | undefined} name */
   const stream = async (name) => {
+    /** @type {Session | undefined} */
     let last;
-    for await (last of follow(`sessions/${name}/events`)) {
-      failures = 0;
-      await onSession(last);
-      if (isMemberLink && isOver(last)) break;
+    for await (const { event, data } of follow(`sessions/${name}/events`)) {
+      if (event !== "session") continue;
+      [failures, last] = [0, data];
+      await onSession(data);
+      if (isMemberLink && isOver(data)) break;
     }
     return last;
   };
@@ -45,14 +47,15 @@ export async function followLink({ onMembership, onSession, onTrouble }) {
 
   for (; ; failures++) {
     let isWaiting = false;
+    let trouble;
     try {
       if (isMemberLink) isWaiting = await followMember();
       else if ((await stream(claims?.name))?.phase === "Ended") return;
     } catch (error) {
       if (isLapse(error)) throw error;
+      trouble = error;
       onTrouble(error, failures);
     }
-    await nap(isWaiting ? pollInterval() : backoff(failures));
-    await untilVisible();
+    await nap(isWaiting ? pollInterval() : backoff(failures), trouble);
   }
 }

@@ -1,8 +1,8 @@
 // What both pages have around their content: preferences, notices and dead ends.
 
 import { $, fill, h, icon, memory, redraw, spinner } from "./dom.js";
-import { choose, isWord, PAGE_LANGUAGES, pageLanguage, primary, t, translatePage, wanted } from "./language.js";
-import { Refusal } from "./link.js";
+import { choose, isWord, PAGE_LANGUAGES, pageLanguage, primary, t, translatePage, wanted, when } from "./language.js";
+import { isThrottled, Refusal, retryAfter } from "./link.js";
 
 const NOTICE_MS = 6000;
 const root = document.documentElement;
@@ -39,8 +39,11 @@ export function standIn(facts, draw) {
   redraw(placeholder, facts, draw);
 }
 
-/** Until the first reply, says that none has come. */
-export const showUnreachable = () => standIn([], () => [spinner(), h("p", { role: "status" }, t("unreachable"))]);
+/** Until the first reply, says why none has come. @param {unknown} error */
+export function showUnreachable(error) {
+  const word = isThrottled(error) ? "waitingItsTurn" : "unreachable";
+  standIn(word, () => [spinner(), h("p", { role: "status" }, t(word))]);
+}
 
 /** @type {(offered: string[], onLanguage: () => void, parent?: Element) => void} */
 export function drawPreferences(offered, onLanguage, parent = $("preferences")) {
@@ -101,12 +104,20 @@ export function hostNotices(parent) {
 /** Tells a screen reader of a change that others can see. @param {string} text */
 export const announce = (text) => fill(announcements, text);
 
-/** @param {unknown} error */
-export const explain = (error) =>
-  error instanceof Refusal ? t("refused", { detail: error.message }) : t("unreachable");
+/** @typedef {"throttled" | "resetThrottled" | "restartThrottled"} ThrottledWord */
 
-/** @param {unknown} error */
-export const report = (error) => notify(explain(error), true);
+/** @type {(error: unknown, throttled?: ThrottledWord) => string} */
+export function explain(error, throttled = "throttled") {
+  if (isThrottled(error)) return t(throttled, when(retryAfter(error)));
+  return error instanceof Refusal ? t("refused", { detail: error.message }) : t("unreachable");
+}
+
+/** @type {(error: unknown, throttled?: ThrottledWord) => void} */
+export function report(error, throttled) {
+  const dismiss = notify(explain(error, throttled), true);
+  // Once the wait is over, the notice is no longer true.
+  if (isThrottled(error)) setTimeout(dismiss, Math.max(retryAfter(error), NOTICE_MS));
+}
 
 /** Replaces the page with why its link opens nothing. @param {string} reason */
 export function deadEnd(reason) {

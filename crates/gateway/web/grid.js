@@ -6,42 +6,44 @@ import { $, h, icon, redraw, spoken } from "./dom.js";
 import { t } from "./language.js";
 import { drawMachineWords, drawTrouble, machineWords, standing, stepName } from "./marks.js";
 import { identify, nameOf } from "./roster.js";
+import { ALL_ROWS, RowWindow } from "./row-window.js";
 
-/** Kept between draws, so that only the rows that change are touched. @type {Map<string, HTMLElement>} */
-const rows = new Map();
+/** @type {ClassGrades} */
+let grades;
+const rows = new RowWindow($("sheet"), $("rows"), (/** @type {Learner} */ { user }) => user, drawRow);
 /** Users whose last failure has been opened. It stays open when their row is drawn again. @type {Set<string>} */
 const opened = new Set();
 
-/** @type {(grades: ClassGrades, shown: Learner[]) => void} */
-export function drawGrid(grades, shown) {
-  const { steps, ended } = grades;
+/** @type {(latest: ClassGrades, shown: Learner[]) => void} */
+export function drawGrid(latest, shown) {
+  grades = latest;
+  rows.show(shown);
+  const { steps } = grades;
   const members = grades.learners.filter(({ onRoster }) => onRoster);
-  const passes = steps.map((_, index) => members.filter((learner) => learner.steps[index].passed).length);
+  const passes = steps.map(() => 0);
+  for (const learner of members) {
+    for (let index = 0; index < passes.length; index++) if (learner.steps[index].passed) passes[index]++;
+  }
   redraw($("columns"), [steps, passes, members.length], () => [drawColumns(steps, passes, members.length)]);
   const titles = steps.filter(({ removed }) => !removed).map(({ title }) => title);
   redraw($("legend"), titles, () => titles.map((title) => h("li", {}, title)));
-  const wanted = shown.map((learner) => {
-    const row = rows.get(learner.user) ?? h("tr");
-    rows.set(learner.user, row);
-    row.classList.toggle("stuck", learner.stuck !== null);
-    const machine = machineWords(grades, learner);
-    redraw(row, [learner, machine, ended], () => [
-      drawName(learner),
-      h("td", { class: "state", title: learner.session?.message ?? "" }, ...drawMachineWords(machine)),
-      ...learner.steps.map((_, index) => drawCell(learner, index)),
-      h("td", { class: "total" }, `${learner.passed}/${learner.outOf}`),
-      h("td", { class: "latest" }, drawLatest(learner)),
-      h("td", { class: "buttons" }, ...drawActions(grades, learner, "row")),
-    ]);
-    return row;
-  });
-  const body = $("rows");
-  if (wanted.length !== body.children.length || wanted.some((row, index) => row !== body.children[index])) {
-    const focused = document.activeElement;
-    body.replaceChildren(...wanted);
-    if (focused instanceof HTMLElement && body.contains(focused)) focused.focus({ preventScroll: true });
-  }
+  $("grid").classList.toggle("long", grades.learners.length > ALL_ROWS);
+  $("grid").setAttribute("aria-rowcount", String(shown.length + 1));
   $("nobody").hidden = shown.length > 0;
+}
+
+/** @type {(row: HTMLElement, learner: Learner) => void} */
+function drawRow(row, learner) {
+  row.classList.toggle("stuck", Boolean(learner.stuck));
+  const machine = machineWords(grades, learner);
+  redraw(row, [learner, machine, grades.ended], () => [
+    drawName(learner),
+    h("td", { class: "state", title: learner.session?.message ?? "" }, ...drawMachineWords(machine)),
+    ...learner.steps.map((_, index) => drawCell(learner, index)),
+    h("td", { class: "total" }, `${learner.passed}/${learner.outOf}`),
+    h("td", { class: "latest" }, drawLatest(learner)),
+    h("td", { class: "buttons" }, ...drawActions(grades, learner, "row")),
+  ]);
 }
 
 /** @type {(steps: ClassGrades["steps"], passes: number[], count: number) => Node} */
@@ -57,7 +59,7 @@ function drawColumns(steps, passes, count) {
   });
   const before = [column("", t("learner")), column("", t("machine"))];
   const after = [column("total", t("passed")), column("latest", t("latest")), column("buttons", spoken(t("actions")))];
-  return h("tr", {}, ...before, ...stepColumns, ...after);
+  return h("tr", { "aria-rowindex": "1" }, ...before, ...stepColumns, ...after);
 }
 
 /** @param {Learner} learner */
@@ -65,7 +67,7 @@ function drawName(learner) {
   const { user, name, group, stuck, onRoster } = learner;
   const label = t("detailsFor", { who: identify(learner) });
   // The row may be drawn again while the details are open, so the button is looked for afresh.
-  const click = () => openDetails(user, () => rows.get(user)?.querySelector("button")?.focus());
+  const click = () => openDetails(user, () => rows.row(user)?.querySelector("button")?.focus());
   const attributes = { class: "name", "aria-label": label, title: label, "data-key": "name", click };
   const button = h("button", attributes, h("bdi", {}, nameOf(learner)), icon("chevron"));
   const about = [group, name && name !== user && user].filter(Boolean).join(" · ");

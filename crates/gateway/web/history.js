@@ -3,9 +3,10 @@
 import { $, h, redraw, spinner } from "./dom.js";
 import { drawDifference, explain } from "./frame.js";
 import { moment, t } from "./language.js";
-import { call } from "./link.js";
+import { call, retryAfter } from "./link.js";
 import { stepName } from "./marks.js";
 
+const RETRY_MS = 1000;
 const VERDICTS = /** @type {const} */ ({ Passed: "passed", NotYet: "notYet", CouldNotCheck: "couldNotCheck" });
 
 /** What the row said when its history was last asked for. Only a change to that is worth another request. */
@@ -27,8 +28,10 @@ export async function showHistory(learner, steps) {
     if (facts === askedFor) redraw($("history"), history, () => drawHistory(history, steps));
   } catch (error) {
     if (facts !== askedFor) return;
-    // The next poll tries again.
-    askedFor = "";
+    // The first draw after the wait tries again.
+    setTimeout(() => {
+      if (facts === askedFor) askedFor = "";
+    }, RETRY_MS + retryAfter(error));
     redraw($("history"), explain(error), () => [h("p", {}, explain(error))]);
   }
 }

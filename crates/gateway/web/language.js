@@ -44,6 +44,13 @@ export function span(seconds) {
   return t(h === 0 ? "minutes" : m === 0 ? "hours" : "hoursMinutes", { h, m });
 }
 
+/** How long a wait is, rounded up, and when it ends by the reader's own clock. @param {number} milliseconds */
+export function when(milliseconds) {
+  const seconds = Math.ceil(milliseconds / 1000);
+  const time = new Date(Date.now() + milliseconds + 999).toLocaleTimeString(pageLanguage());
+  return { wait: span(seconds < 60 ? seconds : 60 * Math.ceil(seconds / 60)), time };
+}
+
 /** A moment in the reader's time zone. @type {(time: string, timeStyle?: "short" | "medium") => string} */
 export const moment = (time, timeStyle = "short") =>
   new Date(time).toLocaleString(pageLanguage(), { dateStyle: "medium", timeStyle });

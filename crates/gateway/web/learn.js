@@ -87,15 +87,14 @@ const extend = () =>
     post(`${path()}/extend`, { duration: `${EXTENSION}s` }).then(() => notify(t("extended")), report),
   );
 
-async function reset() {
-  if (await ask(t("resetTitle"), t("resetText"), t("resetMachine"))) await post(`${path()}/reset`).then(nudge, report);
+/** @param {"reset" | "restart"} action */
+async function reboot(action) {
+  if (!(await ask(t(`${action}Title`), t(`${action}Text`), t(`${action}Machine`)))) return;
+  await post(`${path()}/${action}`).then(nudge, (error) => report(error, `${action}Throttled`));
 }
 
-async function restart() {
-  if (await ask(t("restartTitle"), t("restartText"), t("restartMachine"))) {
-    await post(`${path()}/restart`).then(nudge, report);
-  }
-}
+const reset = () => reboot("reset");
+const restart = () => reboot("restart");
 
 async function wake() {
   isWaking = true;
@@ -139,7 +138,7 @@ async function onSession(next) {
 
 /** @type {(error: unknown, failures: number) => void} */
 function onTrouble(error, failures) {
-  if (!lab && (session || !membership)) showUnreachable();
+  if (!lab && (session || !membership)) showUnreachable(error);
   // The stream notices a lost network sooner than the terminals can.
   if (failures === 0 && !document.hidden && !(error instanceof Refusal)) terminals?.drop();
 }

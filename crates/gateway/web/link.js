@@ -31,16 +31,27 @@ export const classPath = `classes/${claims?.name}`;
 
 /** A problem that the gateway reported. */
 export class Refusal extends Error {
-  /** @param {{reason?: string, detail?: string}} problem @param {number} status */
-  constructor(problem, status) {
+  /** @param {{reason?: string, detail?: string}} problem @param {Response} response */
+  constructor(problem, { status, headers }) {
     super(problem.detail ?? `HTTP ${status}`);
     this.reason = problem.reason ?? "";
     this.status = status;
+    this.retryAfterSeconds = Number(headers.get("retry-after")) || 0;
   }
 }
 
 /** Whether the error means that the link will never work again. @type {(error: unknown) => error is Refusal} */
 export const isLapse = (error) => error instanceof Refusal && error.status === 401;
+
+/** Whether the link has asked for too much, and must wait. @type {(error: unknown) => error is Refusal} */
+export const isThrottled = (error) => error instanceof Refusal && error.status === 429;
+
+/** The least that the gateway asks a throttled link to wait. */
+export const THROTTLE_MS = 1000;
+
+/** The milliseconds that must pass before the request is made again. @param {unknown} error */
+export const retryAfter = (error) =>
+  error instanceof Refusal ? Math.max(error.retryAfterSeconds * 1000, error.status === 429 ? THROTTLE_MS : 0) : 0;
 
 /** @param {number} milliseconds */
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -70,7 +81,7 @@ export async function call(path, { method, body, signal } = {}) {
     const late = await response.json();
     response = new Response(late.body && JSON.stringify(late.body), { status: late.status, headers: late.headers });
   }
-  if (!response.ok) throw new Refusal(await response.json().catch(() => ({})), response.status);
+  if (!response.ok) throw new Refusal(await response.json().catch(() => ({})), response);
   return response;
 }
 
@@ -90,12 +101,11 @@ export async function untilVisible() {
 }
 
 /**
- * The session after each change, until the connection ends. EventSource cannot send a header, so this reads
+ * A stream's events, until the connection ends or is aborted. EventSource cannot send a header, so this reads
  * the stream itself. A hidden tab hangs up, as a browser allows only six connections to a host.
- * @type {(path: string) => AsyncGenerator<Session>}
+ * @type {(path: string, connection?: AbortController) => AsyncGenerator<{event: string, data: any}>}
  */
-export async function* follow(path) {
-  const connection = new AbortController();
+export async function* follow(path, connection = new AbortController()) {
   const { signal } = connection;
   const hangUp = () => connection.abort();
   document.addEventListener("visibilitychange", () => document.hidden && hangUp(), { signal });
@@ -103,15 +113,17 @@ export async function* follow(path) {
   let watchdog = setTimeout(hangUp, SILENCE_MS);
   try {
     const reader = (await call(path, { signal })).body?.pipeThrough(new TextDecoderStream()).getReader();
-    let rest = "";
+    let [rest, event] = ["", ""];
     for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
       clearTimeout(watchdog);
       watchdog = setTimeout(hangUp, SILENCE_MS);
-      const events = (rest + chunk.value).split("\n\n");
-      rest = events.pop() ?? "";
-      for (const event of events) {
-        const data = /^event: ?session\ndata: ?(.*)$/s.exec(event);
-        if (data) yield JSON.parse(data[1]);
+      // Only the new text is searched, as a large class is one line of megabytes.
+      const lines = chunk.value.split("\n");
+      lines[0] = rest + lines[0];
+      rest = lines.pop() ?? "";
+      for (const line of lines) {
+        if (line.startsWith("event:")) event = line.slice("event:".length).trim();
+        else if (line.startsWith("data:")) yield { event, data: JSON.parse(line.slice("data:".length)) };
       }
     }
   } finally {

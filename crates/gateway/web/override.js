@@ -4,7 +4,6 @@ import { h } from "./dom.js";
 import { notify } from "./frame.js";
 import { t } from "./language.js";
 import { post } from "./link.js";
-import { nudge } from "./pace.js";
 import { ask, field } from "./question.js";
 import { identify } from "./roster.js";
 
@@ -35,5 +34,4 @@ async function decide(learner, { id, passed, overridden }, name) {
   const [who, options] = [identify(learner), { isHarmless: true, fields, submit }];
   if (!(await ask(t(`${word}Step`, { step: name }), t(`${word}Text`, { who }), t(word), options))) return;
   notify(t("done", { who }));
-  nudge();
 }

@@ -11,9 +11,13 @@ import { hasFinished } from "./roster.js";
 /** @param {ClassGrades} grades */
 export function drawOverview(grades) {
   const { name, title, lab, endsAt, ended } = grades;
-  document.title = `${name} · ${title || lab}`;
-  $("title").textContent = title || lab;
-  $("class").textContent = endsAt && !ended ? `${name} · ${t("classEnds", { time: moment(endsAt) })}` : name;
+  redraw($("title"), [name, title, lab], () => {
+    document.title = `${name} · ${title || lab}`;
+    return [title || lab];
+  });
+  redraw($("class"), [name, endsAt, ended], () => [
+    endsAt && !ended ? `${name} · ${t("classEnds", { time: moment(endsAt) })}` : name,
+  ]);
 
   const news = banners(grades);
   redraw($("banners"), news, () =>
@@ -41,8 +45,9 @@ function banners(grades) {
   const all = [];
   if (ended && endsAt) all.push({ face: "flag", text: t("classEnded", { time: moment(endsAt) }) });
   if (isScheduled(grades) && startsAt) all.push({ face: "clock", text: t("classStarts", { time: moment(startsAt) }) });
+  const heldUp = learners.filter(({ stuck }) => stuck === "Grader");
   for (const { id } of steps) {
-    const count = learners.filter(({ stuck, stuckOn }) => stuck === "Grader" && stuckOn === id).length;
+    const count = heldUp.filter(({ stuckOn }) => stuckOn === id).length;
     if (count > 0) all.push({ face: "alert", text: t("graderBroken", { step: stepName(steps, id), count }) });
   }
   if (isEarlyLink) all.push({ face: "lock", text: t("earlyLink") });

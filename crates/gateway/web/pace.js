@@ -1,6 +1,6 @@
-// Not asking too often: the pause between two polls, and buttons that are pressed twice.
+// Not asking too often: the pause before a page asks again, and buttons that are pressed twice.
 
-import { sleep } from "./link.js";
+import { retryAfter, sleep, untilVisible } from "./link.js";
 
 /** Longer than a double click takes. */
 const REPEAT_MS = 800;
@@ -8,8 +8,12 @@ const REPEAT_MS = 800;
 let isNudged = false;
 let interrupt = () => {};
 
-/** Waits until a page's next poll is due, or until it is nudged. @param {number} milliseconds */
-export async function nap(milliseconds) {
+/**
+ * Waits before a page polls or connects again. A nudge cuts `milliseconds` short, but never a refusal's Retry-After.
+ * @type {(milliseconds: number, error?: unknown) => Promise<void>}
+ */
+export async function nap(milliseconds, error) {
+  await sleep(retryAfter(error));
   if (!isNudged) {
     await new Promise((resolve) => {
       interrupt = () => resolve(null);
@@ -17,6 +21,7 @@ export async function nap(milliseconds) {
     });
   }
   isNudged = false;
+  await untilVisible();
 }
 
 /** Asks for a poll now. One that is under way may have missed the change, so another follows it. */

@@ -31,10 +31,22 @@ const fold = (text) =>
     .replace(/[ßæœøłđı]/g, (letter) => PLAIN[letter])
     .replace(/[ァ-ヶ]/g, (kana) => String.fromCharCode(kana.charCodeAt(0) + KATAKANA_TO_HIRAGANA));
 
+/** Folding thousands of names for each key that is pressed would be felt. @type {Map<string, string>} */
+const folded = new Map();
+
+/** @param {Learner} learner */
+function searchText({ name, user, group }) {
+  const fields = [name ?? "", user, group ?? ""];
+  const key = fields.join("\n");
+  const text = folded.get(key) ?? fields.map(fold).join("\n");
+  folded.set(key, text);
+  return text;
+}
+
 /** Those whose name, user or group has the text. @type {(learners: Learner[], text: string) => Learner[]} */
 export function matching(learners, text) {
   if (!text.trim()) return learners;
-  const texts = learners.map(({ name, user, group }) => [name ?? "", user, group ?? ""].map(fold).join("\n"));
+  const texts = learners.map(searchText);
   const having = (/** @type {string[]} */ parts) =>
     learners.filter((_, index) => parts.every((part) => texts[index].includes(part)));
   // Words in any order come second, or "Group A" would find everybody in a group who has an a in their name.

@@ -2,12 +2,14 @@
 
 import { withControl } from "./keys.js";
 import { t } from "./language.js";
-import { backoff, socket } from "./link.js";
+import { backoff, call, retryAfter, socket, THROTTLE_MS } from "./link.js";
 
 /** Output that may wait to be drawn. A browser cannot slow a WebSocket, so beyond this it hangs up for a while. */
 const BACKLOG_BYTES = 512 << 10;
 /** One message of input. A longer paste is split. */
 const INPUT_BYTES = 16 << 10;
+/** Longer than the gateway holds back a refusal. */
+const REFUSAL_MS = 3000;
 
 const THEME = {
   background: "#10151c",
@@ -47,12 +49,14 @@ export class Shell {
   /** Keys pressed while the page itself kept the connection waiting. @type {Uint8Array[]} */
   #typedAhead = [];
   #fit = new FitAddon.FitAddon();
-  #path;
+  #sessionPath;
+  #id;
   #onChange;
 
-  /** @param {string} path @param {HTMLElement} element @param {() => void} onChange */
-  constructor(path, element, onChange) {
-    this.#path = path;
+  /** @param {string} sessionPath @param {string} id @param {HTMLElement} element @param {() => void} onChange */
+  constructor(sessionPath, id, element, onChange) {
+    this.#sessionPath = sessionPath;
+    this.#id = id;
     this.#onChange = onChange;
     this.element = element;
     this.terminal = new Terminal({
@@ -78,19 +82,34 @@ export class Shell {
   connect() {
     this.#hangUp(this.state === "dropped" ? "dropped" : "connecting");
     this.fit();
-    const query = Object.entries({ cols: this.terminal.cols, rows: this.terminal.rows, ...this.#place });
-    this.#socket = socket(`${this.#path}&${query.map((pair) => pair.join("=")).join("&")}`);
+    const query = Object.entries({ id: this.#id, cols: this.terminal.cols, rows: this.terminal.rows, ...this.#place });
+    this.#socket = socket(`${this.#sessionPath}/terminal?${query.map((pair) => pair.join("=")).join("&")}`);
     this.#socket.binaryType = "arraybuffer";
     this.#socket.onmessage = ({ data }) =>
       typeof data === "string" ? this.#obey(JSON.parse(data)) : this.#draw(new Uint8Array(data, 1));
-    this.#socket.onclose = () => this.drop();
+    let hasOpened = false;
+    this.#socket.onopen = () => {
+      hasOpened = true;
+    };
+    this.#socket.onclose = () => (hasOpened ? this.drop() : this.#waitOutRefusal());
   }
 
-  /** Gives up on the connection and tries again soon. */
-  drop() {
+  /** Gives up on the connection and tries again soon. @param {number} least Milliseconds that must pass first. */
+  drop(least = 0) {
     this.#hangUp("dropped");
     this.#typedAhead = [];
-    this.#retry = setTimeout(() => this.connect(), backoff(this.#failures++));
+    this.#retry = setTimeout(() => this.connect(), least + backoff(this.#failures++));
+  }
+
+  /** A browser does not show why a WebSocket was refused, so a plain request finds out whether the link must wait. */
+  async #waitOutRefusal() {
+    const refused = this.#socket;
+    [this.state, this.#typedAhead] = ["dropped", []];
+    this.#onChange();
+    const asked = call(this.#sessionPath, { signal: AbortSignal.timeout(REFUSAL_MS) });
+    const wait = await asked.then(() => 0, retryAfter);
+    // Otherwise the terminal has been closed or connected meanwhile.
+    if (this.#socket === refused) this.drop(Math.max(wait, THROTTLE_MS));
   }
 
   disconnect() {

@@ -118,7 +118,7 @@ export class Terminals {
     const element = h("div", { id: `screen-${number}`, role: "tabpanel", "aria-labelledby": `tab-${number}` });
     $("screens").append(element);
     // The first is the shell that `labyard shell` joins.
-    const shell = new Shell(`${this.#path}/terminal?id=${number === 1 ? "main" : `tab-${number}`}`, element, () => {
+    const shell = new Shell(this.#path, number === 1 ? "main" : `tab-${number}`, element, () => {
       if (shell.state === "exited" && number !== 1) this.#close(number);
       else this.draw();
     });

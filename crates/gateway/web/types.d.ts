@@ -97,6 +97,12 @@ interface Learner {
   steps: Attempts[];
 }
 
+/** Only what has changed: of the learner, of their session, and of their steps, each of which is whole. */
+interface LearnerChange extends Partial<Omit<Learner, "session">> {
+  user: string;
+  session?: Partial<Session> | null;
+}
+
 interface Readmissions {
   items: { user: string; isNew: boolean; error: string | null }[];
 }

@@ -20,6 +20,8 @@ export const en = {
   unreachable: "Cannot reach the lab. Check your connection and try again.",
   reconnecting: "Reconnecting…",
   refused: "That did not work: {detail}",
+  throttled: "This link has made too many requests. Try again in {wait}, at {time}.",
+  waitingItsTurn: "This link has made too many requests. The page opens by itself in a moment.",
 
   // Links that open nothing
   LinkInvalid: "This link is not valid",
@@ -100,6 +102,8 @@ export const en = {
   resetText:
     "All files and containers on this machine are deleted for good. Passed steps stay passed, but you may need to do them again to go on.",
   resetMachine: "Reset the machine",
+  restartThrottled: "Not restarted: too many tries in a short time. You can restart again in {wait}, at {time}.",
+  resetThrottled: "Not reset: too many tries in a short time. You can reset again in {wait}, at {time}.",
 
   // Terminals
   terminal: "Terminal",
@@ -244,6 +248,7 @@ export const en = {
   reopenTitle: "Reopen the class {name}?",
   newEnd: "New end, in your time zone",
   reopened: "The class is open again.",
+  underWay: "Working. Keep this page open.",
   done: "Done for {who}.",
   partly: "Done for {done} of {count}. Not done for:",
 

@@ -21,6 +21,8 @@ export const ja = {
   unreachable: "演習環境に接続できません。ネットワークを確認して、もう一度お試しください。",
   reconnecting: "再接続しています…",
   refused: "実行できませんでした: {detail}",
+  throttled: "このリンクからのリクエストが多すぎます。{wait}後（{time}）にもう一度お試しください。",
+  waitingItsTurn: "このリンクからのリクエストが多すぎます。しばらくすると自動的に開きます。",
 
   // Links that open nothing
   LinkInvalid: "このリンクは無効です",
@@ -102,6 +104,8 @@ export const ja = {
   resetText:
     "このマシンのファイルとコンテナはすべて削除され、元に戻せません。合格の記録は残りますが、先に進むには同じ作業をやり直す必要がある場合があります。",
   resetMachine: "マシンをリセット",
+  restartThrottled: "短時間に操作が続いたため、再起動しませんでした。{wait}後（{time}）に再起動できます。",
+  resetThrottled: "短時間に操作が続いたため、リセットしませんでした。{wait}後（{time}）にリセットできます。",
 
   // Terminals
   terminal: "ターミナル",
@@ -245,6 +249,7 @@ export const ja = {
   reopenTitle: "クラス {name} を再開しますか？",
   newEnd: "新しい終了日時（この端末のタイムゾーン）",
   reopened: "クラスを再開しました。",
+  underWay: "実行しています。このページを開いたままにしてください。",
   done: "{who} に実行しました。",
   partly: "{count}人中{done}人に実行しました。実行できなかった受講者:",
 

@@ -36,11 +36,12 @@ async function aLargeClassBeforeItStarts() {
   await heading(learner, "Your class has not started yet");
   await audit(learner, "member-waiting");
   await sees(banners, "This class starts on");
-  await sees(row("Zoë Adams"), "Scheduled");
+  await sees(row("Ángel Ruiz"), "Scheduled");
   const all = await names(instructor);
   assert.deepEqual(all.slice(0, 4), ["Ángel Ruiz", "José Núñez", "learner-1", "learner-2"]);
 
-  await instructor.locator("tbody .name").nth(40).focus();
+  await instructor.locator("#sheet").evaluate((sheet) => sheet.scrollTo(0, 1800));
+  await button(instructor, "Details for learner-40").focus();
   for (let presses = 0; presses < 15; presses++) {
     await instructor.keyboard.press("Shift+Tab");
     const [focus, header] = await Promise.all(

@@ -63,3 +63,9 @@ async fn the_pages_explain_every_state_and_obey_no_text() {
     let ns = cluster.default_namespace().await;
     in_browser(&ns, "states.mjs").env("PORTAL", portal).await.success();
 }
+
+#[tokio::test]
+async fn the_pages_cope_with_a_class_of_3000_and_with_being_throttled() {
+    let ns = Cluster::sandbox().await.namespace().await;
+    in_browser(&ns, "load.mjs").env("GATEWAY", ns.cluster.gateway().await).await.success();
+}

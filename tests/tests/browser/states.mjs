@@ -95,6 +95,16 @@ async function newsThatIsOvertaken() {
   await page.close();
 }
 
+async function oneResetTooMany() {
+  const page = await start("kim", { lab: "short" });
+  for (const resets of [1, 2, 3]) {
+    for (const name of ["Reset", "Reset the machine"]) await button(page, name).click();
+    if (resets < 3) await kubectl("wait", "labsession/kim", `--for=jsonpath={.spec.resets}=${resets}`);
+  }
+  await sees(page.locator(".notices"), /Not reset: .* You can reset again in \d+ (min|s), at /);
+  await page.close();
+}
+
 async function machinesInTrouble() {
   const page = await start("slow", { lab: "iac-drift", machine: { image: "simulated/hang-opentofu" } });
   await sees(page.locator(".stages [data-state=Running]"), "Setting up OpenTofu");
@@ -223,6 +233,7 @@ async function aClassWithHostileText() {
 await play(
   fromStartToEnd,
   newsThatIsOvertaken,
+  oneResetTooMany,
   machinesInTrouble,
   linksThatOpenNothing,
   languagesAndThemes,
