@@ -39,19 +39,26 @@ pub struct Spares {
 pub struct Reservation<'a> {
     spares: &'a Spares,
     pub vm: Arc<Vm>,
-    is_ready: bool,
+    /// What was known of it when it was reserved.
+    earlier: Option<(SpareState, Timestamp)>,
 }
 
 impl Reservation<'_> {
-    /// Tells the spare's pool that the claim has succeeded.
-    pub fn note_claim(&self, moment: Moment) {
+    /// Tells the spare's pool that a session has chosen it.
+    pub fn note_start(&self, moment: Moment) {
         let Some(owner) = &self.vm.meta.owner else { return };
         let (pool, observations) = (self.vm.meta.key.sibling(&owner.name), &self.spares.observations);
-        if let Some(age) = age(&self.vm, moment).filter(|_| !self.is_ready) {
+        let is_booting = is_on_first_boot(&self.vm, self.earlier.as_ref());
+        if let Some(age) = age(&self.vm, moment).filter(|_| is_booting) {
             observations.add(&pool, Observation::StillBooting(age));
         }
         observations.add(&pool, Observation::Start(moment.now));
     }
+}
+
+/// Only then is a spare's age a boot time. One whose guest has restarted may be days old.
+fn is_on_first_boot(vm: &Vm, known: Option<&(SpareState, Timestamp)>) -> bool {
+    known.is_some_and(|(state, started_at)| *state != SpareState::Ready && *started_at == vm.meta.created)
 }
 
 /// `None` if the operator has been away since the spare was made, which would have held up its boot.
@@ -122,11 +129,11 @@ impl Spares {
         }
         let state = SpareState::of(&machine.assessment.state, &machine.observed, config);
         let earlier = self.known.lock().insert(key, (state.clone(), record.started_at.unwrap_or(moment.now)));
+        let has_booted = state == SpareState::Ready && is_on_first_boot(&vm, earlier.as_ref());
+        if let Some(age) = age(&vm, moment).filter(|_| has_booted) {
+            self.observations.add(&Key::of(&pool.metadata), Observation::Booted(age));
+        }
         if earlier.is_none_or(|(earlier, _)| earlier != state) {
-            let has_booted = state == SpareState::Ready && record.started_at == Some(vm.meta.created);
-            if let Some(age) = age(&vm, moment).filter(|_| has_booted) {
-                self.observations.add(&Key::of(&pool.metadata), Observation::Booted(age));
-            }
             self.pool_lane.add_after(Key::of(&pool.metadata), super::BATCH);
         }
         failure.map_or(Ok(Next::earliest(moment.now, [machine.assessment.recheck_at])), Err)
@@ -174,9 +181,10 @@ impl Spares {
                 break;
             }
         }
-        let ((rank, _), vm) = best?;
+        let (_, vm) = best?;
         reserved.insert(vm.meta.key.clone());
-        Some(Reservation { spares: self, vm, is_ready: Some(rank) == SpareState::Ready.rank() })
+        let earlier = self.known.lock().get(&vm.meta.key).cloned();
+        Some(Reservation { spares: self, vm, earlier })
     }
 
     /// Tells the pools of this machine that a session found no spare.
@@ -184,5 +192,28 @@ impl Spares {
         for pool in self.observations.pools_with(namespace, machine) {
             self.observations.add(&pool, Observation::Start(now));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use labyard_api::OwnedKind;
+    use labyard_machine::observed::ObservedObject;
+
+    use super::*;
+
+    #[test]
+    fn the_age_of_a_spare_whose_guest_has_restarted_is_no_boot_time() {
+        let stored = serde_yaml::from_str("metadata: {creationTimestamp: '1970-01-01T00:00:00Z'}").unwrap();
+        let vm = ObservedObject::new(OwnedKind::VirtualMachine, &stored).vm().unwrap().clone();
+        let booting = || SpareState::Booting { progress: 0, finding: kubevirt::starting() };
+        let mut known = None;
+        let first_boots =
+            [(1, booting()), (40, SpareState::Ready), (9000, booting())].map(|(second, state)| {
+                let record = record(&vm, known.as_ref(), Timestamp::from_second(second).unwrap());
+                known = Some((state, record.started_at.unwrap()));
+                is_on_first_boot(&vm, known.as_ref())
+            });
+        assert_eq!(first_boots, [true, false, false]);
     }
 }

@@ -194,11 +194,13 @@ impl Context {
                     plan.status = status::finish(plan.status, observed);
                     *stored = self.write_status(stored, &plan.status, observed.moment.now).await?;
                     locks.admission = None;
-                    let found_no_spare = matches!(observed.answers.spare, Some(None));
-                    if let Some(machine) =
-                        plan.status.machine.as_ref().filter(|_| found_no_spare && is_demand)
-                    {
-                        self.spares.note_cold_start(&key.namespace, machine, observed.moment.now);
+                    // Here and not at the claim, which may conflict and be made again by a later reconcile.
+                    let counts = is_demand && observed.answers.spare.is_some();
+                    if let Some(machine) = plan.status.machine.as_ref().filter(|_| counts) {
+                        match &locks.spare {
+                            Some(spare) => spare.note_start(observed.moment),
+                            None => self.spares.note_cold_start(&key.namespace, machine, observed.moment.now),
+                        }
                     }
                 }
                 Action::Claim(vm) => {
@@ -208,11 +210,6 @@ impl Context {
                     if vm.meta.owner.is_some() {
                         self.metrics.spare_claimed();
                     }
-                    locks
-                        .spare
-                        .iter()
-                        .filter(|_| is_demand)
-                        .for_each(|spare| spare.note_claim(observed.moment));
                 }
                 Action::DeleteVm(vm) => {
                     self.sessions.confirm(&key, Some(stored)).await?;
