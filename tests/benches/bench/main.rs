@@ -1,6 +1,7 @@
 //! `make bench`: each figure beside its baseline from the same run, as a Markdown table.
 //!
-//! Arguments choose among the parts: `warm`, `scale`, `day`, `roster`, `terminals` and `boot`.
+//! Arguments choose among the parts: `warm`, `scale`, `day`, `roster`, `terminals`, `gateway` and `boot`.
+//! `gateway` is `gateway-reads`, `gateway-flood`, `gateway-ended`, `gateway-class` and `gateway-memory` together.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
@@ -8,6 +9,7 @@ mod bare;
 mod boot;
 mod control;
 mod day;
+mod gateway;
 mod roster;
 mod terminals;
 
@@ -33,6 +35,7 @@ async fn main() {
     if wants("terminals") {
         terminals::run().await;
     }
+    gateway::run(wants).await;
     if wants("boot") {
         boot::run().await;
     }
