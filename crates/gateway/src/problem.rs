@@ -72,6 +72,10 @@ impl Error {
         }
     }
 
+    pub fn interrupted() -> Self {
+        Self::Unavailable("working out the grades was interrupted; try again".into())
+    }
+
     pub fn session_deleted() -> Self {
         Self::NotFound("the session was deleted".into())
     }

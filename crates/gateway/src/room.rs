@@ -13,6 +13,9 @@ use serde_json::{Map, Value, json};
 use crate::wire::{Attempts, ClassGrades, ClassStep, Learner};
 use crate::{pages, view};
 
+/// So many rows take too little time to hold anybody up.
+const FEW_ROWS: usize = 50;
+
 pub struct Room {
     pub class: Arc<LabClass>,
     pub lab: Option<Arc<Lab>>,
@@ -73,23 +76,23 @@ impl Room {
         }
     }
 
-    /// What has changed since `old`. If only sessions have, only their learners' rows are worked out.
+    /// What has changed since `old`, for which every row is worked out.
     pub fn since(&self, old: &Self) -> Update {
-        let versions = |room: &Self| {
-            (room.now, room.class.resource_version(), room.lab.as_ref().map(|lab| lab.resource_version()))
-        };
-        if versions(self) == versions(old) {
-            let users = self.users_changed_since(old);
-            let (was, is) = (old.of_users(&users).grades(), self.of_users(&users).grades());
-            // The columns of steps that the lab has lost are in an order that depends on the whole class.
-            if is.steps.iter().all(|step| !step.removed)
-                && let Some(rows) = changed_rows(&was, &is)
-            {
-                return Update::Rows(rows);
-            }
-        }
         let grades = self.grades();
         changed_rows(&old.grades(), &grades).map_or_else(|| Update::Whole(grades.into()), Update::Rows)
+    }
+
+    /// The same from only the rows whose sessions have changed. `None` if others may differ too.
+    pub fn quickly_since(&self, old: &Self) -> Option<Update> {
+        let lab_version = |room: &Self| room.lab.as_ref().map(|lab| lab.resource_version());
+        if self.now != old.now || is_edited(&old.class, &self.class) || lab_version(self) != lab_version(old)
+        {
+            return None;
+        }
+        let users = Some(self.users_changed_since(old)).filter(|users| users.len() <= FEW_ROWS)?;
+        let (was, is) = (old.of_users(&users).grades(), self.of_users(&users).grades());
+        // The columns of steps that the lab has lost are in an order that depends on the whole class.
+        changed_rows(&was, &is).filter(|_| is.steps.iter().all(|step| !step.removed)).map(Update::Rows)
     }
 
     fn users_changed_since<'a>(&'a self, old: &'a Self) -> BTreeSet<&'a str> {
@@ -161,6 +164,11 @@ impl Room {
             has_files: row.has_files,
         }
     }
+}
+
+/// Whether two versions of a class differ in more than their status, which changes with every member's phase.
+pub fn is_edited(old: &LabClass, new: &LabClass) -> bool {
+    (old.metadata.generation, old.annotations()) != (new.metadata.generation, new.annotations())
 }
 
 fn user_of(session: &LabSession) -> &str {

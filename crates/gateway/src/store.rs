@@ -140,6 +140,11 @@ impl Store {
         Ok(sessions)
     }
 
+    /// The object as the cache last had it, for a reader that would rather be late than make a call.
+    pub fn last_seen<K: Kind>(&self, name: &str) -> Option<Arc<K>> {
+        K::watched(&self.cache).last_seen(name)?.ok()
+    }
+
     pub fn subscribe<K: Kind>(&self, key: Key) -> Subscription<Stored<K>> {
         K::watched(&self.cache).subscribe(key)
     }

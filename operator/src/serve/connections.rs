@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::Body;
+use axum::body::{Body, Bytes, HttpBody};
 use axum::serve::Listener;
-use http_body_util::BodyExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -21,10 +22,12 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{oneshot, watch};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
+
+const PIECE_BYTES: usize = 32 << 10;
 
 /// Connections that were closed at a limit, by port and limit.
 pub type Closed = Family<[(&'static str, String); 2], Counter>;
@@ -38,8 +41,10 @@ pub struct Limits {
     pub header_bytes: usize,
     /// How long a new connection has to send a whole header.
     pub first_request: Duration,
-    /// How long a connection then has to read the end of each reply and send the next header.
+    /// How long a connection then has to send each further header.
     pub next_request: Duration,
+    /// How long a client may leave a reply unread.
+    pub stalled_reply: Duration,
 }
 
 /// Serves until `shutdown`, and returns once the requests that had begun by then are answered.
@@ -92,19 +97,50 @@ impl Drop for Place<'_> {
     }
 }
 
+/// What a connection is doing.
+#[derive(Default)]
+struct Activity {
+    requests: u32,
+    /// When the client was given the part of a reply that it has yet to make room after.
+    unread_since: Option<Instant>,
+}
+
 /// Counts as one request of its connection until it is dropped.
-struct Answering(watch::Sender<u32>);
+struct Answering(watch::Sender<Activity>);
 
 impl Answering {
-    fn begin(requests: &watch::Sender<u32>) -> Self {
-        requests.send_modify(|count| *count += 1);
-        Self(requests.clone())
+    fn begin(activity: &watch::Sender<Activity>) -> Self {
+        activity.send_modify(|activity| activity.requests += 1);
+        Self(activity.clone())
+    }
+
+    /// Lasts for as long as the body is being sent. hyper takes a body of one piece at once however slow the client
+    /// is, so it is given small ones, and asks for each only when there is room.
+    fn until_sent(self, body: Body) -> Body {
+        if body.is_end_stream() {
+            return body;
+        }
+        let split = |mut bytes: Bytes| {
+            let piece = move || (!bytes.is_empty()).then(|| Ok(bytes.split_to(bytes.len().min(PIECE_BYTES))));
+            stream::iter(std::iter::from_fn(piece))
+        };
+        let mut pieces = body.into_data_stream().map_ok(split).try_flatten();
+        Body::from_stream(stream::poll_fn(move |context| {
+            let piece: Poll<Option<Result<Bytes, axum::Error>>> = pieces.poll_next_unpin(context);
+            self.0.send_if_modified(|activity| {
+                activity.unread_since = piece.is_ready().then(Instant::now);
+                false
+            });
+            piece
+        }))
     }
 }
 
 impl Drop for Answering {
     fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
+        self.0.send_modify(|activity| {
+            *activity = Activity { requests: activity.requests - 1, unread_since: None }
+        });
     }
 }
 
@@ -116,16 +152,10 @@ impl Port {
     async fn converse(self: Arc<Self>, stream: TcpStream) {
         // Keystrokes must not wait to fill a packet.
         stream.set_nodelay(true).ok();
-        let (requests, activity) = watch::channel(0);
+        let (requests, activity) = watch::channel(Activity::default());
         let service = service_fn(|request| {
             let (answering, reply) = (Answering::begin(&requests), self.router.clone().oneshot(request));
-            async move {
-                let until_sent = move |error| {
-                    let _held_to_the_end = &answering;
-                    error
-                };
-                Ok::<_, Infallible>(reply.await?.map(|body| Body::new(body.map_err(until_sent))))
-            }
+            async move { Ok::<_, Infallible>(reply.await?.map(|body| answering.until_sent(body))) }
         });
         let mut http = http1::Builder::new();
         let connection =
@@ -147,17 +177,22 @@ impl Port {
         }
     }
 
-    /// Returns when a connection has waited too long for a request, or has to make room.
-    async fn outstayed(&self, mut requests: watch::Receiver<u32>) {
+    /// Returns when a connection has waited too long for a request or stopped reading a reply, or has to make room.
+    async fn outstayed(&self, mut activity: watch::Receiver<Activity>) {
         let mut is_new = true;
         loop {
-            is_new &= !requests.has_changed().unwrap_or(false);
-            drop(requests.wait_for(|count| *count == 0).await);
+            is_new &= !activity.has_changed().unwrap_or(false);
+            let stall = self.limits.stalled_reply;
+            while timeout(stall / 2, activity.wait_for(|activity| activity.requests == 0)).await.is_err() {
+                if activity.borrow().unread_since.is_some_and(|since| since.elapsed() >= stall) {
+                    return self.count("stalled_reply");
+                }
+            }
             let (place, displaced) = self.join_waiting();
             let patience = if is_new { self.limits.first_request } else { self.limits.next_request };
             let limit = tokio::select! {
                 biased;
-                _ = requests.changed() => None,
+                _ = activity.changed() => None,
                 _ = displaced => Some("waiting"),
                 () = sleep(patience) => Some("header_timeout"),
             };

@@ -36,9 +36,10 @@ const GATEWAY: Limits = Limits {
     first_request: Duration::from_secs(10),
     // Longer than proxies keep an idle connection, so that none sends a request on one that is being closed.
     next_request: Duration::from_secs(620),
+    stalled_reply: Duration::from_secs(120),
 };
-/// A guest counts as waiting while it reads the agent, and a whole class may do that at once.
-const DOWNLOADS: Limits = Limits { connections: 4096, waiting: 4096, header_bytes: 8 << 10, ..GATEWAY };
+/// A whole class may download the agent at once.
+const DOWNLOADS: Limits = Limits { connections: 4096, waiting: 1024, header_bytes: 8 << 10, ..GATEWAY };
 const HEALTH: Limits = Limits { connections: 256, waiting: 128, ..GATEWAY };
 
 /// What the health port reports on.

@@ -1,16 +1,18 @@
 //! What the holder of a signed link may do, and for how long.
 
-use std::future::pending;
 use std::sync::Arc;
 
 use axum::extract::Query;
 use axum::http::{HeaderMap, Uri, header};
 use jiff::Timestamp;
-use labyard_api::{LabClass, LabSession, Links};
+use labyard_api::{Config, LabClass, LabSession, Links};
+use tokio::time::timeout;
 
 use super::permissions::{Permission, Target};
+use crate::cache::{self, Key};
 use crate::link::{self, Claims, Role};
 use crate::problem::{Error, Result};
+use crate::room;
 use crate::store::Store;
 
 /// The parameters that the pages use. A dry run would skip the order of steps, and a `wait` holds a request open.
@@ -47,15 +49,22 @@ pub fn check_request<P: Permission>(claims: &Claims, target: &Target, uri: &Uri)
     (has_role && claims.ns == target.ns && is_plain).then_some(()).ok_or_else(beyond_link)
 }
 
-/// Holds a link against the cluster as it is now. On a route of a session, gives that session, which for a request
-/// that `writes` is read from the API server.
+/// The very objects that a link was held against.
+pub struct Subjects {
+    /// On a route of a session.
+    pub session: Option<Arc<LabSession>>,
+    /// For the link of a member or an instructor.
+    pub class: Option<Arc<LabClass>>,
+}
+
+/// Holds a link against the cluster as it is now. For a request that `writes`, the session is read from the API server.
 pub async fn admit(
     claims: &mut Claims,
     target: &Target,
     store: &Store,
     writes: bool,
     settings: &Links,
-) -> Result<Option<Arc<LabSession>>> {
+) -> Result<Subjects> {
     let sessions = if writes { &store.uncached() } else { store };
     let is_subject = claims.name == target.name;
     if claims.has(Role::Learner) && !claims.has(Role::Member) {
@@ -64,15 +73,15 @@ pub async fn admit(
         }
         let session = sessions.find(&claims.name).await?;
         claims.admit(session.as_deref())?;
-        return Ok(session);
+        return Ok(Subjects { session, class: None });
     }
     let class = store.find(&claims.name).await?;
-    let class = claims.admit_class(class.as_deref(), settings, Timestamp::now())?;
+    let admitted = claims.admit_class(class.as_deref(), settings, Timestamp::now())?;
     if target.is_class {
-        return is_subject.then_some(None).ok_or_else(beyond_link);
+        return is_subject.then_some(Subjects { session: None, class }).ok_or_else(beyond_link);
     }
-    let session = sessions.find(&target.name).await?.filter(|session| reaches(claims, session, class));
-    session.map(Some).ok_or_else(beyond_link)
+    let session = sessions.find(&target.name).await?.filter(|session| reaches(claims, session, admitted));
+    Ok(Subjects { session: Some(session.ok_or_else(beyond_link)?), class })
 }
 
 /// A review is the instructor's, although it has the member's name.
@@ -83,11 +92,23 @@ fn reaches(claims: &Claims, session: &LabSession, class: &LabClass) -> bool {
         && session.spec.lab.as_ref() == Some(&class.spec.lab)
 }
 
-/// Resolves when the link expires, and never if there is none.
-pub fn expiry(link: Option<&Claims>) -> impl Future<Output = ()> + Send + use<> {
-    let expires_at = link.map(|link| link.expires_at);
-    async move {
-        let Some(expires_at) = expires_at else { return pending().await };
-        tokio::time::sleep(expires_at.duration_since(Timestamp::now()).try_into().unwrap_or_default()).await;
+/// Resolves when the link expires, or when its class no longer admits it, as after its member has left the roster.
+pub async fn lapse(mut claims: Claims, mut class: Option<Arc<LabClass>>, store: Store, config: Arc<Config>) {
+    let mut changes = store.subscribe::<LabClass>(Key::Name(claims.name.clone()));
+    loop {
+        if let Some(judged) = &mut class
+            && let Some(latest) = store.last_seen::<LabClass>(&claims.name)
+            && cache::version(&*latest) > cache::version(&**judged)
+        {
+            let was_edited = room::is_edited(judged, &latest);
+            if was_edited && claims.admit_class(Some(&latest), &config.links, Timestamp::now()).is_err() {
+                return;
+            }
+            *judged = latest;
+        }
+        let left = claims.expires_at.duration_since(Timestamp::now());
+        if timeout(left.try_into().unwrap_or_default(), changes.changed()).await.is_err() {
+            return;
+        }
     }
 }

@@ -5,6 +5,7 @@
 
 mod grants;
 mod holder;
+mod issuer;
 mod permissions;
 mod tokens;
 
@@ -16,18 +17,19 @@ use std::time::Instant;
 use axum::extract::{FromRequestParts, MatchedPath, Path};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use labyard_api::{LabSession, ObjectName};
 
 use self::grants::{Caller, Grants};
+use self::holder::Subjects;
 pub use self::permissions::*;
 use self::tokens::{Fingerprint, Tokens};
 use crate::Gateway;
 use crate::api::{Clients, Connection, Share};
 use crate::cache::Caches;
-use crate::limits::{self, CallerQuota, Quotas, SessionQuota, Slot};
+use crate::limits::{self, CallerQuota, LargeReplies, Quotas, SessionQuota, Slot};
 use crate::link::{self, Claims, Holder};
 use crate::problem::{Error, Result};
 use crate::store::Store;
@@ -78,8 +80,7 @@ pub struct Allowed<P> {
 
 enum Credential {
     Kubernetes(Caller),
-    /// With the very session that the link was held against, on a route of a session.
-    Link(Claims, Option<Arc<LabSession>>),
+    Link(Claims, Subjects),
 }
 
 impl<P: 'static> Allowed<P> {
@@ -91,7 +92,7 @@ impl<P: 'static> Allowed<P> {
     /// The session that the path names.
     pub async fn session(&self) -> Result<Arc<LabSession>> {
         match &self.credential {
-            Credential::Link(_, Some(session)) => Ok(session.clone()),
+            Credential::Link(_, Subjects { session: Some(session), .. }) => Ok(session.clone()),
             _ => self.store.get(&self.target.name).await,
         }
     }
@@ -128,6 +129,10 @@ impl<P: 'static> Allowed<P> {
         Ok(gateway.access.quota(subject).connect(self.link().is_some())?)
     }
 
+    pub fn large_replies(&self) -> &LargeReplies {
+        &self.quota.large_replies
+    }
+
     /// Counts a reply with so many of a class's rows against the caller's rate.
     pub fn charge_for_rows(&self, rows: usize) {
         self.quota.charge(rows / limits::ROWS_PER_REQUEST, Instant::now());
@@ -136,6 +141,7 @@ impl<P: 'static> Allowed<P> {
     /// [`Store::watch`], which also ends when the caller's link expires or is revoked.
     pub fn watch(
         &self,
+        gateway: &Gateway,
         session: Arc<LabSession>,
     ) -> impl Stream<Item = Option<Arc<LabSession>>> + Send + use<P> {
         // Revoking a member's link raises their session's counter too.
@@ -143,13 +149,22 @@ impl<P: 'static> Allowed<P> {
         let stands = move |state: &Option<Arc<LabSession>>| {
             ready(signed.zip(state.as_deref()).is_none_or(|(signed, now)| link::revocations(now) == signed))
         };
-        self.store.watch(session).take_while(stands).take_until(holder::expiry(self.link()))
+        let lapse = match &self.credential {
+            Credential::Link(claims, Subjects { class, .. }) => {
+                holder::lapse(claims.clone(), class.clone(), self.store.clone(), gateway.config.clone())
+                    .boxed()
+            }
+            Credential::Kubernetes(_) => pending().boxed(),
+        };
+        self.store.watch(session).take_while(stands).take_until(lapse)
     }
 
     /// Resolves when the caller's link stops being good for the session. For other callers it never does.
-    pub fn lapse(&self) -> impl Future<Output = ()> + Send + use<P> {
+    pub fn lapse(&self, gateway: &Gateway) -> impl Future<Output = ()> + Send + use<P> {
         let states = match &self.credential {
-            Credential::Link(_, Some(session)) => Some(self.watch(session.clone()).boxed()),
+            Credential::Link(_, Subjects { session: Some(session), .. }) => {
+                Some(self.watch(gateway, session.clone()).boxed())
+            }
             _ => None,
         };
         async move {
@@ -188,14 +203,14 @@ impl<P: Permission> Allowed<P> {
         holder::check_request::<P>(&claims, &target, &parts.uri)?;
         let store = store(gateway, connection(&access.share_of_links, &quota), &target);
         let (writes, settings) = (!parts.method.is_safe(), &gateway.config.links);
-        let session = match holder::admit(&mut claims, &target, &store, writes, settings).await {
+        let subjects = match holder::admit(&mut claims, &target, &store, writes, settings).await {
             // The link may be newer than the cache, if another replica made it a moment ago.
             Err(Error::Link(_)) if quota.confirmations.take(now).is_ok() => {
                 holder::admit(&mut claims, &target, &store.uncached(), writes, settings).await?
             }
-            session => session?,
+            subjects => subjects?,
         };
-        let credential = Credential::Link(claims, session);
+        let credential = Credential::Link(claims, subjects);
         Ok(Self { store, credential, target, quota, _in_flight: in_flight, permission: PhantomData })
     }
 

@@ -3,17 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
 use kube::api::PostParams;
 use kube::{Api, Client};
-use parking_lot::Mutex;
-use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use super::issuer::Issuer;
 use crate::api::{CALL_TIME, call};
 use crate::limits::{self, Bucket, Expires, Limit, Quotas};
 use crate::problem::{Error, Result};
@@ -22,7 +19,7 @@ use crate::problem::{Error, Result};
 pub const CACHE_TIME: Duration = Duration::from_secs(10);
 /// How long a no is remembered, so that one client with a bad token does not use up the reviews of new ones.
 const REFUSAL_TIME: Duration = Duration::from_secs(1);
-/// How long after its last review a token, or its subject, still goes first.
+/// How long after its last review a token still goes first.
 const KNOWN_TIME: Duration = Duration::from_secs(12 * 3600);
 
 /// A hash of a token, which is all that is kept of it.
@@ -35,10 +32,10 @@ pub fn fingerprint(token: &str) -> Fingerprint {
 pub struct Tokens {
     client: Client,
     reviews: Quotas<Fingerprint, LatestReview>,
-    subjects: Quotas<Fingerprint, LatestAcceptance>,
+    issuer: Issuer,
     known: Semaphore,
-    /// For a new token that names the subject of an accepted one, as a backend's does each time that it is renewed.
-    renewed: Queue,
+    /// For a ServiceAccount's new token, when others have filled `unknown`.
+    signed: Queue,
     unknown: Queue,
 }
 
@@ -66,15 +63,6 @@ impl Expires for LatestReview {
     }
 }
 
-#[derive(Default)]
-struct LatestAcceptance(Mutex<Option<Instant>>);
-
-impl Expires for LatestAcceptance {
-    fn has_expired(&self, now: Instant) -> bool {
-        self.0.lock().is_none_or(|time| now >= time + KNOWN_TIME)
-    }
-}
-
 struct Queue {
     admissions: Bucket,
     turns: Semaphore,
@@ -89,11 +77,11 @@ impl Default for Queue {
 impl Tokens {
     pub fn new(client: Client) -> Self {
         Self {
+            issuer: Issuer::new(client.clone()),
             client,
             reviews: Quotas::default(),
-            subjects: Quotas::default(),
             known: Semaphore::new(limits::REVIEWS),
-            renewed: Queue::default(),
+            signed: Queue::default(),
             unknown: Queue::default(),
         }
     }
@@ -111,16 +99,7 @@ impl Tokens {
     }
 
     async fn review(&self, token: &str, is_known: bool) -> Result<Review> {
-        let now = Instant::now();
-        let subject = claimed_subject(token).map(|subject| self.subjects.of(subject, now, Default::default));
-        let turns = if is_known {
-            &self.known
-        } else {
-            let is_renewed = subject.as_ref().is_some_and(|subject| !subject.has_expired(now));
-            let queue = if is_renewed { &self.renewed } else { &self.unknown };
-            queue.admissions.spend(Limit::UnknownTokens, "tokens that are new to the gateway", now)?;
-            &queue.turns
-        };
+        let turns = if is_known { &self.known } else { &self.queue_for(token).await?.turns };
         let spec = TokenReviewSpec { token: Some(token.into()), audiences: None };
         let question = TokenReview { spec, ..TokenReview::default() };
         let answer = call(async {
@@ -129,19 +108,19 @@ impl Tokens {
         });
         let status = answer.await?.status.filter(|status| status.authenticated == Some(true));
         let user = status.and_then(|status| status.user).map(Arc::new);
-        if let Some(subject) = subject.filter(|_| user.is_some()) {
-            *subject.0.lock() = Some(now);
-        }
         Ok(Review { time: Instant::now(), user })
     }
-}
 
-/// A hash of whose a JSON web token says that it is. Nothing has verified that, so it only chooses a queue.
-fn claimed_subject(token: &str) -> Option<Fingerprint> {
-    #[derive(Deserialize)]
-    struct Claims {
-        sub: String,
+    async fn queue_for(&self, new_token: &str) -> Result<&Queue> {
+        let admit = |queue: &Queue| {
+            queue.admissions.spend(Limit::UnknownTokens, "tokens that are new to the gateway", Instant::now())
+        };
+        match admit(&self.unknown) {
+            Ok(()) => Ok(&self.unknown),
+            Err(_) if self.issuer.has_signed(new_token).await => {
+                Ok(admit(&self.signed).map(|()| &self.signed)?)
+            }
+            Err(exceeded) => Err(exceeded.into()),
+        }
     }
-    let claims: Claims = serde_json::from_slice(&BASE64.decode(token.split('.').nth(1)?).ok()?).ok()?;
-    Some(fingerprint(&claims.sub))
 }

@@ -12,7 +12,7 @@ use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 /// How long the reply to a write waits for the watch to show that write.
 const CATCH_UP: Duration = Duration::from_secs(1);
@@ -20,8 +20,8 @@ const CATCH_UP: Duration = Duration::from_secs(1);
 const WATCH_SECONDS: u32 = 60;
 /// Objects in one page of a list. A Secret has 27 kB of user-data.
 const PAGE: u32 = 200;
-const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+/// The pause after a failure, unless the list was slow. Then it is longer, so that lists cannot follow without a break.
+const BACKOFF: Duration = Duration::from_secs(1);
 
 /// What objects are looked up by, and what a subscriber is woken for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -89,6 +89,11 @@ impl<T: Clone> Watched<T> {
         state.objects.get(name).filter(|_| state.is_current()).map(|entry| entry.value.clone())
     }
 
+    /// The object as the watch last showed it, which may be out of date.
+    pub fn last_seen(&self, name: &str) -> Option<T> {
+        self.state.lock().objects.get(name).map(|entry| entry.value.clone())
+    }
+
     /// The objects that have the key, in the order of their names. `None` if the copy may be out of date.
     pub fn with_key(&self, key: &Key) -> Option<Vec<T>> {
         let state = self.state.lock();
@@ -120,7 +125,7 @@ impl<T> Watched<T> {
         let mut progress = self.progress.subscribe();
         let shown = progress.wait_for(|()| {
             let state = self.state.lock();
-            !state.is_current() || is_shown(&state)
+            !state.is_listed || is_shown(&state)
         });
         drop(timeout(CATCH_UP, shown).await);
         let mut state = self.state.lock();
@@ -137,19 +142,19 @@ impl<T> Watched<T> {
         K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
     {
         let config = watcher::Config::default().labels(&labels).timeout(WATCH_SECONDS).page_size(PAGE);
-        let mut backoff = FIRST_BACKOFF;
+        let mut is_failing = false;
         loop {
+            let (began, mut pause) = (Instant::now(), BACKOFF);
             let mut events = pin!(watcher::watcher(api.clone(), config.clone()));
             while let Some(event) = events.next().await {
                 match event {
-                    Ok(event) => {
-                        if matches!(event, Event::Apply(_)) {
-                            backoff = FIRST_BACKOFF;
-                        }
-                        self.apply(event, keep);
+                    Ok(Event::InitDone) => {
+                        (is_failing, pause) = (false, pause.max(4 * began.elapsed()).min(30 * BACKOFF));
+                        self.apply(Event::InitDone, keep);
                     }
+                    Ok(event) => self.apply(event, keep),
                     Err(error) => {
-                        if self.state.lock().is_listed {
+                        if !std::mem::replace(&mut is_failing, true) {
                             tracing::warn!(url = api.resource_url(), %error, "a watch of the gateway failed");
                         }
                         break;
@@ -157,8 +162,9 @@ impl<T> Watched<T> {
                 }
             }
             self.apply(Event::Init, keep);
-            sleep(backoff.mul_f64(0.5 + fastrand::f64())).await;
-            backoff = (backoff * 2).min(LONGEST_BACKOFF);
+            // A watch that had lasted has given the API server its break already.
+            sleep(pause.saturating_sub(began.elapsed()).max(BACKOFF.mul_f64(0.25 + fastrand::f64() / 2.0)))
+                .await;
         }
     }
 
@@ -191,7 +197,10 @@ impl<T> State<T> {
 
     fn replace(&mut self, name: String, version: u64, new: Option<Entry<T>>) {
         self.seen = self.seen.max(version);
-        self.wake(&name);
+        // Anybody who was woken during a list would go to the API server. Its end wakes them all.
+        if self.is_listed {
+            self.wake(&name);
+        }
         for key in self.objects.remove(&name).into_iter().flat_map(|old| old.keys) {
             if self.index.get_mut(&key).is_some_and(|names| names.remove(&name) && names.is_empty()) {
                 self.index.remove(&key);
@@ -202,15 +211,16 @@ impl<T> State<T> {
                 self.index.entry(key.clone()).or_default().insert(name.clone());
             }
             self.objects.insert(name.clone(), new);
-            self.wake(&name);
+            if self.is_listed {
+                self.wake(&name);
+            }
         }
     }
 
-    /// During a list nobody is woken, since they would all go to the API server. Its end wakes everybody.
     fn wake(&self, name: &str) {
         let own = Key::Name(name.to_owned());
         let keys = self.objects.get(name).into_iter().flat_map(|entry| &entry.keys).chain([&own]);
-        for subscriber in keys.filter(|_| self.is_listed).filter_map(|key| self.subscribers.get(key)) {
+        for subscriber in keys.filter_map(|key| self.subscribers.get(key)) {
             subscriber.send_replace(());
         }
     }

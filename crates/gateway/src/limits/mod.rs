@@ -3,11 +3,13 @@
 //! Counts are kept per replica, and by link, caller or session. None is by address, since a class often has only one.
 //! The agent's own limits, in `labyard_protocol::limits`, hold across replicas.
 
+mod large_replies;
 mod quotas;
 pub mod refusals;
 
 use std::time::Duration;
 
+pub use self::large_replies::{LargeReplies, LargeReply};
 pub use self::quotas::{Bucket, CallerQuota, Expires, Quotas, SessionQuota, Slot};
 
 /// A JSON request body.
@@ -27,6 +29,8 @@ pub const ROWS_PER_REQUEST: usize = 30;
 /// Calls to the API server at one time for all links together, and as many for all other callers.
 pub const API_CALLS: usize = 48;
 
+/// Replies with a whole class in them that one caller has yet to read.
+const LARGE_REPLIES: usize = 4;
 /// Terminals, commands, checks, copies and event streams that are open at once on one session or class.
 const CONNECTIONS: usize = 64;
 /// How many of those its links may have, so that staff always have a slot.
@@ -39,7 +43,7 @@ const CONFIRMATIONS: Rate = Rate::per_second(5, 1);
 
 /// Reviews of tokens that the replica has not accepted before.
 pub const UNKNOWN_TOKENS: Rate = Rate::per_second(400, 20);
-/// Reviews of such tokens at one time. Known tokens have as many of their own.
+/// Reviews of such tokens at one time. Known tokens have as many of their own, and so do those that the cluster signed.
 pub const REVIEWS: usize = 8;
 
 pub const LEARNER: CallerLimits =

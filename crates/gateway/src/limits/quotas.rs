@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    CHECKS, CONFIRMATIONS, CONNECTIONS, CallerLimits, Exceeded, LINK_CONNECTIONS, Limit, RESETS, Rate,
+    CHECKS, CONFIRMATIONS, CONNECTIONS, CallerLimits, Exceeded, LINK_CONNECTIONS, LargeReplies, Limit,
+    RESETS, Rate,
 };
 
 /// The advice to a caller who has to wait for something else to end.
@@ -107,6 +108,7 @@ pub struct CallerQuota {
     in_flight: Arc<Semaphore>,
     pub confirmations: Bucket,
     pub api_calls: Arc<Semaphore>,
+    pub large_replies: LargeReplies,
 }
 
 impl CallerQuota {
@@ -117,6 +119,11 @@ impl CallerQuota {
             in_flight: Arc::new(Semaphore::new(limits.in_flight)),
             confirmations: Bucket::new(CONFIRMATIONS),
             api_calls: Arc::new(Semaphore::new(limits.api_calls)),
+            large_replies: LargeReplies::new(if limits.is_link {
+                Limit::LinkInFlight
+            } else {
+                Limit::CallerInFlight
+            }),
         }
     }
 
@@ -146,6 +153,7 @@ impl Expires for CallerQuota {
         self.requests.is_full(now)
             && self.confirmations.is_full(now)
             && Arc::strong_count(&self.api_calls) == 1
+            && self.large_replies.is_unused()
     }
 }
 

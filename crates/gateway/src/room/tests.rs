@@ -16,7 +16,7 @@ fn room(members: usize, sessions: &[Arc<LabSession>]) -> Room {
         .collect();
     let lab = json!({"metadata": {"name": "intro"}, "spec": {"steps": steps}});
     let roster: Vec<_> = (0..members).map(|n| json!({"user": format!("u{n}")})).collect();
-    let metadata = json!({"name": "monday", "resourceVersion": members.to_string()});
+    let metadata = json!({"name": "monday", "generation": members});
     let class = json!({"metadata": metadata, "spec": {"lab": "intro", "members": roster}});
     Room {
         class: Arc::new(serde_json::from_value(class).unwrap()),
@@ -55,7 +55,9 @@ fn apply(grades: &mut Value, update: Update) {
 fn a_pass_is_one_small_change_whatever_the_size_of_the_class_and_the_lab() {
     let passed = json!({"steps": [{"id": "s0", "passed": true, "attempts": 1}]});
     let (old, new) = (session("a", "u7", 1, json!({})), session("a", "u7", 2, passed));
-    let Update::Rows(changes) = room(3000, &[new]).since(&room(3000, &[old])) else { panic!("not rows") };
+    let Some(Update::Rows(changes)) = room(3000, &[new]).quickly_since(&room(3000, &[old])) else {
+        panic!("not rows")
+    };
     let [change] = &changes[..] else { panic!("{changes:?}") };
     assert_eq!((&change["user"], &change["passed"]), (&json!("u7"), &json!(1)));
     assert!(change.to_string().len() < 500, "{change}");
@@ -80,7 +82,7 @@ fn whoever_applies_the_updates_has_the_grades() {
             _ => sessions.push(session(&name, &format!("u{}", number % 5), version, status)),
         }
         let new = room(members, &sessions);
-        apply(&mut held, new.since(&old));
+        apply(&mut held, new.quickly_since(&old).unwrap_or_else(|| new.since(&old)));
         assert_eq!(held, json!(new.grades()), "at version {version}");
         old = new;
     }

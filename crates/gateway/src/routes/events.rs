@@ -31,7 +31,7 @@ pub async fn watch_session(
     let feed = Feed {
         _slot: allowed.connect(&gateway, &*session)?,
         name: session.name_any(),
-        states: allowed.watch(session).boxed(),
+        states: allowed.watch(&gateway, session).boxed(),
         store: allowed.store.cached(),
         lab: None,
         sent: None,

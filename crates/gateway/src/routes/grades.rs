@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::Query;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
@@ -13,20 +12,24 @@ use labyard_api::gradebook::{Course, CourseRow, Gradebook};
 
 use super::{ClassPath, NamespacePath};
 use crate::access::{self, Allowed, Grades, object_name};
-use crate::limits;
+use crate::limits::{self, LargeReply};
 use crate::problem::{Error, Result};
 use crate::room::Room;
 use crate::store::Store;
 use crate::warnings::Warnings;
 use crate::wire::{ClassGrades, CourseGrades, CourseLearner, CourseMarks, CourseQuery, LanguageQuery};
 
+const JSON: &str = "application/json";
+const CSV: &str = "text/csv; charset=utf-8";
+
 /// Get a class's progress
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/classes/{name}/grades", tag = "classes", params(ClassPath, LanguageQuery),
     responses((status = 200, description = "Every learner by every step", body = ClassGrades,
         headers(("Warning" = String, description = "Names a stored object that was left out because it cannot be decoded")))))]
 pub async fn get_grades(allowed: Allowed<Grades>, Query(query): Query<LanguageQuery>) -> Result<Response> {
+    let reply = allowed.large_replies().begin().await?;
     let (room, warnings) = enter_room(&allowed, allowed.name()).await?;
-    compute(move || (warnings, Json(room.translated(&query.language).grades())).into_response()).await
+    send(reply, warnings, JSON, move || serde_json::to_vec(&room.translated(&query.language).grades())).await
 }
 
 /// Download a class's grades
@@ -34,8 +37,9 @@ pub async fn get_grades(allowed: Allowed<Grades>, Query(query): Query<LanguageQu
     responses((status = 200, description = "As `labyard class grades` prints them", body = String, content_type = "text/csv",
         headers(("Warning" = String, description = "Names a stored object that was left out because it cannot be decoded")))))]
 pub async fn download_grades(allowed: Allowed<Grades>) -> Result<Response> {
+    let reply = allowed.large_replies().begin().await?;
     let (room, warnings) = enter_room(&allowed, allowed.name()).await?;
-    download(warnings, compute(move || room.gradebook().to_csv()).await?)
+    send(reply, warnings, CSV, move || room.gradebook().to_csv()).await
 }
 
 /// Get several classes' grades, with totals
@@ -44,15 +48,17 @@ pub async fn download_grades(allowed: Allowed<Grades>) -> Result<Response> {
 pub async fn get_course(
     allowed: Allowed<access::Course>,
     Query(query): Query<CourseQuery>,
-) -> Result<(Warnings, Json<CourseGrades>)> {
-    let (Course { classes, learners }, warnings) = read_course(&allowed, &query).await?;
+) -> Result<Response> {
+    let reply = allowed.large_replies().begin().await?;
+    let (Course { classes, learners }, warnings) = read_course(&allowed, &query, &reply).await?;
     let learner = |CourseRow { user, name, group, passed, out_of, classes }| {
         let marks = classes
             .into_iter()
             .map(|marks| marks.map(|marks| CourseMarks { passed: marks.passed, out_of: marks.out_of }));
         CourseLearner { user, name, group, passed, out_of, classes: marks.collect() }
     };
-    Ok((warnings, Json(CourseGrades { classes, learners: learners.into_iter().map(learner).collect() })))
+    let grades = CourseGrades { classes, learners: learners.into_iter().map(learner).collect() };
+    send(reply, warnings, JSON, move || serde_json::to_vec(&grades)).await
 }
 
 /// Download several classes' grades, with totals
@@ -62,11 +68,16 @@ pub async fn download_course(
     allowed: Allowed<access::Course>,
     Query(query): Query<CourseQuery>,
 ) -> Result<Response> {
-    let (course, warnings) = read_course(&allowed, &query).await?;
-    download(warnings, course.to_csv())
+    let reply = allowed.large_replies().begin().await?;
+    let (course, warnings) = read_course(&allowed, &query, &reply).await?;
+    send(reply, warnings, CSV, move || course.to_csv()).await
 }
 
-async fn read_course(allowed: &Allowed<access::Course>, query: &CourseQuery) -> Result<(Course, Warnings)> {
+async fn read_course(
+    allowed: &Allowed<access::Course>,
+    query: &CourseQuery,
+    reply: &LargeReply,
+) -> Result<(Course, Warnings)> {
     if query.classes.split(',').count() > limits::COURSE_CLASSES {
         return Err(Error::Invalid(format!("a course has at most {} classes", limits::COURSE_CLASSES)));
     }
@@ -74,16 +85,25 @@ async fn read_course(allowed: &Allowed<access::Course>, query: &CourseQuery) -> 
     for name in query.classes.split(',') {
         if books.iter().all(|(read, _)| read != name) {
             let (room, warnings) = enter_room(allowed, object_name(name)?.as_str()).await?;
-            books.push((name.to_owned(), compute(move || room.gradebook()).await?));
+            books.push((
+                name.to_owned(),
+                reply.compute(move || room.gradebook()).await.ok_or_else(Error::interrupted)?,
+            ));
             undecodable.extend(warnings.0);
         }
     }
     Ok((Course::new(&books), Warnings(undecodable)))
 }
 
-fn download(warnings: Warnings, csv: Result<Vec<u8>, impl std::fmt::Display>) -> Result<Response> {
-    let csv = csv.map_err(|error| Error::Unavailable(format!("cannot write the grades: {error}")))?;
-    Ok((warnings, [(header::CONTENT_TYPE, "text/csv; charset=utf-8")], csv).into_response())
+async fn send<E: std::fmt::Display + Send + 'static>(
+    reply: LargeReply,
+    warnings: Warnings,
+    media_type: &'static str,
+    write: impl FnOnce() -> Result<Vec<u8>, E> + Send + 'static,
+) -> Result<Response> {
+    let body = reply.compute(write).await.ok_or_else(Error::interrupted)?;
+    let body = body.map_err(|error| Error::Unavailable(format!("cannot write the grades: {error}")))?;
+    Ok((warnings, [(header::CONTENT_TYPE, media_type)], reply.finish(body)).into_response())
 }
 
 /// The class as it is now, and a warning of its sessions that cannot be decoded.
@@ -103,10 +123,4 @@ pub(super) async fn enter_room<P: 'static>(allowed: &Allowed<P>, class: &str) ->
         read_room(&allowed.store, allowed.store.get(class).await?, Timestamp::now()).await?;
     allowed.charge_for_rows(room.class.spec.members.len().max(room.sessions.len()));
     Ok((room, warnings))
-}
-
-/// Works out a whole class's rows on a thread of its own, since that would hold up other learners' keystrokes.
-pub(super) async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    let interrupted = |_| Error::Unavailable("working out the grades was interrupted; try again".into());
-    tokio::task::spawn_blocking(work).await.map_err(interrupted)
 }

@@ -91,7 +91,7 @@ pub async fn open_terminal(
 ) -> Result<Response> {
     query.validate().map_err(|rule| Error::Invalid(rule.into()))?;
     let (agent, slot) = enter(&allowed, &gateway).await?;
-    let lapse = allowed.lapse();
+    let lapse = allowed.lapse(&gateway);
     Ok(relay::upgrade(upgrade, agent.terminal(&query).await.map_err(Error::from_guest)?, slot, lapse))
 }
 
@@ -107,7 +107,7 @@ pub async fn exec(
     upgrade: WebSocketUpgrade,
 ) -> Result<Response> {
     let (agent, slot) = enter(&allowed, &gateway).await?;
-    Ok(relay::upgrade(upgrade, agent.exec().await?, slot, allowed.lapse()))
+    Ok(relay::upgrade(upgrade, agent.exec().await?, slot, allowed.lapse(&gateway)))
 }
 
 /// Copy a file or directory out of the guest

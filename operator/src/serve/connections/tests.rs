@@ -2,13 +2,20 @@ use std::net::SocketAddr;
 
 use axum::routing::get;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::timeout;
 
 use super::*;
 
 const LONG: Duration = Duration::from_secs(3600);
-const ROOMY: Limits =
-    Limits { connections: 100, waiting: 100, header_bytes: 8192, first_request: LONG, next_request: LONG };
+/// More than the kernel buffers.
+const LARGE: usize = 32 << 20;
+const ROOMY: Limits = Limits {
+    connections: 100,
+    waiting: 100,
+    header_bytes: 8192,
+    first_request: LONG,
+    next_request: LONG,
+    stalled_reply: LONG,
+};
 
 struct Server {
     address: SocketAddr,
@@ -16,10 +23,11 @@ struct Server {
 }
 
 impl Server {
-    /// `/` is answered at once, and `/stream` with a body that never ends.
+    /// `/` and `/large` are answered at once, and `/stream` with a body that never ends.
     async fn start(limits: Limits) -> Self {
         let endless = async || Body::from_stream(futures::stream::pending::<Result<String, Infallible>>());
         let router = Router::new().route("/", get("ok")).route("/stream", get(endless));
+        let router = router.route("/large", get(async || vec![b'x'; LARGE]));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let server = Self { address: listener.local_addr().unwrap(), closed: Closed::default() };
         tokio::spawn(serve(listener, router, limits, server.closed.clone(), CancellationToken::new()));
@@ -57,7 +65,9 @@ fn is_open(stream: &TcpStream) -> bool {
 #[tokio::test]
 async fn unfinished_and_idle_connections_time_out_but_a_stream_does_not() {
     let brief = Duration::from_millis(500);
-    let server = Server::start(Limits { first_request: brief, next_request: brief, ..ROOMY }).await;
+    let server =
+        Server::start(Limits { first_request: brief, next_request: brief, stalled_reply: brief, ..ROOMY })
+            .await;
     let stream = server.get("/stream").await;
     for mut connection in [server.get("/").await, server.send("GET / HTTP/1.1\r\nX-Slow: ").await] {
         assert_eq!(read(&mut connection).await, "");
@@ -92,4 +102,25 @@ async fn idle_connections_give_way_to_newcomers_and_busy_ones_do_not() {
     let _stream = server.get("/stream").await;
     assert_eq!(read(&mut server.send("").await).await, "");
     assert_eq!(server.closed("connections"), 1);
+}
+
+#[tokio::test]
+async fn a_slow_reader_is_not_taken_for_idle_but_one_that_stops_times_out() {
+    let server = Server::start(Limits { waiting: 3, ..ROOMY }).await;
+    let (slow, mut idle) = (server.get("/large").await, Vec::new());
+    for _ in 0..10 {
+        idle.push(server.send("").await);
+    }
+    assert_eq!(read(&mut idle[0]).await, "");
+    let rest = LARGE as u64 - 1024;
+    assert_eq!(tokio::io::copy(&mut slow.take(rest), &mut tokio::io::sink()).await.unwrap(), rest);
+
+    let server = Server::start(Limits { stalled_reply: Duration::from_millis(100), ..ROOMY }).await;
+    let _stopped = server.get("/large").await;
+    let closed = async {
+        while server.closed("stalled_reply") == 0 {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    timeout(Duration::from_secs(60), closed).await.unwrap();
 }

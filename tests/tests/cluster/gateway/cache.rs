@@ -231,3 +231,15 @@ async fn a_class_stream_sends_what_changed_until_its_link_or_class_goes() {
     ns.delete("LabClass", "monday").await;
     assert_eq!(by_token.next("deleted", |_| true).await["name"], "monday");
 }
+
+#[tokio::test]
+async fn a_member_who_leaves_the_roster_loses_their_stream_even_if_their_session_stays() {
+    let (ns, _) = room().await;
+    let staff = Caller::instructor(&ns).await;
+    let (member, own) = class(&ns, &staff).await;
+    ns.patch("LabSession", &own, json!({"spec": {"protect": true}})).await;
+    let events = Events::open(&member, &format!("sessions/{own}/events")).await;
+    staff.put("classes/monday/members", json!({"members": [{"user": "di"}]})).await.ok();
+    closes("a former member's stream", events.reply.bytes_stream()).await;
+    assert_eq!(ns.get("LabSession", &own).await.unwrap()["status"]["phase"], "Ready");
+}

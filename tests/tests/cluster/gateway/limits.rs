@@ -85,7 +85,9 @@ async fn made_up_tokens_cost_a_bounded_number_of_reviews_and_keep_no_known_calle
         known.push(Caller { token: Some(token.trim().into()), ..backend.clone() });
     }
     let made_up = stream::iter(0..100_000).map(|serial| {
-        let stranger = Caller { token: Some(format!("made-up-{serial}")), ..backend.clone() };
+        // A backend's own claims, under a signature that is made up.
+        let claims = backend.token.as_ref().unwrap().rsplit_once('.').unwrap().0;
+        let stranger = Caller { token: Some(format!("{claims}.{serial:08}")), ..backend.clone() };
         async move { stranger.call("GET", "sessions/ada").await.status }
     });
     let mut statuses = made_up.buffer_unordered(64).enumerate();

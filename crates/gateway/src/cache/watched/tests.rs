@@ -71,6 +71,8 @@ async fn a_write_waits_for_the_watch_and_sets_the_copy_aside_if_that_is_late() {
     ] {
         watched.catch_up("a", write).await;
         assert_eq!(watched.all(), None);
+        let next = watched.catch_up("b", Write::Stored { version: 9 }).now_or_never();
+        assert!(next.is_none(), "a write that did not wait would keep the copy set aside");
         send(&watched, [event]);
         assert!(watched.all().is_some());
     }
