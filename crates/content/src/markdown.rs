@@ -1,50 +1,119 @@
 //! Renders a lab's Markdown for the learner's page.
+//!
+//! It is CommonMark with tables and strikethrough. `source` prepares the text so that Markdown is still read
+//! between the allowed tags, and `details` balances them. All other HTML is shown as it was typed.
+
+mod details;
+mod source;
+mod tag;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 
-use ammonia::UrlRelative;
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use ammonia::{UrlRelative, clean_text};
+use percent_encoding::percent_decode_str;
+use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
+
+/// [`to_html_in`] for a text at the lab's root.
+pub fn to_html(markdown: &str) -> String {
+    to_html_in("", markdown)
+}
 
 /// Sanitised HTML: it holds no script, and links only to absolute http, https and mailto URLs.
-pub fn to_html(markdown: &str) -> String {
-    let parser = Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH);
-    // HTML is shown as it was typed, which also keeps a placeholder such as <name> from vanishing.
-    let events = parser.map(|event| match event {
-        Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
-        Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
-        Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
-        other => other,
-    });
+///
+/// `folder` is where the text is in its lab, such as `steps/one`. A relative image gets no `src`, but its path
+/// from the lab's root in `data-path`. A marked fence gets `data-action`: `run`, `interrupt` or `nocopy`.
+pub fn to_html_in(folder: &str, markdown: &str) -> String {
+    let source = source::prepare(markdown);
+    let mut events = details::balance(source::parse(&source)).into_iter();
+    let mut written = Vec::new();
+    while let Some(event) = events.next() {
+        match &event {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) => {
+                written.push(fence(info).map_or(event.clone(), |html| Event::Html(html.into())));
+            }
+            Event::Start(Tag::Image { dest_url, title, .. }) => {
+                match relative(dest_url).and_then(|name| image_path(folder, &name)) {
+                    Some(path) => written.push(Event::Html(image(&path, title, &mut events).into())),
+                    None => written.push(event),
+                }
+            }
+            _ => written.push(event),
+        }
+    }
     let mut html = String::new();
-    pulldown_cmark::html::push_html(&mut html, events);
+    pulldown_cmark::html::push_html(&mut html, written.into_iter());
     ammonia::Builder::default()
         .url_schemes(HashSet::from(["http", "https", "mailto"]))
         .url_relative(UrlRelative::Deny)
         .set_tag_attribute_value("a", "target", "_blank")
-        .add_allowed_classes("code", ["language-sh", "language-bash", "language-shell"])
+        .add_allowed_classes("code", SHELLS)
+        .add_tag_attributes("details", ["open"])
+        .add_tag_attributes("img", ["data-path"])
+        .add_tag_attributes("pre", ["data-action"])
         .clean(&html)
         .to_string()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// The relative images that a text names, once each, as file names: `my%20plan.png?raw=1` is `my plan.png`.
+pub fn images(markdown: &str) -> Vec<String> {
+    let (source, mut seen) = (source::prepare(markdown), HashSet::new());
+    let names = source::parse(&source).filter_map(|event| match event {
+        Event::Start(Tag::Image { dest_url, .. }) => relative(&dest_url),
+        _ => None,
+    });
+    names.filter(|name| seen.insert(name.clone())).collect()
+}
 
-    #[test]
-    fn markdown_never_becomes_anything_that_acts() {
-        for (markdown, expected) in [
-            ("<script>alert(1)</script>", "<pre><code>&lt;script&gt;alert(1)&lt;/script&gt;</code></pre>"),
-            ("a <img src=x onerror=y>", "<p>a &lt;img src=x onerror=y&gt;</p>"),
-            ("```sh\nls\n```", "<pre><code class=\"language-sh\">ls\n</code></pre>"),
-        ] {
-            assert_eq!(to_html(markdown).trim(), expected);
+/// The path from the lab's root of one of the [`images`] of a text in `folder`. None if it leaves the lab.
+pub fn image_path(folder: &str, name: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in folder.split('/').chain(name.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            _ => parts.push(part),
         }
-        for markdown in ["[a](javascript:alert(1))", "[a](#other-link)", "![a](/v1/x)", "<data:text/html,a>"]
-        {
-            let html = to_html(markdown);
-            assert!(!html.contains("href") && !html.contains("src"), "{html}");
-        }
-        let link = to_html("[a](https://example.com)");
-        assert!(link.contains("href=\"https://example.com\"") && link.contains("noreferrer"), "{link}");
     }
+    (!parts.is_empty()).then(|| parts.join("/"))
+}
+
+/// The classes of code that the page offers to paste into the terminal.
+const SHELLS: [&str; 3] = ["language-sh", "language-bash", "language-shell"];
+
+/// The file that a URL names, unless it has a scheme or starts from a root.
+fn relative(url: &str) -> Option<String> {
+    let path = url.split(['?', '#']).next()?;
+    let first = path.split('/').next()?;
+    (!first.is_empty() && !first.contains(':')).then(|| percent_decode_str(path).decode_utf8_lossy().into())
+}
+
+/// The opening tags of a fence whose info string has an action.
+fn fence(info: &str) -> Option<String> {
+    let has = |wanted| info.split_whitespace().any(|word| word == wanted);
+    let action = match (has("run"), has("interrupt"), has("nocopy")) {
+        (true, true, _) => "interrupt",
+        (true, false, _) => "run",
+        (false, _, true) => "nocopy",
+        (false, _, false) => return None,
+    };
+    Some(format!("<pre data-action=\"{action}\"><code>"))
+}
+
+/// Takes the image's description from `events`, up to its end.
+fn image<'a>(path: &str, title: &str, events: impl Iterator<Item = Event<'a>>) -> String {
+    let (mut alt, mut depth) = (String::new(), 0);
+    for event in events {
+        match event {
+            Event::End(TagEnd::Image) if depth == 0 => break,
+            Event::End(TagEnd::Image) => depth -= 1,
+            Event::Start(Tag::Image { .. }) => depth += 1,
+            Event::Text(text) | Event::Code(text) => alt.push_str(&text),
+            Event::SoftBreak | Event::HardBreak => alt.push(' '),
+            _ => {}
+        }
+    }
+    let title = if title.is_empty() { String::new() } else { format!(" title=\"{}\"", clean_text(title)) };
+    format!("<img data-path=\"{}\" alt=\"{}\"{title}>", clean_text(path), clean_text(&alt))
 }
