@@ -4,7 +4,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, Language, MachineSpec, StepId, limits};
+use crate::{Blob, Duration, LabFile, LabImage, Language, MachineSpec, StepId, limits};
 
 /// A hands-on lab. A session keeps the machine that it started with; text and checks follow the current Lab.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -19,6 +19,8 @@ use crate::{Duration, Language, MachineSpec, StepId, limits};
     printcolumn(name = "Title", type_ = "string", json_path = ".spec.title"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
+#[x_kube(validation = Rule::new("!has(self.files) || size(self.files) == 0 || has(self.assets)")
+    .message("needs assets to copy from").field_path(".files"))]
 #[serde(rename_all = "camelCase")]
 pub struct LabSpec {
     /// The lab's name as learners see it.
@@ -59,6 +61,29 @@ pub struct LabSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::TRANSLATIONS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["language"]))]
     pub translations: Vec<Translation>,
+    /// One line about the lab, for lists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::DESCRIPTION))]
+    pub description: Option<String>,
+    /// Markdown that is shown after the last step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::TEXT))]
+    pub finish: Option<String>,
+    /// Bash that each new terminal sources, to set its working directory or aliases. At most 64 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::CHECK))]
+    pub shell: Option<String>,
+    /// What is copied from `assets` into the machine, before `setup` runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::FILES))]
+    pub files: Vec<LabFile>,
+    /// The lab's assets/ folder, as a tar.gz. `labyard render` and `labyard apply` make it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assets: Option<Blob>,
+    /// The pictures that the lab's Markdown shows. `labyard render` and `labyard apply` gather them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::IMAGES), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["path"]))]
+    pub images: Vec<LabImage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +106,14 @@ pub struct Translation {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::STEPS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["id"]))]
     pub steps: Vec<StepTranslation>,
+    /// The line about the lab.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::DESCRIPTION))]
+    pub description: Option<String>,
+    /// The last page, as Markdown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::TEXT))]
+    pub finish: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -99,6 +132,10 @@ pub struct StepTranslation {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = limits::TEXT))]
     pub hint: Option<String>,
+    /// All of a quiz's choices, as Markdown, in the quiz's own order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::CHOICES), inner(length(min = 1, max = limits::CHOICE)))]
+    pub choices: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -136,6 +173,12 @@ pub enum OnIdle {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(
+    validation = Rule::new("(has(self.check) ? 1 : 0) + (has(self.verify) ? 1 : 0) + (has(self.quiz) ? 1 : 0) <= 1")
+        .message("a step has at most one of check, verify and quiz"),
+    validation = Rule::new("has(self.check) || has(self.verify) || has(self.quiz) || !has(self.points) || self.points == 0")
+        .message("a step with no check, verify or quiz is a page, which carries no points").field_path(".points")
+)]
 pub struct Step {
     /// What grades are recorded under. Keep it when the step is reworded or moved.
     pub id: StepId,
@@ -149,13 +192,73 @@ pub struct Step {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = limits::TEXT))]
     pub hint: Option<String>,
-    /// A bash script that exits 0 when the step is done, and otherwise calls `fail EXPECTED FOUND`.
+    /// A bash script that exits 0 when the step is done, and otherwise calls `fail EXPECTED FOUND`. A step with no check, verify or quiz is a page to read.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1, max = limits::CHECK))]
     pub check: String,
     /// How long the check may run, at most 10m. The default is 60s.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new("duration(self) <= duration('10m')").message("must be at most 10m"))]
     pub timeout: Option<Duration>,
+    /// In place of `check`: a program that runs as its own process, by its #! line or else as bash. Exit 0 passes, and anything else is "not yet".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::CHECK))]
+    pub verify: Option<String>,
+    /// A bash script that runs as root in /root when the step opens, once per data disk. At most 256 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = limits::SCRIPT))]
+    pub setup: Option<String>,
+    /// What a pass is worth. The default is 1, and a page carries none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = limits::POINTS))]
+    pub points: Option<u32>,
+    /// Whether the step can be skipped. It then locks no later step, and its points are a bonus.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+    /// In place of `check`: choices that answer the question in `task`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quiz: Option<Quiz>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(validation = Rule::new("self.answer.all(number, number <= size(self.choices))")
+    .message("must be among the choices, which count from 1").field_path(".answer"))]
+pub struct Quiz {
+    /// The choices, as Markdown.
+    #[schemars(length(min = 2, max = limits::CHOICES), inner(length(min = 1, max = limits::CHOICE)))]
+    pub choices: Vec<String>,
+    /// The numbers of the right choices, from 1. With several, the learner must pick all of them and no other. The gateway never sends this.
+    #[schemars(length(min = 1, max = limits::CHOICES), inner(range(min = 1)))]
+    pub answer: Vec<u32>,
+    /// How often the learner may answer. The default is no limit. A quiz that is out of tries locks no later step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = limits::TRIES))]
+    pub tries: Option<u32>,
+}
+
+impl Quiz {
+    /// Whether the learner is to pick all that apply.
+    pub fn is_multiple(&self) -> bool {
+        self.answer.iter().any(|number| Some(number) != self.answer.first())
+    }
+
+    /// Whether these are the right choices, in any order.
+    pub fn is_right(&self, picked: &[u32]) -> bool {
+        picked.iter().all(|number| self.answer.contains(number))
+            && self.answer.iter().all(|number| picked.contains(number))
+    }
+}
+
+/// What passes a step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StepKind {
+    /// Its `check` or its `verify`.
+    #[default]
+    Check,
+    /// Pressing Continue.
+    Page,
+    Quiz,
 }
 
 impl Step {
@@ -164,6 +267,19 @@ impl Step {
 
     pub fn timeout_seconds(&self) -> u64 {
         self.timeout.as_ref().map_or(60, Duration::seconds)
+    }
+
+    pub fn kind(&self) -> StepKind {
+        match &self.quiz {
+            Some(_) => StepKind::Quiz,
+            None if self.check.is_empty() && self.verify.is_none() => StepKind::Page,
+            None => StepKind::Check,
+        }
+    }
+
+    /// The points for a pass.
+    pub fn worth(&self) -> u32 {
+        if self.kind() == StepKind::Page { 0 } else { self.points.unwrap_or(1) }
     }
 }
 
@@ -177,17 +293,28 @@ impl LabSpec {
         Some((index, self.steps.get(index)?))
     }
 
+    /// The assets and the images.
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.assets.iter().chain(self.images.iter().map(|image| &image.blob))
+    }
+
     /// This lab with as much of its text replaced as `translation` has.
     pub fn translated(&self, translation: &Translation) -> Self {
         let mut lab = self.clone();
         lab.language = Some(translation.language.clone());
         lab.title = translation.title.clone().unwrap_or(lab.title);
         lab.intro = translation.intro.clone().or(lab.intro);
+        lab.description = translation.description.clone().or(lab.description);
+        lab.finish = translation.finish.clone().or(lab.finish);
         for step in &mut lab.steps {
             let Some(text) = translation.steps.iter().find(|text| text.id == step.id) else { continue };
             step.title = text.title.as_ref().unwrap_or(&step.title).clone();
             step.task = text.task.as_ref().unwrap_or(&step.task).clone();
             step.hint = text.hint.clone().or(step.hint.take());
+            // The answer is by number, so a list of another length would point at other choices.
+            if let Some(quiz) = step.quiz.as_mut().filter(|quiz| quiz.choices.len() == text.choices.len()) {
+                quiz.choices.clone_from(&text.choices);
+            }
         }
         lab
     }

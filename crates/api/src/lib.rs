@@ -5,6 +5,7 @@
 // Printer columns repeat `type_ = "string"`, which clippy takes for a repeated attribute.
 #![allow(clippy::duplicated_attributes)]
 
+mod assets;
 mod class;
 mod conditions;
 mod config;
@@ -24,6 +25,7 @@ pub mod members;
 pub mod names;
 pub mod yaml;
 
+pub use assets::*;
 pub use class::*;
 pub use conditions::*;
 pub use config::*;

@@ -1,4 +1,4 @@
-//! The stated limits on resources. The schemas enforce all but [`LAB_BYTES`]; tools use them to refuse input early.
+//! The stated limits on resources. The schemas enforce all but [`LAB_BYTES`] and [`ASSET_BYTES`]; tools use them to refuse input early.
 
 /// Steps in one lab.
 pub const STEPS: usize = 50;
@@ -12,6 +12,21 @@ pub const CHECK: usize = 64 * 1024;
 pub const TEXT: usize = 32 * 1024;
 /// Characters in a title.
 pub(crate) const TITLE: usize = 200;
+/// Characters in a lab's description.
+pub const DESCRIPTION: usize = 500;
+/// Points for one step.
+pub const POINTS: u32 = 1000;
+/// Choices in one quiz, characters in each, and the most tries that it can allow.
+pub const CHOICES: usize = 20;
+pub const CHOICE: usize = 2000;
+pub(crate) const TRIES: u32 = 100;
+/// Entries in a lab's `files`, and its images.
+pub const FILES: usize = 200;
+pub const IMAGES: usize = 200;
+/// Characters in the path of an asset or an image.
+pub const PATH: usize = 1024;
+/// Bytes of one lab's assets and images in all, before they are packed.
+pub const ASSET_BYTES: usize = 16 << 20;
 /// Translations of one lab.
 pub(crate) const TRANSLATIONS: usize = 16;
 /// Bytes in a whole Lab as JSON, which must fit in one etcd value. The CLI checks this, as no schema can.

@@ -8,7 +8,9 @@ use kube::{CustomResource, KubeSchema, Resource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokenCheck, Grade, LabSession, LabSessionStatus, ObjectName, Phase, StepResult, limits};
+use crate::{
+    BrokenCheck, Grade, LabSession, LabSessionStatus, ObjectName, Phase, Step, StepResult, Weights, limits,
+};
 
 /// What has happened in the session of the same name. Labyard writes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -55,6 +57,9 @@ pub struct LabResultSpec {
     /// The ids of the steps that the score was last out of, in case the Lab is gone after a restore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of: Option<Vec<String>>,
+    /// By id, the steps in `outOf` that are optional or not worth one point.
+    #[serde(default, skip_serializing_if = "Weights::is_empty")]
+    pub weights: Weights,
     /// Set once the session has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<Ending>,
@@ -120,6 +125,9 @@ pub struct Ending {
     /// The ids of the steps that its score is out of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of: Option<Vec<String>>,
+    /// By id, the steps in `outOf` that are optional or not worth one point.
+    #[serde(default, skip_serializing_if = "Weights::is_empty")]
+    pub weights: Weights,
     /// Its score at that time, such as 3/8.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<String>,
@@ -134,6 +142,7 @@ pub struct Grades {
     overrides: Option<i32>,
     has_earlier_passes: bool,
     out_of: Option<Vec<String>>,
+    weights: Weights,
     pub end: Option<Ending>,
 }
 
@@ -227,6 +236,11 @@ impl LabResultSpec {
         Ok(())
     }
 
+    /// How often a quiz can still be answered, if it has a limit.
+    pub fn tries_left(&self, step: &Step) -> Option<u32> {
+        step.tries_left(self.steps().iter().find(|result| result.id == step.id.as_str()))
+    }
+
     pub fn grades(&self) -> Grades {
         let broken = self.attempts.last().filter(|last| last.verdict == Verdict::CouldNotCheck);
         Grades {
@@ -239,6 +253,7 @@ impl LabResultSpec {
             overrides: self.overrides.len().try_into().ok().filter(|&count| count > 0),
             has_earlier_passes: self.has_earlier_passes,
             out_of: self.out_of.clone(),
+            weights: self.weights.clone(),
             end: self.end.clone(),
         }
     }
@@ -276,11 +291,14 @@ impl LabResultSpec {
         }
         self.revision = self.revision.max(status.result_revision.unwrap_or(0));
         self.has_earlier_passes |= status.has_earlier_passes;
-        self.out_of = status.out_of.clone().or(self.out_of.take());
+        if status.out_of.is_some() {
+            (self.out_of, self.weights) = (status.out_of.clone(), status.weights.clone());
+        }
         if let Some(time) = status.ended_at.clone().filter(|_| status.phase == Some(Phase::Ended)) {
             let reason = status.conditions.first().map(|ready| ready.reason.clone()).unwrap_or_default();
-            let (out_of, score) = (status.out_of.clone(), status.score.clone());
-            self.end.get_or_insert(Ending { time, reason, out_of, score });
+            let (out_of, weights, score) =
+                (status.out_of.clone(), status.weights.clone(), status.score.clone());
+            self.end.get_or_insert(Ending { time, reason, out_of, weights, score });
         }
     }
 }
@@ -296,10 +314,12 @@ impl Grades {
         status.broken_check.clone_from(&self.broken_check);
         status.overrides = self.overrides;
         status.has_earlier_passes |= self.has_earlier_passes;
-        status.out_of = status.out_of.take().or(self.out_of.clone());
+        if status.out_of.is_none() {
+            (status.out_of, status.weights) = (self.out_of.clone(), self.weights.clone());
+        }
         if let Some(end) = &self.end {
             (status.ended_at, status.score) = (Some(end.time.clone()), end.score.clone());
-            status.out_of.clone_from(&end.out_of);
+            (status.out_of, status.weights) = (end.out_of.clone(), end.weights.clone());
         }
     }
 }

@@ -1,5 +1,6 @@
 //! How each step stands, and the score that the steps add up to.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Lab, LabSession, LabSessionStatus, LabSpec, limits, stored_time};
+use crate::{Lab, LabSession, LabSessionStatus, LabSpec, Step, limits, stored_time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +31,9 @@ pub struct StepResult {
     /// While it is overridden: when a check first passed it, which counts again if the override is undone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earned_at: Option<Time>,
+    /// For a quiz with a limit: the tries that were used in the sessions that this one continues.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_tries: Option<i32>,
 }
 
 /// A check whose grader broke or timed out.
@@ -48,7 +52,38 @@ pub enum Grade<'a> {
     NotYet(&'a str),
 }
 
-/// Each step is one point.
+/// How a step counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Weight {
+    /// What a pass is worth.
+    pub points: u32,
+    /// Whether the points are a bonus.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+}
+
+/// By step id. A step that is not listed has the default weight.
+pub type Weights = BTreeMap<String, Weight>;
+
+impl Default for Weight {
+    fn default() -> Self {
+        Self { points: 1, optional: false }
+    }
+}
+
+impl Step {
+    pub fn weight(&self) -> Weight {
+        Weight { points: self.worth(), optional: self.optional }
+    }
+
+    pub(crate) fn tries_left(&self, result: Option<&StepResult>) -> Option<u32> {
+        let used =
+            result.map_or(0, |result| result.attempts.saturating_add(result.earlier_tries.unwrap_or(0)));
+        Some(self.quiz.as_ref()?.tries?.saturating_sub(used.try_into().unwrap_or(0)))
+    }
+}
+
+/// An optional step's points are in `points` alone, which can therefore be the greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Score {
     pub points: usize,
@@ -56,6 +91,14 @@ pub struct Score {
 }
 
 impl Score {
+    /// The sum over steps, each with whether it has passed.
+    pub(crate) fn of(steps: impl IntoIterator<Item = (Weight, bool)>) -> Self {
+        steps.into_iter().fold(Self::default(), |sum, (weight, passed)| Self {
+            points: sum.points + if passed { weight.points as usize } else { 0 },
+            max_points: sum.max_points + if weight.optional { 0 } else { weight.points as usize },
+        })
+    }
+
     /// Reads a score as a status has it.
     pub fn parse(text: &str) -> Option<Self> {
         let (points, max_points) = text.split_once('/')?;
@@ -126,15 +169,52 @@ impl LabSessionStatus {
         self.step(id).is_some_and(|step| step.passed || step.overridden)
     }
 
-    /// The index of the first of the lab's steps that is not settled. Later ones are locked.
+    /// How often a quiz can still be answered, if it has a limit.
+    pub fn tries_left(&self, step: &Step) -> Option<u32> {
+        step.tries_left(self.step(step.id.as_str()))
+    }
+
+    /// Like [`Self::is_settled`], but also of a quiz that is out of tries.
+    pub fn is_step_settled(&self, step: &Step) -> bool {
+        self.is_settled(step.id.as_str()) || self.tries_left(step) == Some(0)
+    }
+
+    /// The index of the first of the lab's required steps that is not settled. Later ones are locked.
     pub fn current_step(&self, lab: &LabSpec) -> Option<usize> {
-        lab.steps.iter().position(|step| !self.is_settled(step.id.as_str()))
+        lab.steps.iter().position(|step| !step.optional && !self.is_step_settled(step))
+    }
+
+    /// Whether the step at this index has to wait for an earlier one.
+    pub fn is_locked(&self, lab: &LabSpec, index: usize) -> bool {
+        self.current_step(lab).is_some_and(|current| index > current)
+    }
+
+    /// Whether every required step that the score is out of has passed. A bonus makes up for none of them.
+    pub fn is_complete(&self) -> bool {
+        let Some(ids) = &self.out_of else {
+            return self
+                .score
+                .as_deref()
+                .and_then(Score::parse)
+                .is_some_and(|score| score.points == score.max_points);
+        };
+        ids.iter().any(|id| self.has_passed(id))
+            && ids.iter().all(|id| self.weight(id).optional || self.has_passed(id))
+    }
+
+    fn weight(&self, id: &str) -> Weight {
+        self.weights.get(id).copied().unwrap_or_default()
+    }
+
+    /// `None` if none of the steps carries points.
+    fn sum(&self, steps: &[(&str, Weight)]) -> Option<Score> {
+        let score = Score::of(steps.iter().map(|(id, weight)| (*weight, self.has_passed(id))));
+        steps.iter().any(|(_, weight)| weight.points > 0).then_some(score)
     }
 
     /// The score against the lab as it is now. Results of removed steps are kept, but not counted.
     pub fn score_for(&self, lab: &LabSpec) -> Option<String> {
-        let passed = lab.steps.iter().filter(|step| self.has_passed(step.id.as_str())).count();
-        (!lab.steps.is_empty()).then(|| format!("{passed}/{}", lab.steps.len()))
+        self.sum(&weighed(lab)).map(|score| score.to_string())
     }
 
     /// Counts one attempt at a step, and updates the score.
@@ -145,41 +225,51 @@ impl LabSessionStatus {
 
     /// The ids of the steps that count: the Lab's, or those that were recorded once it or the session is gone.
     pub fn scored_steps<'a>(&'a self, lab: Option<&'a Lab>, is_ended: bool) -> Option<Vec<&'a str>> {
+        Some(self.weighed_steps(lab, is_ended)?.into_iter().map(|(id, _)| id).collect())
+    }
+
+    pub(crate) fn weighed_steps<'a>(
+        &'a self,
+        lab: Option<&'a Lab>,
+        is_ended: bool,
+    ) -> Option<Vec<(&'a str, Weight)>> {
         // The first release recorded no steps, and the score that it ended with says whether the Lab has changed.
         let is_unchanged = |lab: &Lab| {
             self.out_of.is_none() && (self.score.is_none() || self.score == self.score_for(&lab.spec))
         };
         match lab.filter(|lab| !is_ended || is_unchanged(lab)) {
-            Some(lab) => Some(lab.spec.steps.iter().map(|step| step.id.as_str()).collect()),
-            None => Some(self.out_of.as_ref()?.iter().map(String::as_str).collect()),
+            Some(lab) => Some(weighed(&lab.spec)),
+            None => Some(self.out_of.as_ref()?.iter().map(|id| (&**id, self.weight(id))).collect()),
         }
     }
 
-    /// `None` if there are no steps.
+    /// `None` if no step carries points.
     pub fn points(&self, lab: Option<&Lab>, is_ended: bool) -> Option<Score> {
-        let score = match self.scored_steps(lab, is_ended) {
-            Some(ids) => {
-                Score { points: ids.iter().filter(|id| self.has_passed(id)).count(), max_points: ids.len() }
-            }
-            None => {
-                let stored = Score::parse(self.score.as_ref()?)?;
-                let passes = self.steps.iter().filter(|step| step.passed).count().min(stored.max_points);
-                Score { points: self.overrides.map_or(stored.points, |_| passes), ..stored }
-            }
-        };
-        (score.max_points > 0).then_some(score)
+        if let Some(steps) = self.weighed_steps(lab, is_ended) {
+            return self.sum(&steps);
+        }
+        let stored = Score::parse(self.score.as_ref()?).filter(|stored| stored.max_points > 0)?;
+        let passes = self.steps.iter().filter(|step| step.passed).count().min(stored.max_points);
+        Some(Score { points: self.overrides.map_or(stored.points, |_| passes), ..stored })
     }
 
-    /// Brings `out_of` and `score` up to date.
+    /// Brings `out_of`, `weights` and `score` up to date.
     pub fn rescore(&mut self, lab: Option<&Lab>, is_ended: bool) {
-        self.out_of =
-            self.scored_steps(lab, is_ended).map(|ids| ids.into_iter().map(str::to_owned).collect());
+        let steps = self.weighed_steps(lab, is_ended);
+        let unusual = steps.iter().flatten().filter(|(_, weight)| *weight != Weight::default());
+        let weights = unusual.map(|(id, weight)| (id.to_string(), *weight)).collect();
+        self.out_of = steps.map(|steps| steps.into_iter().map(|(id, _)| id.to_owned()).collect());
+        self.weights = weights;
         self.score = self.points(lab, is_ended).map(|score| score.to_string());
     }
 }
 
+fn weighed(lab: &LabSpec) -> Vec<(&str, Weight)> {
+    lab.steps.iter().map(|step| (step.id.as_str(), step.weight())).collect()
+}
+
 impl LabSession {
-    /// `None` if there are no steps.
+    /// `None` if no step carries points.
     pub fn score(&self, lab: Option<&Lab>) -> Option<Score> {
         self.status.as_ref().unwrap_or(&LabSessionStatus::default()).points(lab, self.is_ended())
     }

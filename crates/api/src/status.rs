@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokenCheck, ConditionType, Lifetime, Machine, StepResult};
+use crate::{BrokenCheck, ConditionType, Lifetime, Machine, StepResult, Weights};
 
 /// What the session is now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -106,12 +106,15 @@ pub struct LabSessionStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["id"]))]
     pub steps: Vec<StepResult>,
-    /// Steps passed out of the Lab's steps, such as 3/8. Once the session has ended, only an override changes it.
+    /// Points out of those of the Lab's required steps, such as 3/8. Once the session has ended, only an override changes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<String>,
     /// The ids of the steps that the score is out of: the Lab's, as they were when the session ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of: Option<Vec<String>>,
+    /// By id, the steps in `outOf` that are optional or not worth one point.
+    #[serde(default, skip_serializing_if = "Weights::is_empty")]
+    pub weights: Weights,
     /// The latest check, if its grader gave no verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broken_check: Option<BrokenCheck>,

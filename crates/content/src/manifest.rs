@@ -1,6 +1,7 @@
 //! A resource as its author wrote it, checked as far as is possible without an API server.
 
 use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{CustomResourceExt, Resource};
 use labyard_api::{Lab, LabClass, LabPool, LabSession, MachineSpec, ObjectName, Step, limits};
@@ -18,6 +19,10 @@ pub struct Manifest {
     pub name: String,
     pub namespace: Option<String>,
     pub document: Document,
+    /// For a Lab that was compiled from a folder: the ConfigMaps that hold its assets and images.
+    pub config_maps: Vec<ConfigMap>,
+    /// What its author should know, though it does no harm.
+    pub warnings: Vec<Fault>,
 }
 
 impl Manifest {
@@ -70,7 +75,14 @@ impl Manifest {
         if let Some(Err(error)) = namespace.as_deref().map(str::parse::<ObjectName>) {
             bail!(document.fault("metadata.namespace", error.to_string()))
         }
-        Ok(Self { resource: ApiResource::from_gvk(&kind), name, namespace, document })
+        Ok(Self {
+            resource: ApiResource::from_gvk(&kind),
+            name,
+            namespace,
+            document,
+            config_maps: Vec::new(),
+            warnings: Vec::new(),
+        })
     }
 
     fn of_kind<K>(document: Document) -> Result<(Self, K)>
@@ -103,7 +115,10 @@ impl Manifest {
         let name = checked("metadata.name", name)?;
         let namespace =
             object.meta().namespace.as_deref().map(|name| checked("metadata.namespace", name)).transpose()?;
-        Ok((Self { resource, name, namespace, document }, object))
+        Ok((
+            Self { resource, name, namespace, document, config_maps: Vec::new(), warnings: Vec::new() },
+            object,
+        ))
     }
 
     pub fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
