@@ -67,7 +67,7 @@ function drawName(learner) {
   const { user, name, group, stuck, onRoster } = learner;
   const label = t("detailsFor", { who: identify(learner) });
   // The row may be drawn again while the details are open, so the button is looked for afresh.
-  const click = () => openDetails(user, () => rows.row(user)?.querySelector("button")?.focus());
+  const click = () => openDetails(user, () => rows.focus(user));
   const attributes = { class: "name", "aria-label": label, title: label, "data-key": "name", click };
   const button = h("button", attributes, h("bdi", {}, nameOf(learner)), icon("chevron"));
   const about = [group, name && name !== user && user].filter(Boolean).join(" · ");

@@ -21,6 +21,9 @@ export class RowWindow {
   #gaps = new WeakMap();
   /** The key of the row that had the focus last. A dialog that it opened gives the focus back to it. */
   #focused = "";
+  #focusedIndex = 0;
+  /** The row under a pressed pointer. Drawing it again would lose the click. @type {Element | null} */
+  #pressed = null;
   #sheet;
   #body;
   #keyOf;
@@ -40,7 +43,18 @@ export class RowWindow {
     // A wide screen scrolls the sheet, and a phone the whole page. Capturing hears of both.
     addEventListener("scroll", () => this.#draw(), { capture: true, passive: true });
     addEventListener("resize", () => this.#draw());
-    body.addEventListener("focusin", () => {
+    body.addEventListener("pointerdown", ({ button, target }) => {
+      this.#pressed = button === 0 && target instanceof Element ? target.closest("tr") : null;
+    });
+    const release = () => {
+      if (!this.#pressed) return;
+      this.#pressed = null;
+      // After the click, which follows at once.
+      setTimeout(() => this.#draw());
+    };
+    for (const event of ["pointerup", "pointercancel"]) addEventListener(event, release);
+    addEventListener("focusin", () => {
+      if (document.activeElement?.closest("dialog")) return;
       const [key] = [...this.#rows].find(([, row]) => row.contains(document.activeElement)) ?? [""];
       if (key === this.#focused) return;
       this.#focused = key;
@@ -55,9 +69,10 @@ export class RowWindow {
     this.#draw();
   }
 
-  /** @param {string} key */
-  row(key) {
-    return this.#rows.get(key);
+  /** Gives the focus to a row, or if that has gone, to the one in its place. @param {string} key */
+  focus(key) {
+    const row = this.#rows.get(key) ?? this.#rows.get(this.#focused);
+    (row?.querySelector("button") ?? this.#sheet).focus();
   }
 
   #draw() {
@@ -70,7 +85,10 @@ export class RowWindow {
     const screen = innerHeight - screenTop;
     // A list that has just shrunk is still scrolled beyond its end.
     const top = Math.min(screenTop - this.#body.getBoundingClientRect().top, total - screen);
+    const hadFocus = this.#body.contains(document.activeElement);
+    if (this.#focused && !keys.includes(this.#focused)) this.#focused = keys[this.#focusedIndex] ?? keys.at(-1) ?? "";
     const [held, focus] = [this.#selected(), keys.indexOf(this.#focused)];
+    this.#focusedIndex = focus;
 
     const rows = new Map();
     const children = [];
@@ -87,7 +105,7 @@ export class RowWindow {
       const row = this.#rows.get(key) ?? h("tr");
       // The header is the first row.
       if (row.ariaRowIndex !== String(index + 2)) row.setAttribute("aria-rowindex", String(index + 2));
-      this.#drawRow(row, this.#items[index]);
+      if (row !== this.#pressed) this.#drawRow(row, this.#items[index]);
       if (gap > 0) children.push(this.#gap(row, gap));
       children.push(row);
       rows.set(key, row);
@@ -96,6 +114,7 @@ export class RowWindow {
     if (gap > 0) children.push(this.#gap(this.#body, gap));
     this.#rows = rows;
     arrange(this.#body, children);
+    if (hadFocus && !this.#body.contains(document.activeElement)) this.focus(this.#focused);
   }
 
   /** The keys of the rows in which text is selected. */
