@@ -1,7 +1,7 @@
 // Keeping up with the session that a learner's link opens. A member's link moves on from one session to the next.
 
-import { backoff, call, claims, classPath, follow, isLapse, isMemberLink } from "./link.js";
-import { nap } from "./pace.js";
+import { call, claims, classPath, follow, isLapse, isMemberLink } from "./link.js";
+import { nap, streamBackoff } from "./pace.js";
 
 /** While a member has no live session. It varies a little, so that a room does not ask all at once. */
 const pollInterval = () => 4000 + 2000 * Math.random();
@@ -56,6 +56,6 @@ export async function followLink({ onMembership, onSession, onTrouble }) {
       trouble = error;
       onTrouble(error, failures);
     }
-    await nap(isWaiting ? pollInterval() : backoff(failures), trouble);
+    await nap(isWaiting ? pollInterval() : streamBackoff(failures), trouble);
   }
 }

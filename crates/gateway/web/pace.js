@@ -1,10 +1,15 @@
 // Not asking too often: the pause before a page asks again, and buttons that are pressed twice.
 
-import { retryAfter, sleep, untilVisible } from "./link.js";
+import { backoff, retryAfter, sleep, untilVisible } from "./link.js";
 
 /** Longer than a double click takes. */
 const REPEAT_MS = 800;
 
+/** A stream that ends sooner than this after the last has not really been working. */
+const STEADY_MS = 10_000;
+
+/** When the page's stream ended of late. @type {number[]} */
+let ends = [];
 let isNudged = false;
 let interrupt = () => {};
 
@@ -22,6 +27,13 @@ export async function nap(milliseconds, error) {
   }
   isNudged = false;
   await untilVisible();
+}
+
+/** The pause before a stream is opened again. It also grows if each is cut just after it began. @param {number} failures */
+export function streamBackoff(failures) {
+  // A hidden tab has hung up by itself.
+  ends = document.hidden ? [] : [...ends.filter((end) => end > performance.now() - STEADY_MS), performance.now()];
+  return backoff(Math.max(failures, ends.length - 1));
 }
 
 /** Asks for a poll now. One that is under way may have missed the change, so another follows it. */

@@ -7,9 +7,9 @@ import { deadEnd, drawPreferences, openFrame, report, reveal, showUnreachable } 
 import { Gradebook } from "./gradebook.js";
 import { drawGrid } from "./grid.js";
 import { t, wanted } from "./language.js";
-import { backoff, call, claims, classPath, follow, isLapse } from "./link.js";
+import { call, claims, classPath, follow, isLapse } from "./link.js";
 import { drawOverview } from "./overview.js";
-import { nap, nudge } from "./pace.js";
+import { nap, nudge, streamBackoff } from "./pace.js";
 
 /** The time that a session has left runs down without any event. */
 const CLOCK_MS = 2000;
@@ -83,7 +83,7 @@ async function followClass() {
     if (language === wanted().join()) isLive = false;
     if (book) drawSoon();
     else showUnreachable(trouble);
-    await nap(backoff(failures), trouble);
+    await nap(streamBackoff(failures), trouble);
   }
 }
 
