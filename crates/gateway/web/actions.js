@@ -1,8 +1,8 @@
 // What an instructor does to one learner's session or to everybody's: extend, reset, end and readmit.
 
 import { sendAll } from "./batch.js";
-import { h, icon } from "./dom.js";
-import { EXTENSION, explain, iconButton, notify, report } from "./frame.js";
+import { $, h, icon } from "./dom.js";
+import { announce, EXTENSION, explain, iconButton, notify, report } from "./frame.js";
 import { span, t } from "./language.js";
 import { call, classPath, isEarlyLink, post } from "./link.js";
 import { once } from "./pace.js";
@@ -14,6 +14,7 @@ import { identify } from "./roster.js";
 
 /** An action that takes longer than this shows how far it has got. */
 const SLOW_MS = 1000;
+const batches = $("batches");
 
 /** @param {Learner} learner */
 export const isLive = ({ session }) => session !== null && session.phase !== "Ended";
@@ -58,33 +59,66 @@ export function drawActions(grades, learner, place) {
 export const endWarning = (learners) =>
   t(learners.some(({ session }) => session?.readyAt && !session.machine.persistent) ? "endErases" : "endKeeps");
 
-/** @type {(action: Action, learners: Learner[], who?: string) => Promise<void>} */
-export async function act(action, learners, who = identify(learners[0])) {
+/** @type {(action: Action, learners: Learner[], who?: string, onAgreed?: () => void) => Promise<void>} */
+export async function act(action, learners, who = identify(learners[0]), onAgreed = () => {}) {
   const values = { who, time: span(EXTENSION) };
   const isHarmless = action === "extend";
   // Fixed now, as a learner may be given another session before their turn comes.
-  const targets = learners.map((learner) => ({ who: identify(learner), path: `sessions/${learner.session?.name}` }));
+  const targets = learners.map((learner) => ({ learner, path: `sessions/${learner.session?.name}` }));
   if (!isHarmless || learners.length > 1) {
     const warning = action === "end" ? endWarning(learners) : t(`${action}Warning`, values);
     if (!(await ask(t(`${action}For`, values), warning, t(action), { isHarmless }))) return;
   }
+  onAgreed();
   let reachedLimit = false;
   const send = async (/** @type {{path: string}} */ { path }) => {
     if (action === "end") await call(path, { method: "DELETE" });
     else if (action === "reset") await post(`${path}/reset`);
     else if (!(await post(`${path}/extend`, { duration: `${EXTENSION}s` })).extendable) reachedLimit = true;
   };
-  const bar = h("progress", { max: String(targets.length), value: "0" });
-  const showBar = setTimeout(() => notify(h("label", { class: "under-way" }, t("underWay"), bar), true), SLOW_MS);
-  const errors = await sendAll(targets, send, (count) => {
-    bar.value = count;
-  });
-  clearTimeout(showBar);
+  const progress = showProgress(t(`${action}For`, values), targets.length);
+  const errors = await sendAll(targets, send, progress.advance).finally(progress.end);
   // Many share one error, and must be listed under one text although its time moves on.
   const details = new Map([...new Set(errors.values())].map((error) => [error, explain(error)]));
-  const failures = [...errors].map(([{ who }, error]) => ({ who, detail: details.get(error) ?? "" }));
+  const failures = [...errors].map(([{ learner }, error]) => ({
+    who: identify(learner),
+    detail: details.get(error) ?? "",
+  }));
   const success = t(!isHarmless ? "done" : reachedLimit ? "addedUpTo" : "added", values);
-  conclude(success, learners.length, failures);
+  if (learners.length === 1 || failures.length === 0) return conclude(success, learners.length, failures);
+  // Only for these, as the others would get their time, or lose their files, twice.
+  const rest = [...errors.keys()].map(({ learner }) => learner);
+  const remove = () => card.remove();
+  const again = () => act(action, rest, rest.length > 1 ? t("theRest", { count: rest.length }) : undefined, remove);
+  const list = drawFailures(learners.length, failures);
+  list.prepend(h("button", { click: () => once(`again ${action}`, again) }, t("tryTheseAgain")));
+  const dismiss = iconButton("cross", t("dismiss"), remove);
+  /** @type {HTMLElement} */
+  const card = h("div", {}, icon("alert"), list, dismiss);
+  batches.append(card);
+  announce(t("failedFor", { count: rest.length }));
+}
+
+/** Shows a bar if the action is slow, and has the browser ask before the page is closed. @type {(title: string, count: number) => {advance: (done: number) => void, end: () => void}} */
+function showProgress(title, count) {
+  const bar = h("progress", { max: String(count), value: "0" });
+  const card = h("div", {}, h("label", { class: "under-way" }, title, h("small", {}, t("underWay")), bar));
+  const timer = setTimeout(() => {
+    batches.append(card);
+    announce(t("underWay"));
+  }, SLOW_MS);
+  const warn = (/** @type {Event} */ event) => event.preventDefault();
+  addEventListener("beforeunload", warn);
+  return {
+    advance(done) {
+      bar.value = done;
+    },
+    end() {
+      clearTimeout(timer);
+      card.remove();
+      removeEventListener("beforeunload", warn);
+    },
+  };
 }
 
 /** @param {Learner} learner */
@@ -100,13 +134,18 @@ export async function readmit(request, learners, who) {
   conclude(who ? t("readmitted", { who }) : t("reopened"), count, failures);
 }
 
-/** Names everybody for whom it failed, under each reason. @type {(success: string, count: number, failures: Failure[]) => void} */
+/** @type {(success: string, count: number, failures: Failure[]) => void} */
 function conclude(success, count, failures) {
-  if (failures.length === 0) return void notify(success);
+  if (failures.length === 0) notify(success);
+  else notify(drawFailures(count, failures), true);
+}
+
+/** Names everybody for whom it failed, under each reason. @type {(count: number, failures: Failure[]) => HTMLElement} */
+function drawFailures(count, failures) {
   const reasons = [...new Set(failures.map(({ detail }) => detail))].flatMap((reason) => {
     const names = failures.filter(({ detail }) => detail === reason).map(({ who }) => who);
     return [h("dt", {}, names.join(", ")), h("dd", {}, reason)];
   });
   const summary = count > 1 && t("partly", { done: count - failures.length, count });
-  notify(h("section", { class: "failures", tabindex: "0" }, summary, h("dl", {}, ...reasons)), true);
+  return h("section", { class: "failures", tabindex: "0" }, summary, h("dl", {}, ...reasons));
 }

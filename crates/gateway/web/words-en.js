@@ -251,6 +251,9 @@ export const en = {
   underWay: "Working. Keep this page open.",
   done: "Done for {who}.",
   partly: "Done for {done} of {count}. Not done for:",
+  failedFor: "Learners for whom it failed: {count}",
+  tryTheseAgain: "Try again for these",
+  theRest: "the others ({count})",
 
   // One learner's details
   detailsFor: "Details for {who}",

@@ -252,6 +252,9 @@ export const ja = {
   underWay: "実行しています。このページを開いたままにしてください。",
   done: "{who} に実行しました。",
   partly: "{count}人中{done}人に実行しました。実行できなかった受講者:",
+  failedFor: "実行できなかった受講者: {count}人",
+  tryTheseAgain: "この受講者にもう一度実行",
+  theRest: "残りの受講者（{count}人）",
 
   // One learner's details
   detailsFor: "{who} の詳細",

@@ -123,6 +123,31 @@ async function keepsWhatIsInUse() {
   await isBounded(page);
 }
 
+async function aChangeLosesNoClickAndNoFocus() {
+  const stuckOnly = page.getByLabel("Only those who may need help");
+  await stuckOnly.check();
+  await rowOf(14).locator(".name").hover();
+  await page.mouse.down();
+  for (const user of ["u14", "u28"]) feed.send("learner", { user, passed: 9 });
+  await sees(rowOf(28), "9/10");
+  await page.mouse.up();
+  await heading(page, "Learner 14");
+  feed.send("learner", { user: "u14", stuck: null });
+  await rowOf(14).waitFor({ state: "detached" });
+  await page.keyboard.press("Escape");
+  await rowOf(21).locator(":focus").waitFor();
+  feed.send("learner", { user: "u21", stuck: null });
+  await rowOf(28).locator(":focus").waitFor();
+
+  await stuckOnly.uncheck();
+  await rowOf(5).locator(".name").focus();
+  await page.locator("#sheet").focus();
+  await scrollTo(0.5);
+  await rowOf(1).waitFor({ state: "detached" });
+  await page.keyboard.press("Tab");
+  assert((await focusedRow()) > 1000, "Tab went back to a row that is out of sight");
+}
+
 async function reconnectsWhenItMay() {
   grades = classOf(300);
   await whileStreamsAreThrottled(async () => {
@@ -131,6 +156,30 @@ async function reconnectsWhenItMay() {
   });
   await sees(page.locator("[data-figure=learners]"), /^Learners300$/);
   await sees(page.locator("#live"), "Live");
+}
+
+async function aFailedActionIsFinishedForTheRest() {
+  const [done, held] = [[], []];
+  intercept = (path, reply) => path.endsWith("/extend") && held.push([path, reply]);
+  for (const name of ["Extend all by 30 min", "Extend"]) await button(page, name).click();
+  await page.getByRole("progressbar").waitFor();
+  await page.locator(".name").first().click();
+  await page.keyboard.press("Escape");
+  assert(await page.getByRole("progressbar").isVisible(), "the details took the progress bar away");
+  assert(!(await page.evaluate(() => dispatchEvent(new Event("beforeunload", { cancelable: true })))));
+
+  let most = 280;
+  intercept = (path, reply) => {
+    if (!path.endsWith("/extend")) return false;
+    return done.length < most ? done.push(path) && json(reply, sessionOf("s1")) : reply.writeHead(502).end();
+  };
+  for (const request of held) intercept(...request);
+  await sees(notices, "Done for 280 of 300");
+  await audit(page, "partly-done");
+  most = Infinity;
+  for (const name of ["Try again for these", "Extend"]) await button(page, name).click();
+  await sees(notices, "Added 30 min for the others (20)");
+  assert.deepEqual([done.length, new Set(done).size], [300, 300]);
 }
 
 async function anActionOnEverybodyWaitsAndGoesOn() {
@@ -180,6 +229,22 @@ async function aPhoneScrollsTheWholePage() {
   await phone.close();
 }
 
+async function aStreamThatIsAlwaysCutComesBackMoreSlowly() {
+  const times = [];
+  const fourth = new Promise((resolve) => {
+    intercept = (path, reply) => {
+      if (!path.includes("/events")) return false;
+      if (times.push(performance.now()) === 4) resolve();
+      stream(reply)("class", classOf(3));
+      return reply.end();
+    };
+  });
+  const cut = await open(mock.instructor);
+  await fourth;
+  await cut.close();
+  assert(times[3] - times[2] >= 500, `the stream came back after ${times[3] - times[2]} ms`);
+}
+
 async function aLearnerIsThrottled() {
   const learner = await whileStreamsAreThrottled(async () => {
     const learner = await open(mock.learner);
@@ -209,9 +274,12 @@ await play(
   drawsOnlyWhatIsNear,
   aChangeTouchesOnlyItsRow,
   keepsWhatIsInUse,
+  aChangeLosesNoClickAndNoFocus,
   reconnectsWhenItMay,
+  aFailedActionIsFinishedForTheRest,
   anActionOnEverybodyWaitsAndGoesOn,
   aNewLanguageAndADeletedClass,
   aPhoneScrollsTheWholePage,
+  aStreamThatIsAlwaysCutComesBackMoreSlowly,
   aLearnerIsThrottled,
 );
