@@ -1,10 +1,16 @@
 //! The throwaway Lab that is tested, and the session that it is tested on.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail};
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{ApiResource, DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::{Resource, ResourceExt};
-use labyard_api::{Lab, LabSession, LabSessionSpec, Phase, Reason, Tool, names};
+use labyard_api::{Lab, LabSession, LabSessionSpec, LabSpec, Phase, Reason, Tool, names};
+use labyard_client::blobs;
+use labyard_content::Manifest;
 use labyard_protocol::last_lines;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::cluster::Cluster;
@@ -17,7 +23,10 @@ const LABEL: &str = "labyard.dev/lab-test";
 pub struct Bench<'a> {
     cluster: &'a Cluster,
     /// The lab under test, with its real name.
-    lab: &'a Lab,
+    lab: Lab,
+    config_maps: Vec<ConfigMap>,
+    /// The names of the ConfigMaps that any version of the lab has needed.
+    stored: Mutex<BTreeSet<String>>,
     /// Chosen before anything is created, so that cleaning up never depends on a reply.
     pub lab_name: String,
     borrowed: Option<&'a LabSession>,
@@ -29,9 +38,11 @@ pub fn is_throwaway(session: &LabSession) -> bool {
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(cluster: &'a Cluster, lab: &'a Lab, borrowed: Option<&'a LabSession>) -> Self {
+    pub fn new(cluster: &'a Cluster, manifest: &Manifest, borrowed: Option<&'a LabSession>) -> Result<Self> {
+        let lab: Lab = manifest.document.typed()?;
         let lab_name = names::hashed(&format!("test-{}", lab.name_any()), &[&fastrand::u64(..).to_string()]);
-        Self { cluster, lab, lab_name, borrowed }
+        let config_maps = manifest.config_maps.clone();
+        Ok(Self { cluster, lab, config_maps, stored: Mutex::default(), lab_name, borrowed })
     }
 
     pub fn session_name(&self) -> String {
@@ -48,11 +59,11 @@ impl<'a> Bench<'a> {
 
     pub async fn set_up(&self) -> Result<()> {
         let cluster = self.cluster;
-        let mut lab = Lab::new(&self.lab_name, self.lab.spec.clone());
+        let mut lab = Lab::new(&self.lab_name, unlimited(self.lab.spec.clone()));
         lab.labels_mut().insert(LABEL.to_owned(), names::label_value(&self.lab.name_any()));
-        // A full matrix can take longer than a learner is given.
-        lab.spec.lifetime = None;
         cluster.call(cluster.api().create(&PostParams::default(), &lab)).await?;
+        // After the Lab, so that another test that ends meanwhile sees that they are in use.
+        self.store(&self.config_maps).await?;
         if let Some(session) = self.borrowed {
             return self.require_tools(session);
         }
@@ -77,6 +88,25 @@ impl<'a> Bench<'a> {
             session.status.iter().flat_map(|status| &status.stages).filter_map(|stage| stage.log.as_deref());
         let logs: String = logs.map(|log| format!("\n{}", text::indent(&last_lines(log, 12), 4))).collect();
         bail!("its session is {} ({}): {}{logs}", session.phase(), ready.reason, ready.message)
+    }
+
+    /// Makes the throwaway Lab that of an edited folder.
+    pub async fn update(&self, manifest: &Manifest) -> Result<()> {
+        let edited: Lab = manifest.document.typed()?;
+        self.store(&manifest.config_maps).await?;
+        let (cluster, labs) = (self.cluster, self.cluster.api::<Lab>());
+        let mut lab = cluster.call(labs.get(&self.lab_name)).await?;
+        lab.spec = unlimited(edited.spec);
+        cluster.call(labs.replace(&self.lab_name, &PostParams::default(), &lab)).await.map(drop)
+    }
+
+    async fn store(&self, parts: &[ConfigMap]) -> Result<()> {
+        self.stored.lock().extend(parts.iter().map(ResourceExt::name_any));
+        let client = self.cluster.api::<ConfigMap>().into_client();
+        blobs::write(&client, &self.cluster.namespace, parts).await.map_err(|error| match error {
+            blobs::Error::Api(error) => self.cluster.explain(error),
+            other => other.into(),
+        })
     }
 
     fn require_tools(&self, session: &LabSession) -> Result<()> {
@@ -111,6 +141,30 @@ impl<'a> Bench<'a> {
             cluster.call(sessions.delete_opt(name, &params)).await?;
         }
         cluster.call(cluster.api::<Lab>().delete_opt(name, &params)).await?;
+        self.delete_unused_config_maps().await
+    }
+
+    /// They are named by their content, so an applied Lab may have the same ones.
+    async fn delete_unused_config_maps(&self) -> Result<()> {
+        let (cluster, stored) = (self.cluster, self.stored.lock().clone());
+        if stored.is_empty() {
+            return Ok(());
+        }
+        // Untyped, so that a Lab which this version cannot read keeps its files too.
+        let labs = cluster.dynamic(&ApiResource::erase::<Lab>(&()), Some(&cluster.namespace));
+        let labs = cluster.call(labs.list(&ListParams::default())).await?;
+        let named: String = labs
+            .iter()
+            .map(|lab| format!("{}{}", lab.data["spec"]["assets"], lab.data["spec"]["images"]))
+            .collect();
+        for name in stored.iter().filter(|name| !named.contains(*name)) {
+            cluster.call(cluster.api::<ConfigMap>().delete_opt(name, &DeleteParams::default())).await?;
+        }
         Ok(())
     }
+}
+
+/// A full matrix can take longer than a learner is given.
+fn unlimited(spec: LabSpec) -> LabSpec {
+    LabSpec { lifetime: None, ..spec }
 }

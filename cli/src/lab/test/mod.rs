@@ -3,7 +3,7 @@
 //! [`plan`] orders the cases, [`bench`] provides a session, [`runner`] plays the cases in it, [`judge`]
 //! decides on each, and [`report`] shows the results.
 
-mod bench;
+pub(super) mod bench;
 mod judge;
 mod plan;
 mod report;
@@ -17,7 +17,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures::StreamExt;
 use kube::ResourceExt;
 use labyard_api::{Lab, LabSession, Phase};
-use labyard_content::{Folder, answers, compile, source};
+use labyard_content::{Folder, Manifest, answers, compile, source};
 use tokio_util::sync::CancellationToken;
 
 use self::bench::Bench;
@@ -53,6 +53,7 @@ pub struct Args {
 
 struct Subject {
     folder: Folder,
+    manifest: Manifest,
     lab: Lab,
     plan: Vec<StepPlan>,
 }
@@ -112,10 +113,11 @@ fn lab_folders(dir: &Path) -> Result<Vec<PathBuf>> {
 impl Subject {
     fn load(dir: &Path, selection: &Selection) -> Result<Self> {
         let folder = Folder::read(dir)?;
-        let lab: Lab = compile(&folder)?.document.typed()?;
+        let manifest = compile(&folder)?;
+        let lab: Lab = manifest.document.typed()?;
         source::refuse(answers::faults(&folder))?;
         let plan = selection.plan(&lab.spec, &folder)?;
-        Ok(Self { folder, lab, plan })
+        Ok(Self { folder, manifest, lab, plan })
     }
 }
 
@@ -139,7 +141,10 @@ async fn borrow(cluster: &Cluster, name: &str, options: &Options) -> Result<LabS
 impl Tester<'_> {
     async fn test(&self, subject: &Subject) -> LabReport {
         let mut report = LabReport { lab: subject.lab.name_any(), ..LabReport::default() };
-        let bench = Bench::new(&self.cluster, &subject.lab, self.borrowed.as_ref());
+        let bench = match Bench::new(&self.cluster, &subject.manifest, self.borrowed.as_ref()) {
+            Ok(bench) => bench,
+            Err(error) => return LabReport { error: Some(format!("{error:#}")), ..report },
+        };
         let runner = Runner {
             gateway: &self.gateway,
             session: &bench.session_name(),
