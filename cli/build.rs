@@ -16,21 +16,22 @@ fn main() -> io::Result<()> {
     for lab in fs::read_dir(LABS)? {
         let lab = lab?;
         if lab.path().join("lab.yaml").is_file() {
-            copy(&lab.path(), &out.join(lab.file_name()))?;
+            copy(&lab.path(), &out.join(lab.file_name()), false)?;
         }
     }
     Ok(())
 }
 
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
+/// Among the assets, a folder of any name is the learner's.
+fn copy(from: &Path, to: &Path, is_assets: bool) -> io::Result<()> {
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let name = entry.file_name();
         if entry.path().is_file() {
             fs::copy(entry.path(), to.join(name))?;
-        } else if !LEFT_BEHIND.iter().any(|left| name == *left) {
-            copy(&entry.path(), &to.join(name))?;
+        } else if is_assets || !LEFT_BEHIND.iter().any(|left| name == *left) {
+            copy(&entry.path(), &to.join(&name), is_assets || name == "assets")?;
         }
     }
     Ok(())

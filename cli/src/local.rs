@@ -57,6 +57,18 @@ struct Up {
     config: Option<PathBuf>,
 }
 
+/// Those of the built-in labs, which `up` has put in the namespace `default`.
+async fn store_config_maps(paths: &Paths) -> Result<()> {
+    let local = Options { kubeconfig: Some(paths.kubeconfig()), ..Options::default() };
+    let cluster = crate::cluster::Cluster::connect(&local).await?;
+    for lab in crate::lab::builtin_manifests()? {
+        labyard_client::blobs::write(&cluster.client, "default", &lab.config_maps)
+            .await
+            .with_context(|| format!("cannot store the files of the lab {}", lab.name))?;
+    }
+    Ok(())
+}
+
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let paths = Paths::from_env()?;
     match args.command {
@@ -65,6 +77,7 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
             let cluster =
                 labyard_local::up(&paths, UpOptions { node, offline, boot_time, image, config, labs })
                     .await?;
+            store_config_maps(&paths).await?;
             for substitute in &cluster.substitutes {
                 output::note(format!("Substitute: {substitute}"));
             }

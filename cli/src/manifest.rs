@@ -1,13 +1,17 @@
 //! Loads what `-f` names: YAML files, stdin, lab folders and folders of those. No cluster is involved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use labyard_api::Lab;
 use labyard_api::yaml::Budget;
 pub use labyard_content::Manifest;
 use labyard_content::{Document, Folder, compile, source};
+use serde_json::json;
+
+use crate::output;
 
 /// In all the files of one command together. A key counts as a value.
 pub const MAX_VALUES: usize = 1_000_000;
@@ -22,6 +26,8 @@ pub struct Files {
 
 /// A set loses what its files lack. So for one, an empty folder means "nothing", and any empty file is taken for
 /// a generator that failed.
+///
+/// The ConfigMaps of lab folders come first, then the Labs, and then the rest.
 pub fn load(paths: &[PathBuf], is_set: bool) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     let mut budget = Budget::new(MAX_VALUES, MAX_TEXT_BYTES);
@@ -33,8 +39,10 @@ pub fn load(paths: &[PathBuf], is_set: bool) -> Result<Vec<Manifest>> {
         }
         manifests.extend(found);
     }
+    manifests.iter().flat_map(|manifest| &manifest.warnings).for_each(output::warn);
+    drop_repeated_parts(&mut manifests, None);
     refuse_repeats(manifests.iter().map(|manifest| (manifest, manifest.namespace.as_deref())))?;
-    manifests.sort_by_key(|manifest| !manifest.is::<Lab>());
+    manifests.sort_by_key(|manifest| (!manifest.is_blob_part(), !manifest.is::<Lab>()));
     Ok(manifests)
 }
 
@@ -47,13 +55,14 @@ fn load_path(path: &Path, is_set: bool, budget: &mut Budget) -> Result<Vec<Manif
     };
     if path == "-" {
         let stdin = Path::new("<stdin>");
-        return counted(load_yaml(&source::read_text_from(std::io::stdin(), stdin)?, stdin)?);
+        return counted(load_yaml(&source::read_resources(std::io::stdin(), stdin)?, stdin)?);
     }
     if Folder::is_lab(path) {
-        return counted(vec![compile(&Folder::read(path)?)?]);
+        return counted(with_config_maps(compile(&Folder::read(path)?)?, path)?);
     }
     if !path.is_dir() {
-        let found = load_yaml(&source::read_text(path)?, path)?;
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let found = load_yaml(&source::read_resources(file, path)?, path)?;
         if is_set && found.is_empty() {
             bail!(
                 "{} holds no YAML resource\nTo destroy what it had, remove the file; an empty folder destroys the \
@@ -68,6 +77,21 @@ fn load_path(path: &Path, is_set: bool, budget: &mut Budget) -> Result<Vec<Manif
     let wanted = source::entries(path)?.into_iter().filter(|path| Folder::is_lab(path) || is_yaml(path));
     let found = wanted.map(|path| load_path(&path, is_set, budget)).collect::<Result<Vec<_>>>()?;
     Ok(found.into_iter().flatten().collect())
+}
+
+fn with_config_maps(mut lab: Manifest, folder: &Path) -> Result<Vec<Manifest>> {
+    let outline = folder.join("lab.yaml");
+    let parts = std::mem::take(&mut lab.config_maps).into_iter();
+    parts.map(|part| Manifest::new(Document::without_lines(json!(part), &outline))).chain([Ok(lab)]).collect()
+}
+
+/// Labs with the same file have the same ConfigMap. `namespace` is for those that name none.
+pub fn drop_repeated_parts(manifests: &mut Vec<Manifest>, namespace: Option<&str>) {
+    let mut seen = BTreeSet::new();
+    manifests.retain(|manifest| {
+        let namespace = manifest.namespace.as_deref().or(namespace).map(str::to_owned);
+        !manifest.is_blob_part() || seen.insert((namespace, manifest.name.clone()))
+    });
 }
 
 fn load_yaml(text: &str, file: &Path) -> Result<Vec<Manifest>> {
@@ -86,6 +110,7 @@ fn load_yaml(text: &str, file: &Path) -> Result<Vec<Manifest>> {
             }
         }
     }
+    manifests.iter().try_for_each(Manifest::check_syntax)?;
     Ok(manifests)
 }
 

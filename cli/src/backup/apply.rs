@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::{NamespaceResourceScope, Status};
 use kube::{Resource, ResourceExt};
@@ -17,7 +18,7 @@ use serde_json::{Value, json};
 use super::file::Backup;
 use super::plan::{self, ClassStep, Live, SessionStep};
 use super::report::{Outcome, Report};
-use super::wait;
+use super::{objects, wait};
 use crate::cluster::Cluster;
 
 /// Sessions in flight.
@@ -40,6 +41,7 @@ pub async fn check_installation(cluster: &Cluster) -> Result<()> {
 
 pub async fn all(cluster: &Cluster, backup: &mut Backup, patience: Duration) -> Result<Report> {
     let mut report = Report::default();
+    parts(cluster, backup, &mut report).await?;
     plain::<Lab>(cluster, backup, &mut report).await?;
     plain::<LabPool>(cluster, backup, &mut report).await?;
     let (mut classes, mut refused) = (Vec::new(), HashSet::new());
@@ -84,6 +86,26 @@ where
     K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
     write(cluster, cluster.api::<K>().patch(name, &PatchParams::default(), &Patch::Merge(patch))).await
+}
+
+/// Creates the ConfigMaps of the labs' assets and images.
+async fn parts(cluster: &Cluster, backup: &mut Backup, report: &mut Report) -> Result<()> {
+    let api = cluster.api::<ConfigMap>();
+    for saved in backup.objects::<ConfigMap>()? {
+        let part = objects::part(&saved?)?;
+        let name = part.name_any();
+        let outcome = match write(cluster, api.create(&PostParams::default(), &part)).await? {
+            Written::Yes => Outcome::Restored,
+            Written::Invalid(why) => Outcome::Failed(why),
+            Written::Raced => match cluster.call(api.get_opt(&name)).await? {
+                Some(live) if live.binary_data == part.binary_data => Outcome::Present,
+                Some(_) => Outcome::Failed("the cluster's is damaged; delete it, and restore again".into()),
+                None => Outcome::Failed(KEEPS_CHANGING.into()),
+            },
+        };
+        report.add("ConfigMap", &name, &outcome);
+    }
+    Ok(())
 }
 
 /// Creates each object of a kind that has neither links nor grades.

@@ -1,11 +1,12 @@
 //! Reads a namespace into a backup.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ApiResource, ListParams};
 use kube::{Resource, ResourceExt};
-use labyard_api::{Lab, LabClass, LabPool, LabResult, LabSession};
+use labyard_api::{Blob, Lab, LabClass, LabPool, LabResult, LabSession};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -35,6 +36,7 @@ pub async fn namespace(cluster: &Cluster, draft: &mut Draft) -> Result<Collected
     let classes: Vec<LabClass> = list(cluster, &mut left_out).await?;
     let pools: Vec<LabPool> = list(cluster, &mut left_out).await?;
     let labs: Vec<Lab> = list(cluster, &mut left_out).await?;
+    let parts = add_parts(cluster, draft, &labs, &mut left_out).await?;
 
     let mut results: HashMap<_, _> = results.into_iter().map(|result| (result.name_any(), result)).collect();
     let results =
@@ -50,8 +52,38 @@ pub async fn namespace(cluster: &Cluster, draft: &mut Draft) -> Result<Collected
     if counts.iter().all(|&(_, count)| count == 0) && left_out.is_empty() {
         bail!("namespace {} has nothing to back up, so no file was written; check -n", cluster.namespace);
     }
-    let counts = counts.map(|(kind, count)| format!("{kind} {count}"));
+    let counts = counts.into_iter().chain((parts > 0).then_some(("ConfigMaps", parts)));
+    let counts: Vec<_> = counts.map(|(kind, count)| format!("{kind} {count}")).collect();
     Ok(Collected { counts: counts.join(", "), left_out })
+}
+
+/// Adds the ConfigMaps of the labs' assets and images, one at a time, and returns how many there are.
+async fn add_parts(
+    cluster: &Cluster,
+    draft: &mut Draft,
+    labs: &[Lab],
+    left_out: &mut Vec<String>,
+) -> Result<usize> {
+    let (mut seen, mut added) = (BTreeSet::new(), 0);
+    for lab in labs {
+        let names = lab.spec.blobs().flat_map(|blob| &blob.parts);
+        for name in names.filter(|name| Blob::is_part_name(name) && seen.insert(*name)) {
+            let stored = cluster.attempt(cluster.api::<ConfigMap>().get(name)).await?;
+            let why = match stored.as_ref().map(Blob::content) {
+                Ok(Some(bytes)) => {
+                    draft.add(&Blob::part(bytes))?;
+                    added += 1;
+                    continue;
+                }
+                Ok(None) => "it does not hold what its name says",
+                Err(status) if status.code == 404 => "it is missing; apply the lab again",
+                Err(status) if status.code == 403 => "you may not get ConfigMaps",
+                Err(status) => return Err(cluster.explain(kube::Error::Api(status.clone()))),
+            };
+            left_out.push(format!("left out ConfigMap {name} of Lab {}: {why}", lab.name_any()));
+        }
+    }
+    Ok(added)
 }
 
 fn add(draft: &mut Draft, mut objects: impl Iterator<Item = impl Serialize>) -> Result<usize> {

@@ -1,9 +1,10 @@
 //! What a backup keeps of an object: its name, labels, annotations and spec, and nothing that ties it to one cluster.
 
 use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use labyard_api::{Lab, LabClass, LabPool, LabResult, LabSession, State, names};
+use labyard_api::{Blob, Lab, LabClass, LabPool, LabResult, LabSession, State, names};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -27,6 +28,11 @@ fn with_identity(mut metadata: ObjectMeta, of: &ObjectMeta) -> ObjectMeta {
 
 pub fn lab(stored: Lab) -> Lab {
     Lab { metadata: metadata(&stored.metadata), ..Lab::new("", stored.spec) }
+}
+
+/// Only its content is kept, so a backup cannot be used to make any other ConfigMap.
+pub fn part(stored: &ConfigMap) -> Result<ConfigMap> {
+    Blob::content(stored).map(Blob::part).context("it is not a ConfigMap of a lab's assets and images")
 }
 
 pub fn pool(stored: LabPool) -> LabPool {
@@ -85,6 +91,7 @@ pub fn check(object: &Value) -> Result<()> {
         "LabClass" => decode::<LabClass>(object).map(drop),
         "LabResult" => decode::<LabResult>(object).map(drop),
         "LabSession" => decode::<LabSession>(object).map(drop),
+        "ConfigMap" => part(&decode(object)?).map(drop),
         "Secret" => key::check(object),
         other => bail!(
             "it is of the kind {:?}, which needs a newer labyard",

@@ -42,7 +42,8 @@ impl Report {
             let counts = self.counts.get(kind).copied().unwrap_or_default();
             [kind.to_owned()].into_iter().chain(counts.map(|count| count.to_string())).collect()
         };
-        output::table(&["KIND", "RESTORED", "PRESENT", "DIFFERENT", "FAILED"], KINDS.map(row))
+        let kinds = KINDS.into_iter().chain(self.counts.contains_key("ConfigMap").then_some("ConfigMap"));
+        output::table(&["KIND", "RESTORED", "PRESENT", "DIFFERENT", "FAILED"], kinds.map(row))
     }
 
     pub fn conclude(&self) -> Result<()> {

@@ -18,7 +18,7 @@ pub fn draw(name: &str, class: Option<&LabClass>, book: &Gradebook, screen: Opti
         book.lab,
         text::count(count(|row| row.on_roster != Some(false)), "member"),
         count(|row| row.phase() == Some(Phase::Ready)),
-        count(|row| row.passed > 0 && row.current_step.is_none()),
+        count(|row| row.finished),
         count(|row| row.stuck.is_some()),
     )];
     match class.map(|class| class.status.as_ref().and_then(|status| status.conditions.first())) {
@@ -55,7 +55,7 @@ fn cells(row: &Row, book: &Gradebook) -> Vec<String> {
     };
     let marks: Vec<_> = row.steps.iter().take(book.total()).enumerate().map(mark).collect();
     let phase = row.phase().map_or("-".to_owned(), |phase| phase.to_string());
-    vec![row.user.clone(), marks.join(" "), format!("{}/{}", row.passed, row.out_of), phase, note(row)]
+    vec![row.user.clone(), marks.join(" "), format!("{}/{}", row.points, row.max_points), phase, note(row)]
 }
 
 fn note(row: &Row) -> String {

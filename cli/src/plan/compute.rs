@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::execute::Writer;
-use super::{Action, Change, LABYARD, PARALLEL, Request, Target, diff, fit, harm, intent, quota, set};
+use super::{Action, Change, LABYARD, PARALLEL, Request, Target, diff, fit, harm, intent, parts, quota, set};
 use crate::cluster::{self, Cluster};
 use crate::manifest::{self, Manifest};
 use crate::room::Room;
@@ -36,6 +36,7 @@ pub async fn plan(cluster: &Cluster, request: &Request) -> Result<Vec<Change>> {
             changes.push(Change { refusal, ..Change::new(Action::Destroy, &target, live, Value::Null) });
         }
     }
+    parts::complete(cluster, &targets, &mut changes).await?;
     changes.sort_by_cached_key(|change| {
         let (is_destroyed, rank) = (change.action == Action::Destroy, change.target.rank());
         (
@@ -49,7 +50,7 @@ pub async fn plan(cluster: &Cluster, request: &Request) -> Result<Vec<Change>> {
 }
 
 impl Change {
-    fn new(action: Action, target: &Target, live: Value, wanted: Value) -> Self {
+    pub(super) fn new(action: Action, target: &Target, live: Value, wanted: Value) -> Self {
         Self {
             action,
             target: target.clone(),
@@ -132,6 +133,9 @@ impl Planner<'_> {
         // The object can be written to between our read and our dry run, by its controller above all.
         for _ in 0..super::execute::TRIES {
             let live = self.writer(target).read().await?;
+            if target.is_blob_part() && parts::is_sound(&live) {
+                return Ok(None);
+            }
             let mut wanted = written.clone();
             let rival = set::enrol(self.request.set(), target, &mut wanted, &live);
             let outcome = match live.is_null() {
@@ -139,7 +143,8 @@ impl Planner<'_> {
                 false => self.update(target, live, wanted, rival).await?,
             };
             match outcome {
-                Err(status) if status.is_conflict() => {}
+                Err(status)
+                    if status.is_conflict() || target.is_blob_part() && status.is_already_exists() => {}
                 outcome => return outcome.map_err(|status| self.explain(manifest, status)),
             }
         }

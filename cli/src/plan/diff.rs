@@ -56,6 +56,7 @@ fn collect(path: &str, versions: [&Value; 3], found: &mut Vec<Field>) {
         |key| Some((key, [items(before, key)?, items(after, key)?, items(asked, key).unwrap_or_default()]));
     let Some((key, lists)) = ITEM_KEYS
         .into_iter()
+        .chain((path == "spec.images").then_some("path"))
         .find_map(by)
         .filter(|(_, lists)| lists[..2].iter().any(|list| !list.is_empty()))
     else {

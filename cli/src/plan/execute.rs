@@ -10,7 +10,7 @@ use labyard_api::names::MANAGER;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Action, Change, Target, intent, quota};
+use super::{Action, Change, Target, intent, parts, quota};
 use crate::cluster::Cluster;
 use crate::output;
 
@@ -29,7 +29,9 @@ pub struct Writer<'a> {
 }
 
 pub async fn all(cluster: &Cluster, changes: &[Change]) -> Result<()> {
-    for (done, change) in changes.iter().enumerate() {
+    let is_unused = |change: &&Change| change.action == Action::Destroy && change.target.is_blob_part();
+    let (unused, others): (Vec<_>, Vec<_>) = changes.iter().partition(is_unused);
+    for (done, change) in others.into_iter().enumerate() {
         let target = &change.target;
         Writer { cluster, target, dry_run: false }.carry_out(change).await.with_context(|| {
             format!(
@@ -45,7 +47,7 @@ pub async fn all(cluster: &Cluster, changes: &[Change]) -> Result<()> {
         };
         output::note(format!("{verb} {target}."));
     }
-    Ok(())
+    parts::destroy(cluster, &unused).await
 }
 
 impl Writer<'_> {
@@ -63,7 +65,8 @@ impl Writer<'_> {
 
     pub async fn create(&self, wanted: &Value) -> Reply<()> {
         let sent = intent::sent(self.target, wanted, &Value::Null);
-        if self.dry_run && !self.read().await?.is_null() {
+        // A part is never edited, so whoever applies labs needs no right to patch ConfigMaps.
+        if self.target.is_blob_part() || self.dry_run && !self.read().await?.is_null() {
             let object = serde_json::from_value(sent)?;
             return Ok(self
                 .cluster
@@ -119,6 +122,9 @@ impl Writer<'_> {
     async fn carry_out(&self, change: &Change) -> Result<()> {
         for tries_left in (0..TRIES).rev() {
             let live = self.read().await?;
+            if self.target.is_blob_part() && parts::is_sound(&live) {
+                return Ok(());
+            }
             if intent::fingerprint(&live) != intent::fingerprint(&change.live) {
                 bail!("the plan is stale: somebody else has just changed this object");
             }
@@ -129,6 +135,7 @@ impl Writer<'_> {
             };
             match reply {
                 Err(status) if tries_left > 0 && status.is_conflict() => {}
+                Err(status) if tries_left > 0 && status.is_already_exists() => {}
                 // A kind that was defined a moment ago is not served yet.
                 Err(status) if tries_left > 0 && status.code == 404 => sleep(PAUSE).await,
                 reply => {

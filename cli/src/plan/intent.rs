@@ -93,6 +93,7 @@ pub fn sent(target: &Target, wanted: &Value, live: &Value) -> Value {
             }
         }
         (LABYARD, _) => {}
+        _ if target.is_blob_part() => {}
         _ => sent["metadata"]["annotations"][APPLIED_KEYS] = json!(keys(wanted).to_string()),
     }
     sent

@@ -2,7 +2,7 @@
 //!
 //! [`compute`] asks the API server, by dry runs, what each write would do. [`intent`] says what to send, [`diff`]
 //! what differs, [`harm`] what it costs learners and [`fit`] whether its machines have room; those four are pure.
-//! [`execute`] makes the writes.
+//! [`execute`] makes the writes. [`parts`] has what is special to the ConfigMaps of labs' assets and images.
 
 mod compute;
 mod diff;
@@ -10,6 +10,7 @@ mod execute;
 mod fit;
 mod harm;
 mod intent;
+mod parts;
 mod quota;
 mod saved;
 mod set;
@@ -22,6 +23,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject};
+use labyard_api::Blob;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -121,6 +123,11 @@ impl Target {
         matches!(self.kind(), ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition"))
     }
 
+    /// It holds some of a lab's assets and images, and belongs to every Lab that names it.
+    fn is_blob_part(&self) -> bool {
+        self.kind() == ("", "ConfigMap") && Blob::is_part_name(&self.name)
+    }
+
     /// What an object may refer to is made before it, and destroyed after it.
     fn rank(&self) -> u8 {
         match self.kind() {
@@ -147,11 +154,12 @@ impl fmt::Display for Target {
 
 impl Request {
     async fn load(Source { files, set }: Source, options: &Options) -> Result<(Self, Cluster)> {
-        let manifests = manifest::load(&files.paths, set.is_some())?;
+        let mut manifests = manifest::load(&files.paths, set.is_some())?;
         let cluster = Cluster::connect(options).await?;
         for manifest in &manifests {
             manifest.namespace_within(options.namespace.as_deref(), &cluster.namespace)?;
         }
+        manifest::drop_repeated_parts(&mut manifests, Some(&cluster.namespace));
         Ok((Self { manifests, namespace: cluster.namespace.clone(), set }, cluster))
     }
 
@@ -197,6 +205,7 @@ pub async fn apply(args: ApplyArgs, options: &Options) -> Result<ExitCode> {
         Saved::new(&cluster, &request, &changes).confirm(&compute::plan(&cluster, &request).await?)?;
     }
     execute::all(&cluster, &changes).await?;
+    parts::secure(&cluster, &request).await?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -30,7 +30,7 @@ pub struct Set<'a> {
 /// Marks `wanted` for `set`, or else for the set that `live` is in. Returns why it may not be, if so.
 pub fn enrol(set: Option<Set<'_>>, target: &Target, wanted: &mut Value, live: &Value) -> Option<String> {
     let current = Set::of(target, live);
-    let member_of = current.or(set).filter(|_| !target.holds_others())?;
+    let member_of = current.or(set).filter(|_| !target.holds_others() && !target.is_blob_part())?;
     wanted["metadata"]["labels"][LABEL] = json!(names::label_value(member_of.name));
     wanted["metadata"]["annotations"][PROOF] = json!(member_of.proof(target));
     let Set { namespace, name } = member_of;

@@ -1,5 +1,6 @@
 //! A plan as text and as data. Only a change's first line starts at the margin, so no value can pass for one.
 
+use labyard_api::Blob;
 use serde_json::{Value, json};
 
 use super::diff::{Field, HIDDEN};
@@ -68,6 +69,10 @@ fn is_long(text: &str) -> bool {
 }
 
 fn brief(value: &Value) -> String {
+    let is_part = |item: &Value| item.as_str().is_some_and(Blob::is_part_name);
+    if let Some(parts) = value.as_array().filter(|items| !items.is_empty() && items.iter().all(is_part)) {
+        return format!("({})", text::count(parts.len(), "ConfigMap"));
+    }
     match value.as_str() {
         Some(HIDDEN) => HIDDEN.to_owned(),
         Some(text) if is_long(text) => format!("({} lines)", text.lines().count()),

@@ -24,7 +24,7 @@ pub struct LabFile {
     /// The absolute path that it gets in the machine. Missing parents are made.
     #[schemars(length(max = limits::PATH), pattern("^/"))]
     pub to: String,
-    /// The mode of each file, as octal text such as "0755". The default is 0755 for a file that starts with #!, and 0644 for others.
+    /// The mode of each file, as octal text such as "0755". The default is 0755 for a script with a #! line or a compiled program, and 0644 for others.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 4), pattern("^[0-7]{3,4}$"))]
     pub mode: Option<String>,

@@ -64,6 +64,7 @@ named! {
         Restarting,
         // Something must be put right before a VM is made.
         LabNotFound,
+        AssetsUnavailable,
         InvalidSpec,
         KubeVirtMissing,
         NameTaken,

@@ -12,7 +12,10 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 pub use self::course::{Course, CourseRow, Marks};
-use crate::{Lab, LabClass, LabSession, Member, Phase, Reason, StepResult, Summary, members, names};
+use crate::{
+    Lab, LabClass, LabSession, LabSessionStatus, Member, Phase, Reason, Score, StepKind, StepResult, Summary,
+    Weight, members, names,
+};
 
 /// Failed checks of one step after which a learner counts as stuck.
 const STUCK_ATTEMPTS: i32 = 3;
@@ -34,6 +37,10 @@ pub struct Column {
     pub title: String,
     /// The Lab no longer has this step, so it counts only for those whose session ended while it had.
     pub removed: bool,
+    pub kind: StepKind,
+    /// What a pass is worth now.
+    pub points: u32,
+    pub optional: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -47,11 +54,17 @@ pub struct Row {
     pub on_roster: Option<bool>,
     /// The learner's live session, or else their latest.
     pub session: Option<Summary>,
-    /// Passes among the steps that count.
+    /// Passes among the steps of `out_of`.
     pub passed: usize,
-    /// How many steps count: the Lab's, as they were when the learner's session ended.
+    /// How many required steps carry points: the Lab's, as they were when the learner's session ended.
     pub out_of: usize,
-    /// The number, from 1, of the first step that counts and that they have yet to do.
+    /// The points for their passes, optional steps included.
+    pub points: usize,
+    /// The points of the required steps.
+    pub max_points: usize,
+    /// Whether they have passed something, and no required step is left to do.
+    pub finished: bool,
+    /// The number, from 1, of the first required step that they have yet to do.
     pub current_step: Option<usize>,
     pub stuck: Option<Stuck>,
     /// The id of the step that they are stuck on.
@@ -174,38 +187,52 @@ impl Row {
     fn new(user: &str, member: Option<&Member>, sessions: &[&LabSession], sheet: &Sheet<'_>) -> Self {
         let Sheet { class, lab, columns, .. } = *sheet;
         let graded = members::in_order(sessions.iter().copied());
-        let steps: Vec<_> =
+        let steps: Vec<Cell> =
             columns.iter().map(|column| members::merged(&column.id, &graded).into()).collect();
         let session = graded.last().copied();
         let status = session.and_then(|session| session.status.as_ref());
+        let blank = LabSessionStatus::default();
         let scored =
-            session.zip(status).and_then(|(session, status)| status.scored_steps(lab, session.is_ended()));
-        let counts =
-            |column: &Column| scored.as_ref().map_or(!column.removed, |ids| ids.contains(&&*column.id));
-        let counted =
-            || columns.iter().zip(&steps).filter(|(column, _)| counts(column)).map(|(_, cell)| cell);
+            session.and_then(|session| status.unwrap_or(&blank).weighed_steps(lab, session.is_ended()));
+        let is_recorded = scored.is_some();
+        let counted = scored.unwrap_or_else(|| {
+            let present = columns.iter().filter(|column| !column.removed);
+            present
+                .map(|column| (&*column.id, Weight { points: column.points, optional: column.optional }))
+                .collect()
+        });
+        let has_passed = |id: &str| steps.iter().any(|cell| cell.id == id && cell.passed);
         // What a learner is working on shows in their live session, which may not have their earlier passes.
         let live = status.filter(|_| session.is_some_and(|session| !session.is_ended()));
-        let is_open =
-            |cell: &Cell| live.map_or(!cell.passed && !cell.overridden, |live| !live.is_settled(&cell.id));
-        let open: Vec<&str> = counted().filter(|cell| is_open(cell)).map(|cell| &*cell.id).collect();
+        let is_required = |id: &str| counted.iter().any(|(own, weight)| *own == id && !weight.optional);
+        let open = steps.iter().filter(|cell| is_required(&cell.id) && !is_settled(cell, live, lab));
+        let open: Vec<&str> = open.map(|cell| &*cell.id).collect();
         let (stuck, stuck_on) = session.and_then(|session| stuck(session, &open, sheet)).unzip();
-        let own = session.and_then(|session| session.score(lab));
-        let passed = counted().filter(|cell| cell.passed).count();
-        let passed = match own.filter(|_| scored.is_none() && live.is_none()) {
-            // Of a session that the first release ended, and whose Lab has changed since, only the score is known.
-            Some(own) if graded.len() == 1 => own.points,
-            Some(own) => own.points.max(passed),
-            None => passed,
-        };
+
+        let mut score = Score::of(counted.iter().map(|(id, weight)| (*weight, has_passed(id))));
+        let graded_steps = counted.iter().filter(|(_, weight)| weight.points > 0 && !weight.optional);
+        let mut count = Score::of(graded_steps.map(|(id, _)| (Weight::default(), has_passed(id))));
+        // Of a session that the first release ended, and whose Lab has changed since, only the score is known.
+        if let Some(own) = session.filter(|_| !is_recorded).and_then(|session| session.score(lab)) {
+            let points = match live {
+                None if graded.len() == 1 => own.points,
+                None => own.points.max(count.points),
+                Some(_) => count.points,
+            };
+            score = Score { points, max_points: own.max_points.max(points) };
+            count = score;
+        }
         Self {
             user: user.to_owned(),
             name: member.and_then(|member| member.name.clone()),
             group: member.and_then(|member| member.group.clone()),
             on_roster: class.map(|_| member.is_some()),
             session: session.map(LabSession::summary),
-            passed,
-            out_of: own.map_or(counted().count(), |own| own.max_points.max(passed)),
+            passed: count.points,
+            out_of: count.max_points,
+            points: score.points,
+            max_points: score.max_points,
+            finished: open.is_empty() && (count.points > 0 || counted.iter().any(|(id, _)| has_passed(id))),
             current_step: columns
                 .iter()
                 .position(|column| open.first() == Some(&&*column.id))
@@ -217,6 +244,21 @@ impl Row {
                 .map(|broken| broken.message.clone()),
             has_files: members::has_files(sessions.iter().copied()),
             steps,
+        }
+    }
+}
+
+/// Whether nothing is left to do for the cell's step, in the learner's `live` session if they have one.
+fn is_settled(cell: &Cell, live: Option<&LabSessionStatus>, lab: Option<&Lab>) -> bool {
+    let step = lab.and_then(|lab| lab.spec.step(&cell.id)).map(|(_, step)| step);
+    match (live, step) {
+        (Some(live), Some(step)) => live.is_step_settled(step),
+        (Some(live), None) => live.is_settled(&cell.id),
+        (None, _) => {
+            let tries = step.and_then(|step| step.quiz.as_ref()?.tries);
+            cell.passed
+                || cell.overridden
+                || tries.is_some_and(|tries| i64::from(cell.attempts) >= tries.into())
         }
     }
 }
@@ -235,14 +277,19 @@ struct Sheet<'a> {
     now: Timestamp,
 }
 
-/// Why the learner is stuck, and on which of their `open` steps.
+/// Why the learner is stuck, and on which step. `open` are the required ones that they have yet to do.
 fn stuck(session: &LabSession, open: &[&str], sheet: &Sheet<'_>) -> Option<(Stuck, Option<String>)> {
     let (status, ready) =
         session.status.as_ref().zip(session.ready_condition()).filter(|_| !session.is_ended())?;
     if session.phase() != Phase::Ready {
         return Reason::parse(&ready.reason)?.is_problem().then_some((Stuck::Machine, None));
     }
-    if let Some(broken) = status.broken_check.as_ref().filter(|broken| open.contains(&&*broken.step)) {
+    let is_open_bonus = |id: &str| {
+        sheet.columns.iter().any(|column| column.id == id && column.optional) && !status.is_settled(id)
+    };
+    let broken = status.broken_check.as_ref();
+    if let Some(broken) = broken.filter(|broken| open.contains(&&*broken.step) || is_open_bonus(&broken.step))
+    {
         return Some((Stuck::Grader, Some(broken.step.clone())));
     }
     // Any open step counts, so that one which is added before it does not hide the trouble.
@@ -261,7 +308,14 @@ fn stuck(session: &LabSession, open: &[&str], sheet: &Sheet<'_>) -> Option<(Stuc
 fn columns(lab: Option<&Lab>, sessions: &[&LabSession]) -> Vec<Column> {
     let steps = lab.iter().flat_map(|lab| &lab.spec.steps);
     let mut columns: Vec<_> = steps
-        .map(|step| Column { id: step.id.to_string(), title: step.title.clone(), removed: false })
+        .map(|step| Column {
+            id: step.id.to_string(),
+            title: step.title.clone(),
+            removed: false,
+            kind: step.kind(),
+            points: step.worth(),
+            optional: step.optional,
+        })
         .collect();
     let statuses = || sessions.iter().flat_map(|session| &session.status);
     let checked = statuses().flat_map(|status| &status.steps).map(|step| &step.id);
@@ -269,7 +323,17 @@ fn columns(lab: Option<&Lab>, sessions: &[&LabSession]) -> Vec<Column> {
     let scored = statuses().filter(|_| lab.is_none()).flat_map(|status| status.out_of.iter().flatten());
     for id in scored.chain(checked) {
         if !columns.iter().any(|column| column.id == *id) {
-            columns.push(Column { id: id.clone(), title: id.clone(), removed: lab.is_some() });
+            let scoring = statuses().rfind(|status| status.out_of.iter().flatten().any(|own| own == id));
+            let Weight { points, optional } = scoring.map(|status| status.weight(id)).unwrap_or_default();
+            let kind = if points == 0 { StepKind::Page } else { StepKind::Check };
+            columns.push(Column {
+                id: id.clone(),
+                title: id.clone(),
+                removed: lab.is_some(),
+                kind,
+                points,
+                optional,
+            });
         }
     }
     columns

@@ -325,6 +325,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_quiz_takes_all_of_its_answer_and_nothing_else() {
+        let quiz: Quiz = serde_yaml::from_str("{choices: [a, b, c], answer: [1, 3]}").unwrap();
+        assert!(quiz.is_multiple() && quiz.is_right(&[3, 1]));
+        assert!([&[][..], &[1], &[1, 1], &[1, 2, 3]].iter().all(|picked| !quiz.is_right(picked)));
+    }
+
+    #[test]
     fn what_a_translation_leaves_out_stays_as_it_was() {
         let lab: LabSpec = serde_yaml::from_str(
             "{title: Lab, intro: Intro, steps: [{id: a, title: A, task: Do, hint: Try, check: x}],

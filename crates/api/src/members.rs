@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
-use crate::{DiskType, Duration, LabClass, LabSession, LabSessionSpec, Member, StepResult, names};
+use crate::{DiskType, Duration, LabClass, LabSession, LabSessionSpec, LabSpec, Member, StepResult, names};
 
 /// How long a review lasts unless it is extended.
 const REVIEW_SECONDS: u64 = 3600;
@@ -71,6 +71,21 @@ pub fn passes(sessions: &[&LabSession]) -> Vec<StepResult> {
     let steps = steps.filter(|step| seen.insert(&step.id)).map(|step| merged(&step.id, sessions));
     let settled = steps.filter(|step| step.passed || step.overridden);
     settled.map(|step| StepResult { attempts: 0, message: None, ..step }).collect()
+}
+
+/// [`passes`], and the tries used on each quiz, so that a new session is no way to get more of them.
+pub fn passes_and_tries(sessions: &[&LabSession], lab: Option<&LabSpec>) -> Vec<StepResult> {
+    let mut steps = passes(sessions);
+    for quiz in lab.iter().flat_map(|lab| &lab.steps).filter(|step| step.quiz.is_some()) {
+        let results = sessions.iter().filter_map(|session| session.status.as_ref()?.step(quiz.id.as_str()));
+        // A session also remembers the tries of those before it, which may have been deleted.
+        let used = results
+            .fold(0, |used, step| step.attempts.saturating_add(step.earlier_tries.unwrap_or(0).max(used)));
+        if used > 0 {
+            StepResult::entry(&mut steps, quiz.id.as_str()).earlier_tries = Some(used);
+        }
+    }
+    steps
 }
 
 /// Whether one of a member's sessions has files that a new one could start from.
@@ -205,6 +220,22 @@ mod tests {
         assert_eq!(standing(&next), (true, 2));
         next.status.as_mut().unwrap().steps[0].set_override(None, &crate::stored_time(Timestamp::UNIX_EPOCH));
         assert_eq!(standing(&next), (false, 2));
+    }
+
+    #[test]
+    fn a_new_session_gets_no_new_tries() {
+        let lab: LabSpec = serde_yaml::from_str(
+            "steps: [{id: ask, title: t, task: t, quiz: {choices: [a, b], answer: [1], tries: 5}}]",
+        )
+        .unwrap();
+        let first = session("a", "", "steps: [{id: ask, passed: false, attempts: 2}]");
+        let second = session("b", "", "steps: [{id: ask, passed: false, attempts: 1, earlierTries: 2}]");
+        for earlier in [&[&first, &second][..], &[&second]] {
+            let mut third = session("c", "", "");
+            third.status.as_mut().unwrap().steps = passes_and_tries(earlier, Some(&lab));
+            assert_eq!(crate::LabResult::of(&third, None).spec.tries_left(&lab.steps[0]), Some(2));
+            assert_eq!(third.status.unwrap().tries_left(&lab.steps[0]), Some(2));
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BrokenCheck, Grade, LabSession, LabSessionStatus, ObjectName, Phase, Step, StepResult, Weights, limits,
+    BrokenCheck, Grade, LabSession, LabSessionStatus, ObjectName, Phase, Step, StepResult, StepWeight, limits,
 };
 
 /// What has happened in the session of the same name. Labyard writes it.
@@ -57,9 +57,9 @@ pub struct LabResultSpec {
     /// The ids of the steps that the score was last out of, in case the Lab is gone after a restore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of: Option<Vec<String>>,
-    /// By id, the steps in `outOf` that are optional or not worth one point.
-    #[serde(default, skip_serializing_if = "Weights::is_empty")]
-    pub weights: Weights,
+    /// The steps in `outOf` that are optional or not worth one point.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub weights: Vec<StepWeight>,
     /// Set once the session has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<Ending>,
@@ -125,9 +125,9 @@ pub struct Ending {
     /// The ids of the steps that its score is out of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of: Option<Vec<String>>,
-    /// By id, the steps in `outOf` that are optional or not worth one point.
-    #[serde(default, skip_serializing_if = "Weights::is_empty")]
-    pub weights: Weights,
+    /// The steps in `outOf` that are optional or not worth one point.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub weights: Vec<StepWeight>,
     /// Its score at that time, such as 3/8.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<String>,
@@ -142,7 +142,7 @@ pub struct Grades {
     overrides: Option<i32>,
     has_earlier_passes: bool,
     out_of: Option<Vec<String>>,
-    weights: Weights,
+    weights: Vec<StepWeight>,
     pub end: Option<Ending>,
 }
 
@@ -283,6 +283,9 @@ impl LabResultSpec {
                 let earlier = StepResult::entry(&mut self.earlier, &step.id);
                 earlier.attempts =
                     earlier.attempts.saturating_add(step.attempts.saturating_sub(known.attempts));
+            }
+            if step.earlier_tries > known.earlier_tries {
+                StepResult::entry(&mut self.earlier, &step.id).earlier_tries = step.earlier_tries;
             }
             if step.is_earned() && !known.is_earned() {
                 StepResult::entry(&mut self.earlier, &step.id)

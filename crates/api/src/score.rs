@@ -1,6 +1,5 @@
 //! How each step stands, and the score that the steps add up to.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -62,8 +61,13 @@ pub struct Weight {
     pub optional: bool,
 }
 
-/// By step id. A step that is not listed has the default weight.
-pub type Weights = BTreeMap<String, Weight>;
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct StepWeight {
+    /// The step's id.
+    pub id: String,
+    #[serde(flatten)]
+    pub weight: Weight,
+}
 
 impl Default for Weight {
     fn default() -> Self {
@@ -202,8 +206,8 @@ impl LabSessionStatus {
             && ids.iter().all(|id| self.weight(id).optional || self.has_passed(id))
     }
 
-    fn weight(&self, id: &str) -> Weight {
-        self.weights.get(id).copied().unwrap_or_default()
+    pub(crate) fn weight(&self, id: &str) -> Weight {
+        self.weights.iter().find(|step| step.id == id).map(|step| step.weight).unwrap_or_default()
     }
 
     /// `None` if none of the steps carries points.
@@ -257,7 +261,8 @@ impl LabSessionStatus {
     pub fn rescore(&mut self, lab: Option<&Lab>, is_ended: bool) {
         let steps = self.weighed_steps(lab, is_ended);
         let unusual = steps.iter().flatten().filter(|(_, weight)| *weight != Weight::default());
-        let weights = unusual.map(|(id, weight)| (id.to_string(), *weight)).collect();
+        let weights =
+            unusual.map(|(id, weight)| StepWeight { id: id.to_string(), weight: *weight }).collect();
         self.out_of = steps.map(|steps| steps.into_iter().map(|(id, _)| id.to_owned()).collect());
         self.weights = weights;
         self.score = self.points(lab, is_ended).map(|score| score.to_string());
@@ -278,6 +283,7 @@ impl LabSession {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{LabResult, LabResultSpec, Phase};
 
     fn lab(ids: &[&str]) -> LabSpec {
         let steps: Vec<_> = ids
@@ -305,6 +311,78 @@ mod tests {
         };
         assert_eq!(status.steps, [expected]);
         assert_eq!((status.score.as_deref(), status.current_step(&lab)), (Some("1/2"), Some(1)));
+    }
+
+    fn mixed() -> LabSpec {
+        serde_yaml::from_str(
+            "steps: [{id: read, title: t, task: t},
+                     {id: fix, title: t, task: t, check: x, points: 3},
+                     {id: bonus, title: t, task: t, verify: x, points: 2, optional: true},
+                     {id: ask, title: t, task: t, quiz: {choices: [a, b], answer: [2], tries: 2}},
+                     {id: last, title: t, task: t, check: x}]",
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn a_page_locks_what_follows_and_a_bonus_or_a_spent_quiz_does_not() {
+        let (lab, mut status) = (mixed(), LabSessionStatus::default());
+        let mut record = |id, grade| {
+            status.record(&lab, id, grade, Timestamp::UNIX_EPOCH);
+            let unlocked = (0..5).filter(|&index| !status.is_locked(&lab, index)).count();
+            (status.score.clone().unwrap(), unlocked, status.tries_left(&lab.steps[3]).unwrap())
+        };
+        assert!(LabSessionStatus::default().is_locked(&lab, 1));
+        assert_eq!(record("read", Grade::Passed), ("0/5".into(), 2, 2));
+        assert_eq!(record("fix", Grade::Passed), ("3/5".into(), 4, 2));
+        assert_eq!(record("ask", Grade::NotYet("")), ("3/5".into(), 4, 1));
+        assert_eq!(record("ask", Grade::NotYet("")), ("3/5".into(), 5, 0));
+        assert_eq!(record("bonus", Grade::Passed), ("5/5".into(), 5, 0));
+    }
+
+    #[test]
+    fn a_bonus_adds_points_and_makes_up_for_no_required_step() {
+        let (lab, mut status) = (Lab::new("mixed", mixed()), LabSessionStatus::default());
+        for (id, score, is_complete) in [
+            ("fix", "3/5", false),
+            ("bonus", "5/5", false),
+            ("ask", "6/5", false),
+            ("last", "7/5", false),
+            ("read", "7/5", true),
+        ] {
+            status.record(&lab.spec, id, Grade::Passed, Timestamp::UNIX_EPOCH);
+            status.rescore(Some(&lab), false);
+            assert_eq!((status.score.as_deref(), status.is_complete()), (Some(score), is_complete), "{id}");
+        }
+    }
+
+    #[test]
+    fn an_ended_score_keeps_its_weights_through_an_edit_a_restore_and_an_override() {
+        let (mut lab, mut status) = (Lab::new("mixed", mixed()), LabSessionStatus::default());
+        status.record(&lab.spec, "fix", Grade::Passed, Timestamp::UNIX_EPOCH);
+        status.rescore(Some(&lab), false);
+        (status.phase, status.ended_at) = (Some(Phase::Ended), Some(Time(Timestamp::UNIX_EPOCH)));
+        lab.spec.steps.iter_mut().for_each(|step| (step.points, step.optional) = (Some(10), false));
+        assert_eq!(status.points(Some(&lab), true).unwrap().to_string(), "3/5");
+
+        let session = LabSession { status: Some(status), ..LabSession::new("ada", Default::default()) };
+        let mut result = LabResult::of(&session, None).spec;
+        let restored = |result: &LabResultSpec| {
+            let mut status = LabSessionStatus::default();
+            result.grades().write_to(&mut status);
+            status.rescore(Some(&lab), true);
+            status.score.unwrap()
+        };
+        assert_eq!(restored(&result), "3/5");
+        let pass = "{time: '1970-01-01T00:00:00Z', step: bonus, verdict: Pass, by: a, reason: b}";
+        result.add_override(&serde_yaml::from_str(pass).unwrap()).unwrap();
+        assert_eq!(restored(&result), "5/5");
+    }
+
+    #[test]
+    fn a_lab_of_pages_has_no_score() {
+        let pages = LabSpec { steps: mixed().steps[..1].to_vec(), ..LabSpec::default() };
+        assert_eq!(LabSessionStatus::default().score_for(&pages), None);
     }
 
     #[test]

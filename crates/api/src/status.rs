@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokenCheck, ConditionType, Lifetime, Machine, StepResult, Weights};
+use crate::{BrokenCheck, ConditionType, Lifetime, Machine, StepResult, StepWeight};
 
 /// What the session is now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -112,9 +112,9 @@ pub struct LabSessionStatus {
     /// The ids of the steps that the score is out of: the Lab's, as they were when the session ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out_of: Option<Vec<String>>,
-    /// By id, the steps in `outOf` that are optional or not worth one point.
-    #[serde(default, skip_serializing_if = "Weights::is_empty")]
-    pub weights: Weights,
+    /// The steps in `outOf` that are optional or not worth one point.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub weights: Vec<StepWeight>,
     /// The latest check, if its grader gave no verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broken_check: Option<BrokenCheck>,

@@ -7,12 +7,14 @@ use labyard_api::yaml;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_saphyr::granit_parser::{Event, Parser};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 use crate::source::{Fault, Place};
 
 /// A field's name repeats those of all that enclose it. A longer one is not kept, and has the line of its parent.
 const MAX_FIELD_BYTES: usize = 200;
+/// After a field's name, for the first line of a `|` block. Only there are the text's lines also the file's.
+const LITERAL: &str = "|";
 
 #[derive(Clone, Debug)]
 pub struct Document {
@@ -76,18 +78,33 @@ impl Document {
         self.origin(field).fault(message)
     }
 
+    /// A fault in the `line`th line of a field's text.
+    pub(crate) fn fault_within(&self, field: &str, line: usize, message: &str) -> Fault {
+        match self.origins.get(&format!("{field}{LITERAL}")) {
+            Some(first) => Place::new(&first.file, first.line + line - 1).fault(message),
+            None if line == 1 => self.fault(field, message),
+            None => self.fault(field, format!("{message}, in line {line} of its text")),
+        }
+    }
+
     pub fn typed<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         serde_path_to_error::deserialize(&self.value).map_err(|error| {
             let (field, message) = (error.path().to_string(), error.inner().to_string());
             let fix = match message.as_str() {
                 empty if empty.starts_with("invalid type: null") => "; give it a value",
                 retyped if retyped.ends_with("expected a string") => "; put it in quotes",
+                single if single.ends_with("expected a sequence") => "; put it in [brackets]",
                 _ => "",
             };
             let place = if field == "." { String::new() } else { format!("{}: ", last_key(&field)) };
             self.fault(&field, format!("{place}{message}{fix}"))
         })
     }
+}
+
+/// The items of a list, and none of anything else.
+pub fn items(list: Option<&Value>) -> impl Iterator<Item = &Value> {
+    list.and_then(Value::as_array).into_iter().flatten()
 }
 
 pub fn child(parent: &str, key: &str) -> String {
@@ -134,6 +151,11 @@ fn lines_of_fields(text: &str) -> Vec<BTreeMap<String, usize>> {
             field = field[..field.ceil_char_boundary(MAX_FIELD_BYTES)].to_owned();
         } else if let Some(lines) = documents.last_mut() {
             lines.entry(field.clone()).or_insert(span.start.line());
+            if let Event::Scalar(text, ScalarStyle::Literal, ..) = &event {
+                // The span starts at the first line that is not blank.
+                let blank = text.chars().take_while(|&c| c == '\n').count();
+                lines.insert(format!("{field}{LITERAL}"), span.start.line().saturating_sub(blank));
+            }
         }
         open.extend(opens.map(|within| (field, within)));
     }

@@ -5,19 +5,26 @@
 //! lab's text, and [`check_script`] joins a step's check to the check library.
 
 pub mod answers;
+mod assets;
 mod compile;
 mod document;
 mod folder;
+mod images;
+mod lab_rules;
+pub mod import;
 mod library;
 mod manifest;
 pub mod markdown;
+mod read;
 mod schema;
+pub mod scripts;
 pub mod source;
+mod strays;
 mod syntax;
 mod translations;
 
 pub use compile::{assemble, compile};
 pub use document::Document;
 pub use folder::Folder;
-pub use library::check_script;
+pub use library::{check_script, in_language, locate_errors};
 pub use manifest::Manifest;

@@ -4,13 +4,14 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{CustomResourceExt, Resource};
-use labyard_api::{Lab, LabClass, LabPool, LabSession, MachineSpec, ObjectName, Step, limits};
+use labyard_api::{Blob, Lab, LabClass, LabPool, LabSession, MachineSpec, ObjectName};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::document::Document;
 use crate::schema::{self, unknown_key};
 use crate::source::{self, Fault};
+use crate::{lab_rules, syntax};
 
 /// An object as the user wrote it. If it is one of Labyard's, it is known to fit its type.
 #[derive(Clone, Debug)]
@@ -30,7 +31,7 @@ impl Manifest {
         match document.value["kind"].as_str() {
             Some("Lab") => {
                 let (manifest, lab) = Self::of_kind::<Lab>(document)?;
-                source::refuse(lab_faults(&manifest.document, &lab))?;
+                source::refuse(lab_rules::faults(&manifest.document, &lab))?;
                 Ok(manifest)
             }
             Some("LabSession") => Ok(Self::of_kind::<LabSession>(document)?.0),
@@ -43,7 +44,7 @@ impl Manifest {
             {
                 bail!(document.fault("kind", format!("{kind} is not Lab, LabSession, LabPool or LabClass")))
             }
-            Some(_) => Self::foreign(document),
+            Some(_) => Self::foreign(document)?.unless_damaged(),
             None if document.value["format"]
                 .as_str()
                 .is_some_and(|format| format.starts_with("labyard-plan/")) =>
@@ -121,6 +122,24 @@ impl Manifest {
         ))
     }
 
+    fn unless_damaged(self) -> Result<Self> {
+        if self.is_blob_part() && Blob::content(&self.document.typed()?).is_none() {
+            let message = format!("{} does not hold what its name says; render the lab again", self.name);
+            bail!(self.document.fault("binaryData", message));
+        }
+        Ok(self)
+    }
+
+    /// Whether this is one of the ConfigMaps that hold labs' assets and images.
+    pub fn is_blob_part(&self) -> bool {
+        self.resource.group.is_empty() && self.is::<ConfigMap>() && Blob::is_part_name(&self.name)
+    }
+
+    /// Refuses a Lab with a script that does not parse. It needs bash, and [`crate::compile`] has done it already.
+    pub fn check_syntax(&self) -> Result<()> {
+        if self.is::<Lab>() { source::refuse(syntax::faults_in_yaml(&self.document)?) } else { Ok(()) }
+    }
+
     pub fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
         self.resource.kind == K::kind(&())
     }
@@ -143,33 +162,6 @@ fn machine_faults(document: &Document) -> Vec<Fault> {
         .into_iter()
         .map(|(field, message)| document.fault(&format!("spec.machine.{field}"), message))
         .collect()
-}
-
-/// The limits on a Lab that its schema holds as CEL, or cannot hold at all.
-fn lab_faults(document: &Document, lab: &Lab) -> Vec<Fault> {
-    let mut faults = Vec::new();
-    for (index, step) in lab.spec.steps.iter().enumerate() {
-        if let Some(first) = lab.spec.steps[..index].iter().position(|other| other.id == step.id) {
-            let message = format!("the id `{}` is already that of step {}", step.id, first + 1);
-            faults.push(document.fault(&format!("spec.steps[{index}].id"), message));
-        }
-        if !(1..=Step::MAX_TIMEOUT_SECONDS).contains(&step.timeout_seconds()) {
-            let message = format!("timeout must be between 1s and {}m", Step::MAX_TIMEOUT_SECONDS / 60);
-            faults.push(document.fault(&format!("spec.steps[{index}].timeout"), message));
-        }
-    }
-    let lifetime = lab.spec.lifetime.clone().unwrap_or_default();
-    if lifetime.ttl.zip(lifetime.max_ttl).is_some_and(|(ttl, cap)| ttl.seconds() > cap.seconds()) {
-        faults.push(document.fault("spec.lifetime.ttl", "ttl must not be longer than maxTtl"));
-    }
-    let bytes = document.value.to_string().len();
-    if bytes > limits::LAB_BYTES {
-        faults.push(document.fault(
-            "",
-            format!("the lab is {bytes} bytes in all; the limit is {} (1 MiB)", limits::LAB_BYTES),
-        ));
-    }
-    faults
 }
 
 #[cfg(test)]

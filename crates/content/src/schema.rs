@@ -75,6 +75,9 @@ fn broken_limit(value: &Value, schema: &JSONSchemaProps) -> Option<String> {
     match value {
         Value::String(text) if text.is_empty() && schema.min_length > Some(0) => Some("is empty".to_owned()),
         Value::String(text) => over(text.chars().count(), schema.max_length, "characters"),
+        Value::Array(items) if schema.min_items > Some(items.len() as i64) => {
+            schema.min_items.map(|least| format!("has {} entries; it needs at least {least}", items.len()))
+        }
         Value::Array(items) => over(items.len(), schema.max_items, "entries"),
         Value::Object(map) => over(map.len(), schema.max_properties, "entries"),
         Value::Number(number) => {

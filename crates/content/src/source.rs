@@ -5,9 +5,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use labyard_api::Blob;
 
 /// Far above what fits in a Lab. It only keeps a stray disk image from being read into memory.
 const MAX_FILE_BYTES: u64 = 8 << 20;
+const MAX_RENDERED_BYTES: u64 = 64 << 20;
 
 /// A line of a file, shown as compilers show it so that editors can jump there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,13 +73,26 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 pub fn read_text_from(source: impl Read, path: &Path) -> Result<String> {
+    read_within(source, path, |_| MAX_FILE_BYTES)
+}
+
+/// Like [`read_text_from`], with room for the ConfigMaps that `labyard render` prints with a Lab.
+pub fn read_resources(source: impl Read, path: &Path) -> Result<String> {
+    let has_parts = |start: &[u8]| String::from_utf8_lossy(start).contains(Blob::LABEL);
+    read_within(source, path, |start| if has_parts(start) { MAX_RENDERED_BYTES } else { MAX_FILE_BYTES })
+}
+
+/// `limit` is asked only about a file that is over the usual one, and is given its start.
+fn read_within(mut source: impl Read, path: &Path, limit: impl Fn(&[u8]) -> u64) -> Result<String> {
+    let unreadable = || format!("cannot read {}", path.display());
     let mut bytes = Vec::new();
-    source
-        .take(MAX_FILE_BYTES + 1)
-        .read_to_end(&mut bytes)
-        .with_context(|| format!("cannot read {}", path.display()))?;
+    (&mut source).take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).with_context(unreadable)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        bail!("{}:1: the file is over the limit of {} MiB", path.display(), MAX_FILE_BYTES >> 20);
+        let limit = limit(&bytes);
+        source.take(limit - MAX_FILE_BYTES).read_to_end(&mut bytes).with_context(unreadable)?;
+        if bytes.len() as u64 > limit {
+            bail!("{}:1: the file is over the limit of {} MiB", path.display(), limit >> 20);
+        }
     }
     Ok(decode(&bytes, path)?)
 }
@@ -105,6 +120,17 @@ mod tests {
         for saved in ["é\nb\n".as_bytes(), "\u{feff}é\r\nb\r\n".as_bytes(), "é\rb\r".as_bytes(), &utf16] {
             assert_eq!(decode(saved, Path::new("f")).unwrap(), "é\nb\n");
         }
+    }
+
+    #[test]
+    fn only_a_file_with_a_labs_config_maps_may_be_over_the_usual_limit() {
+        let read = |start: &'static str| {
+            read_resources(start.as_bytes().chain(std::io::repeat(b'A')), Path::new("f"))
+                .unwrap_err()
+                .to_string()
+        };
+        assert_eq!(read("kind: Lab"), "f:1: the file is over the limit of 8 MiB");
+        assert_eq!(read(Blob::LABEL), "f:1: the file is over the limit of 64 MiB");
     }
 
     #[test]

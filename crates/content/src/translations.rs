@@ -2,13 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::document::Document;
+use crate::document::{Document, items};
 use crate::folder::{Folder, language_of};
 use crate::schema::key_faults;
 use crate::source::Fault;
 
-const TRANSLATION_KEYS: [&str; 4] = ["language", "note", "title", "steps"];
-const STEP_KEYS: [&str; 2] = ["id", "title"];
+const TRANSLATION_KEYS: [&str; 5] = ["language", "note", "title", "description", "steps"];
+const STEP_KEYS: [&str; 3] = ["id", "title", "choices"];
 
 type Fields = Map<String, Value>;
 
@@ -19,7 +19,9 @@ pub fn include(spec: &mut Fields, mut include: impl FnMut(&mut Fields, &str, &st
     for (index, translation) in translations.filter_map(Value::as_object_mut).enumerate() {
         let place = format!("spec.translations[{index}]");
         let language = translation.get("language").and_then(Value::as_str).unwrap_or_default().to_owned();
-        include(translation, &place, "intro", &format!("intro.{language}.md"));
+        for field in ["intro", "finish"] {
+            include(translation, &place, field, &format!("{field}.{language}.md"));
+        }
 
         let Value::Array(steps) = translation.entry("steps").or_insert(json!([])) else { continue };
         for id in &ids {
@@ -74,8 +76,4 @@ pub fn faults(folder: &Folder, outline: &Document) -> Vec<Fault> {
         }
     }
     faults
-}
-
-fn items(list: Option<&Value>) -> impl Iterator<Item = &Value> {
-    list.and_then(Value::as_array).into_iter().flatten()
 }

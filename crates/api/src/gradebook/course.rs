@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
-use super::Gradebook;
+use super::{Gradebook, Row};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Course {
@@ -22,6 +22,8 @@ pub struct CourseRow {
     /// Over the classes that they are or were in.
     pub passed: usize,
     pub out_of: usize,
+    pub points: usize,
+    pub max_points: usize,
     /// One for each class.
     pub classes: Vec<Option<Marks>>,
 }
@@ -31,6 +33,8 @@ pub struct CourseRow {
 pub struct Marks {
     pub passed: usize,
     pub out_of: usize,
+    pub points: usize,
+    pub max_points: usize,
 }
 
 impl Course {
@@ -62,7 +66,10 @@ impl Course {
                 total.group = row.group.clone().or(total.group.take());
                 total.passed += row.passed;
                 total.out_of += row.out_of;
-                total.classes[index] = Some(Marks { passed: row.passed, out_of: row.out_of });
+                total.points += row.points;
+                total.max_points += row.max_points;
+                let Row { passed, out_of, points, max_points, .. } = *row;
+                total.classes[index] = Some(Marks { passed, out_of, points, max_points });
             }
         }
         Self {

@@ -1,7 +1,7 @@
 //! Grades as CSV for spreadsheets: marked as UTF-8, with 1 for a pass, and no score such as 3/8, which they take
 //! for a date.
 
-use super::{Column, Course, Gradebook};
+use super::{Column, Course, Gradebook, Marks};
 
 impl Gradebook {
     /// Programs find columns by their place, so new ones go at the end.
@@ -10,7 +10,7 @@ impl Gradebook {
             ["user", "on roster", "passed", "out of", "attempts", "last pass (UTC)"].map(String::from);
         let heading =
             |step: &Column| format!("{} {}", if step.removed { "removed step" } else { "step" }, step.id);
-        let last = ["name", "group", "overridden steps"].map(String::from);
+        let last = ["name", "group", "overridden steps", "points", "max points"].map(String::from);
         let rows = self.learners.iter().map(|row| {
             let last_pass = row.steps.iter().filter_map(|step| step.passed_at).max();
             let first = [
@@ -25,7 +25,8 @@ impl Gradebook {
             let overridden: Vec<_> =
                 row.steps.iter().filter(|step| step.overridden).map(|step| &*step.id).collect();
             let last = [&row.name, &row.group, &Some(overridden.join(" "))].map(optional);
-            first.into_iter().chain(passes).chain(last).collect()
+            let points = [row.points, row.max_points].map(|points| points.to_string());
+            first.into_iter().chain(passes).chain(last).chain(points).collect()
         });
         write(first.into_iter().chain(self.steps.iter().map(heading)).chain(last).collect(), rows)
     }
@@ -37,20 +38,24 @@ impl Course {
         let first = ["user", "name", "group", "passed", "out of"].map(String::from);
         let headings =
             self.classes.iter().flat_map(|class| [format!("{class} passed"), format!("{class} out of")]);
+        let last = ["points", "max points"].map(String::from).into_iter().chain(
+            self.classes.iter().flat_map(|class| [format!("{class} points"), format!("{class} max points")]),
+        );
         let rows = self.learners.iter().map(|row| {
             let totals = [row.passed, row.out_of].map(|count| count.to_string());
-            let marks = row.classes.iter().flat_map(|marks| {
-                marks
-                    .map(|marks| [marks.passed, marks.out_of].map(|count| count.to_string()))
-                    .unwrap_or_default()
-            });
+            let each = |pick: fn(Marks) -> [usize; 2]| {
+                let cells = move |marks| pick(marks).map(|count| count.to_string());
+                row.classes.iter().flat_map(move |marks| marks.map(cells).unwrap_or_default())
+            };
             [inert(&row.user), optional(&row.name), optional(&row.group)]
                 .into_iter()
                 .chain(totals)
-                .chain(marks)
+                .chain(each(|marks| [marks.passed, marks.out_of]))
+                .chain([row.points, row.max_points].map(|points| points.to_string()))
+                .chain(each(|marks| [marks.points, marks.max_points]))
                 .collect()
         });
-        write(first.into_iter().chain(headings).collect(), rows)
+        write(first.into_iter().chain(headings).chain(last).collect(), rows)
     }
 }
 

@@ -40,10 +40,10 @@ fn passes_merge_and_outlive_the_roster_and_the_step() {
     assert_eq!(book.learners[0].phase(), Some(Phase::Ready));
     let csv = String::from_utf8(book.to_csv().unwrap()).unwrap().replace('"', "");
     let expected = [
-        "\u{feff}user,on roster,passed,out of,attempts,last pass (UTC),step one,step two,removed step old,name,group,overridden steps",
-        "bob,yes,2,2,2,1970-01-01 00:10:00,1,1,0,,,",
-        "carol,yes,0,2,0,,0,0,0,,,",
-        "alice,no,0,2,1,1970-01-01 00:10:00,0,0,1,,,",
+        "\u{feff}user,on roster,passed,out of,attempts,last pass (UTC),step one,step two,removed step old,name,group,overridden steps,points,max points",
+        "bob,yes,2,2,2,1970-01-01 00:10:00,1,1,0,,,,2,2",
+        "carol,yes,0,2,0,,0,0,0,,,,0,2",
+        "alice,no,0,2,1,1970-01-01 00:10:00,0,0,1,,,,0,2",
     ];
     assert_eq!(csv.split_terminator("\r\n").collect::<Vec<_>>(), expected);
 }
@@ -109,8 +109,53 @@ fn a_course_adds_up_the_classes_that_each_learner_is_in() {
     let monday = book(&["=a", "b"], &[session("=a", "Ended", "Ended", json!([pass("one")]))], 0);
     let course = Course::new(&[("mon".into(), monday), ("tue".into(), book(&["=a"], &[], 0))]);
     let csv = String::from_utf8(course.to_csv().unwrap()).unwrap().replace('"', "");
-    let header = "\u{feff}user,name,group,passed,out of,mon passed,mon out of,tue passed,tue out of";
-    assert_eq!(csv.lines().collect::<Vec<_>>(), [header, "'=a,,,1,4,1,2,0,2", "b,,,0,2,0,2,,"]);
+    let header = "\u{feff}user,name,group,passed,out of,mon passed,mon out of,tue passed,tue out of,\
+                  points,max points,mon points,mon max points,tue points,tue max points";
+    assert_eq!(
+        csv.lines().collect::<Vec<_>>(),
+        [header, "'=a,,,1,4,1,2,0,2,1,4,1,2,0,2", "b,,,0,2,0,2,,,0,2,0,2,,"]
+    );
+}
+
+fn mixed() -> Lab {
+    let steps = "steps: [{id: read, title: t, task: t},
+                         {id: bonus, title: t, task: t, check: x, points: 2, optional: true},
+                         {id: fix, title: t, task: t, check: x, points: 3},
+                         {id: ask, title: t, task: t, quiz: {choices: [a, b], answer: [2], tries: 3}}]";
+    Lab::new("intro", serde_yaml::from_str(steps).unwrap())
+}
+
+#[test]
+fn a_skipped_bonus_and_a_spent_quiz_leave_a_learner_finished_and_not_stuck() {
+    let failed = |id| json!({"id": id, "passed": false, "attempts": 3});
+    let row = |phase, steps| {
+        let (sessions, later) = ([session("a", phase, phase, steps)], Timestamp::from_second(9000).unwrap());
+        Gradebook::new("intro", None, Some(&mixed()), &sessions, later).learners.remove(0)
+    };
+    for phase in ["Ready", "Ended"] {
+        let done = row(phase, json!([pass("read"), failed("bonus"), pass("fix"), failed("ask")]));
+        assert_eq!((done.finished, done.current_step, done.stuck), (true, None, None));
+        assert_eq!([done.passed, done.out_of, done.points, done.max_points], [1, 2, 3, 4]);
+    }
+    let begun = row("Ready", json!([pass("read"), pass("bonus")]));
+    assert_eq!((begun.finished, begun.current_step, begun.stuck_on), (false, Some(3), Some("fix".into())));
+    assert_eq!([begun.passed, begun.out_of, begun.points, begun.max_points], [0, 2, 2, 4]);
+}
+
+#[test]
+fn an_ended_row_keeps_its_weights_and_a_member_with_no_session_has_the_labs() {
+    let mut ended = session("a", "Ended", "Ended", json!([pass("bonus"), pass("fix")]));
+    ended.status.as_mut().unwrap().rescore(Some(&mixed()), false);
+    let mut edited = mixed();
+    edited.spec.steps[2].points = Some(30);
+    let class = LabClass::new("c", from_value(json!({"lab": "intro", "members": [{"user": "b"}]})).unwrap());
+    for (lab, of_b) in [(Some(&edited), (0, 31)), (None, (0, 4))] {
+        let book = Gradebook::new("intro", Some(&class), lab, &[ended.clone()], Timestamp::UNIX_EPOCH);
+        let points: Vec<_> = book.learners.iter().map(|row| (row.points, row.max_points)).collect();
+        assert_eq!(points, [of_b, (5, 4)]);
+        let course = Course::new(&[("mon".into(), book.clone()), ("tue".into(), book)]);
+        assert_eq!((course.learners[0].points, course.learners[0].max_points), (10, 8));
+    }
 }
 
 proptest! {

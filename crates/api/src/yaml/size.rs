@@ -26,9 +26,14 @@ pub fn check_size(text: &str) -> Result<(), TooLarge> {
     if text.contains('*') { check_with_aliases(text) } else { Ok(()) }
 }
 
+/// Whoever read a longer file has put a limit on that. Only aliases and tags can make it grow.
+fn budget_for(text: &str) -> Budget {
+    Budget::new(VALUES, TEXT_BYTES.max(text.len()))
+}
+
 /// `serde_yaml` loads a whole document before it shows any of it, so this takes a parser that streams.
 fn check_as_written(text: &str) -> Result<(), TooLarge> {
-    let (mut budget, mut depth) = (Budget::new(VALUES, TEXT_BYTES), 0);
+    let (mut budget, mut depth) = (budget_for(text), 0);
     let too_deep =
         |line| TooLarge { line, message: format!("the YAML is over the limit of {DEPTH} levels of nesting") };
     for event in Parser::new_from_str(text) {
@@ -75,7 +80,7 @@ fn is_plainly_small(text: &str) -> bool {
 }
 
 fn check_with_aliases(text: &str) -> Result<(), TooLarge> {
-    let mut budget = Budget::new(VALUES, TEXT_BYTES);
+    let mut budget = budget_for(text);
     let Err(error) = serde_yaml::Deserializer::from_str(text).try_for_each(|document| budget.spend(document))
     else {
         return Ok(());
