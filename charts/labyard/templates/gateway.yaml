@@ -44,6 +44,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets, services]
     verbs: [get, list, watch]
+  # A Lab's images.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
   # A guest's serial console is the log of a container in its launcher pod.
   - apiGroups: [""]
     resources: [pods]

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use labyard_client::wire::{
-    CheckQuery, CheckReply, ClassGrades, HEARTBEAT, LateReply, Link, LinkQuery, Problem, UserRequest,
+    CheckQuery, CheckReply, CheckRequest, ClassGrades, HEARTBEAT, LanguageQuery, LateReply, Link, LinkQuery,
+    Problem, UserRequest,
 };
-use labyard_protocol::{FileQuery, TerminalQuery, limits};
+use labyard_content::scripts;
+use labyard_protocol::{FileQuery, TerminalQuery, archive, limits};
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Upgraded, header};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
@@ -95,11 +97,40 @@ impl Gateway {
     }
 
     pub async fn check(&self, session: &str, step: &str, query: &CheckQuery) -> Result<CheckReply> {
-        let request = self
-            .request(Method::POST, session, &["steps", step, "check"])?
-            .query(query)
-            .header("prefer", HEARTBEAT);
+        self.grade(self.request_about_step(session, step, "check")?.query(query)).await
+    }
+
+    /// [`Self::check`] with its reasons in the best of these languages.
+    pub async fn check_in(
+        &self,
+        session: &str,
+        step: &str,
+        query: &CheckQuery,
+        language: &str,
+    ) -> Result<CheckReply> {
+        let language = LanguageQuery { language: language.to_owned() };
+        self.grade(self.request_about_step(session, step, "check")?.query(query).query(&language)).await
+    }
+
+    /// [`Self::check`] for a quiz.
+    pub async fn answer(
+        &self,
+        session: &str,
+        step: &str,
+        query: &CheckQuery,
+        choices: &[u32],
+    ) -> Result<CheckReply> {
+        let body = CheckRequest { choices: choices.to_vec() };
+        self.grade(self.request_about_step(session, step, "check")?.query(query).json(&body)).await
+    }
+
+    async fn grade(&self, request: RequestBuilder) -> Result<CheckReply> {
         self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
+    }
+
+    /// Runs the setups of the steps up to this one that have yet to run.
+    pub async fn open(&self, session: &str, step: &str) -> Result<()> {
+        self.send(self.request_about_step(session, step, "open")?).await.map(drop)
     }
 
     pub async fn link(&self, subject: Subject<'_>, query: &LinkQuery) -> Result<Link> {
@@ -161,10 +192,20 @@ impl Gateway {
             let trial = self.send(self.request(Method::GET, session, &[])?.timeout(REPLY_TIMEOUT)).await;
             trial.map(drop).or_else(|error| error.downcast::<Refusal>().map(drop))?;
         }
+        self.put_archive(session, path, archive.into()).await
+    }
+
+    /// Puts the archive of a lab's assets where [`scripts::install_files`] looks for it.
+    pub async fn upload_assets(&self, session: &str, assets: Vec<u8>) -> Result<()> {
+        self.put_archive(session, scripts::ASSETS_PATH, archive::of_one_file(assets.into()).concat().into())
+            .await
+    }
+
+    async fn put_archive(&self, session: &str, path: &str, archive: Body) -> Result<()> {
         let request =
             self.request(Method::PUT, session, &["files"])?.query(&FileQuery { path: path.to_owned() });
         let request = request.header(header::CONTENT_TYPE, "application/x-tar").header("prefer", HEARTBEAT);
-        self.send(request.body(Body::from(archive))).await.map(drop)
+        self.send(request.body(archive)).await.map(drop)
     }
 
     pub async fn exec(&self, session: &str) -> Result<Socket> {
@@ -193,6 +234,10 @@ impl Gateway {
 
     fn request(&self, method: Method, session: &str, rest: &[&str]) -> Result<RequestBuilder> {
         self.request_about(method, Subject::Session(session), rest)
+    }
+
+    fn request_about_step(&self, session: &str, step: &str, action: &str) -> Result<RequestBuilder> {
+        Ok(self.request(Method::POST, session, &["steps", step, action])?.header("prefer", HEARTBEAT))
     }
 
     fn request_about(&self, method: Method, subject: Subject<'_>, rest: &[&str]) -> Result<RequestBuilder> {

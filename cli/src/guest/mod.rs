@@ -3,6 +3,7 @@
 pub mod check;
 pub mod cp;
 pub mod exec;
+mod open;
 pub mod shell;
 
 use std::process::ExitCode;

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_util::io::ReaderStream;
 
+use crate::cluster::Cluster;
 use crate::gateway::{self, Gateway, Socket};
 use crate::options::{Options, object_name};
 use crate::{output, text};
@@ -45,7 +46,9 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let (cols, rows) = output::terminal_size();
     let query = TerminalQuery { id: args.terminal, cols, rows, ..TerminalQuery::default() };
     query.validate().map_err(|why| anyhow!(why))?;
-    let gateway = Gateway::from_options(options).await?;
+    let cluster = Cluster::connect(options).await?;
+    let gateway = Gateway::connect(&cluster, options).await?;
+    super::open::current(&cluster, &gateway, &args.name).await;
     let socket = gateway.terminal(&args.name, &query).await?;
     output::note(format!("Connected to {}. To leave the shell running, press Enter and type ~.", args.name));
 

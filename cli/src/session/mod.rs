@@ -74,6 +74,14 @@ pub fn reason(session: &LabSession) -> Option<Reason> {
     Reason::parse(&session.ready_condition()?.reason)
 }
 
+pub fn tries_left(tries: u32) -> String {
+    match tries {
+        0 => "no tries left".to_owned(),
+        1 => "1 try left".to_owned(),
+        _ => format!("{tries} tries left"),
+    }
+}
+
 fn stages(session: &LabSession) -> &[StageStatus] {
     session.status.as_ref().map_or(&[], |status| &status.stages)
 }

@@ -4,11 +4,13 @@ use anyhow::Result;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use labyard_api::{Inventory, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason, names};
+use labyard_api::{
+    Inventory, Lab, LabSession, LabSessionStatus, LabSpec, Machine, Phase, Reason, Step, StepKind, names,
+};
 use labyard_protocol::last_lines;
 
-use super::distance;
 use super::timeline::{self, Launch};
+use super::{distance, tries_left};
 use crate::{output, text};
 
 const LOG_LINES: usize = 12;
@@ -138,10 +140,16 @@ impl Screen<'_> {
         let Some(lab) = self.lab.filter(|lab| !lab.spec.steps.is_empty() && status.ready_at.is_some()) else {
             return String::new();
         };
-        let Some(index) = status.current_step(&lab.spec) else { return "all passed".to_owned() };
+        let Some(index) = status.current_step(&lab.spec) else { return finished(&lab.spec, status) };
         let step = &lab.spec.steps[index];
         let position =
             format!("at {} of {}, {}: {}", index + 1, lab.spec.steps.len(), step.id, text::line(&step.title));
+        let position = match (step.kind(), status.tries_left(step)) {
+            (StepKind::Check, _) => position,
+            (StepKind::Page, _) => format!("{position}, a page to read"),
+            (StepKind::Quiz, None) => format!("{position}, a quiz"),
+            (StepKind::Quiz, Some(tries)) => format!("{position}, a quiz with {}", tries_left(tries)),
+        };
         match status.step(step.id.as_str()) {
             None => position,
             Some(result) => {
@@ -170,7 +178,7 @@ impl Screen<'_> {
                     vec![logs, "the same, on other clusters".to_owned()],
                 ];
             }
-            Some(Reason::LabNotFound) => {
+            Some(Reason::LabNotFound | Reason::AssetsUnavailable) => {
                 vec![vec![format!("labyard apply -f DIR{scope}"), "install the lab".to_owned()]]
             }
             Some(Reason::QuotaExceeded) => vec![kubectl("describe resourcequota", "see what is used up")],
@@ -244,6 +252,20 @@ impl Screen<'_> {
         }
         next
     }
+}
+
+/// Where a learner stands who has no required step left to do.
+fn finished(lab: &LabSpec, status: &LabSessionStatus) -> String {
+    let unpassed = lab.steps.iter().filter(|step| !status.has_passed(step.id.as_str()));
+    let (lost, open): (Vec<_>, Vec<_>) = unpassed.partition(|step| status.is_step_settled(step));
+    if lost.is_empty() && open.is_empty() {
+        return "all passed".to_owned();
+    }
+    let list = |label: &str, steps: Vec<&Step>| {
+        let ids: Vec<_> = steps.iter().map(|step| step.id.as_str()).collect();
+        if ids.is_empty() { String::new() } else { format!("\n{label}: {}", ids.join(", ")) }
+    };
+    format!("no required step is left{}{}", list("not passed", lost), list("optional, still open", open))
 }
 
 fn conditions(status: &LabSessionStatus) -> String {

@@ -4,8 +4,17 @@ use labyard_api::{Duration, LabSession, LabSessionStatus, State, names};
 use serde_json::{Value, json};
 
 /// The fields of a status that summarise a result.
-const GRADE_FIELDS: [&str; 8] =
-    ["steps", "score", "outOf", "brokenCheck", "overrides", "hasEarlierPasses", "endedAt", "resultRevision"];
+const GRADE_FIELDS: [&str; 9] = [
+    "steps",
+    "score",
+    "outOf",
+    "weights",
+    "brokenCheck",
+    "overrides",
+    "hasEarlierPasses",
+    "endedAt",
+    "resultRevision",
+];
 
 /// One write to a session.
 #[derive(Clone, Debug)]

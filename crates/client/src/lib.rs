@@ -7,6 +7,7 @@
 //! members and erases a user.
 
 pub mod audit;
+pub mod blob_cache;
 pub mod blobs;
 mod change;
 pub mod classes;

@@ -30,6 +30,8 @@ pub enum Refusal {
     NoFiles,
     #[error("the session has no step {0}; it has {1}")]
     NoSuchStep(String, String),
+    #[error("the quiz {0} has no tries left")]
+    NoTriesLeft(String),
     #[error("an override needs a reason of 1 to {} characters", limits::REASON)]
     BadReason,
     #[error(transparent)]

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use labyard_api::{
-    Attempt, Lab, LabResult, LabResultSpec, LabSession, Override, OverrideVerdict, limits, members,
-    stored_time,
+    Attempt, Lab, LabResult, LabResultSpec, LabSession, LabSessionStatus, Override, OverrideVerdict,
+    StepKind, limits, members, stored_time,
 };
 use serde_json::json;
 
@@ -110,14 +110,27 @@ impl Decision<'_> {
 }
 
 impl Sessions {
-    /// Stores the attempt once, and returns the session with a status that counts it.
+    /// Stores the attempt once, and returns the session with a status that counts it. A page or a quiz that is decided
+    /// takes no more attempts, and a quiz that is out of tries refuses them, however many arrive at once.
     pub async fn add_attempt(
         &self,
         session: &LabSession,
         lab: &Lab,
         attempt: &Attempt,
     ) -> Result<LabSession, Error> {
+        let step = lab.spec.steps.iter().find(|step| step.id.as_str() == attempt.step);
         let add = |result: &mut LabResultSpec| {
+            let is_stored = result.attempts.iter().any(|stored| stored.id == attempt.id);
+            if let Some(step) = step.filter(|step| step.kind() != StepKind::Check && !is_stored) {
+                let mut status = LabSessionStatus::default();
+                result.grades().write_to(&mut status);
+                if status.is_settled(&attempt.step) {
+                    return Ok(());
+                }
+                if status.tries_left(step) == Some(0) {
+                    return Err(Refusal::NoTriesLeft(attempt.step.clone()));
+                }
+            }
             result.add_attempt(attempt);
             Ok(())
         };

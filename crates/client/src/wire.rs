@@ -4,7 +4,7 @@ mod classes;
 mod results;
 
 use jiff::Timestamp;
-use labyard_api::Phase;
+use labyard_api::{Phase, StepKind};
 use labyard_protocol::{Network, StageState};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -52,6 +52,10 @@ pub struct Lab {
     /// Markdown.
     pub intro: Option<String>,
     pub steps: Vec<LabStep>,
+    /// One line of plain text, for lists.
+    pub description: Option<String>,
+    /// Markdown, for the last page.
+    pub finish: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -62,6 +66,42 @@ pub struct LabStep {
     pub task: String,
     /// Markdown.
     pub hint: Option<String>,
+    /// Its choices are Markdown.
+    pub quiz: Option<Quiz>,
+    #[serde(flatten)]
+    pub rules: StepRules,
+}
+
+/// How a step is done, and what it counts for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StepRules {
+    /// check, page or quiz.
+    #[schema(value_type = String)]
+    pub kind: StepKind,
+    /// What a pass is worth. A page is worth nothing.
+    pub points: u32,
+    /// Whether it locks nothing, and its points are a bonus.
+    pub optional: bool,
+    /// Whether opening it runs a script in the machine.
+    pub has_setup: bool,
+}
+
+/// Those of every step of a gateway that knows no others.
+impl Default for StepRules {
+    fn default() -> Self {
+        Self { kind: StepKind::Check, points: 1, optional: false, has_setup: false }
+    }
+}
+
+/// A quiz without its answer. The step's task is the question.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Quiz {
+    pub choices: Vec<String>,
+    /// Whether to pick all that apply, and not just one.
+    pub multiple: bool,
+    /// How often it can be answered. Null for no limit.
+    pub tries: Option<u32>,
 }
 
 /// Who starts which lab. The other fields apply only if a new session is made.
@@ -150,7 +190,7 @@ pub struct Session {
     /// Whether the session has a time limit that its lab and its class allow to be raised.
     pub extendable: bool,
     pub machine: MachineState,
-    /// Steps passed out of the lab's steps, such as `3/8`.
+    /// Points out of the required steps' points, such as `3/8`. A bonus can make the first the greater.
     pub score: Option<String>,
     /// The lab's steps in order, then the results of any that it no longer has.
     pub steps: Vec<StepProgress>,
@@ -174,6 +214,9 @@ pub struct Session {
     pub expiry_stops: bool,
     /// Why it is not `extendable`: Ended, ClassEnds, Unlimited or AtCap.
     pub not_extendable: Option<String>,
+    /// Changes with each edit of its Lab, whose text is then worth reading again. A class's rows leave it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lab_version: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -194,6 +237,8 @@ pub struct StepProgress {
     /// Whether `passed` is an instructor's decision, which no check changes.
     #[serde(default)]
     pub overridden: bool,
+    /// How often a quiz with a limit can still be answered. At 0 it locks nothing.
+    pub tries_left: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
@@ -205,6 +250,14 @@ pub struct CheckQuery {
     pub dry_run: bool,
     /// Take the step from this Lab instead of the session's. Needs `dryRun` and the right to exec.
     pub lab: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckRequest {
+    /// The numbers of the choices that are picked, from 1.
+    #[schema(example = json!([1, 3]))]
+    pub choices: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -236,12 +289,15 @@ pub struct CheckReply {
     pub output: Option<String>,
     /// How many checks of this step have given a verdict.
     pub attempts: i32,
-    /// Steps passed out of the lab's steps, such as `3/8`.
+    /// Points out of the required steps' points, such as `3/8`.
     pub score: Option<String>,
     /// The two numbers of `score`.
     pub points: Option<usize>,
     #[serde(rename = "maxPoints")]
     pub max_points: Option<usize>,
+    /// How often a quiz with a limit can still be answered.
+    #[serde(rename = "triesLeft")]
+    pub tries_left: Option<u32>,
 }
 
 /// Provisioning as the guest reports it at this moment.
@@ -331,6 +387,10 @@ pub struct LabText {
     /// HTML.
     pub intro: Option<String>,
     pub steps: Vec<StepText>,
+    /// One line of plain text.
+    pub description: Option<String>,
+    /// HTML, for the last page.
+    pub finish: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -341,4 +401,8 @@ pub struct StepText {
     pub task: String,
     /// HTML.
     pub hint: Option<String>,
+    /// Its choices are HTML.
+    pub quiz: Option<Quiz>,
+    #[serde(flatten)]
+    pub rules: StepRules,
 }

@@ -2,7 +2,7 @@
 //!
 //! A request is let in by `access` within its caller's `limits`. Through `store` it reads the `cache` and writes to
 //! the `api` server, and it is answered with a type from [`wire`] or a `problem`. The decisions are in `view`, `room`,
-//! `grading` and `link`, which do no I/O. A replica keeps nothing that another would need, so any number can serve
+//! `grading`, `setups` and `link`, which do no I/O. A replica keeps nothing that another would need, so any number can serve
 //! side by side.
 
 mod access;
@@ -19,6 +19,7 @@ mod problem;
 mod relay;
 mod room;
 mod routes;
+mod setups;
 mod shutdown;
 mod store;
 mod view;
@@ -30,6 +31,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use labyard_api::Config;
+use labyard_client::blob_cache::BlobCache;
 pub use labyard_client::wire;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -50,6 +52,7 @@ struct Gateway {
     access: access::Access,
     checks: Family<[(&'static str, String); 1], Counter>,
     texts: pages::text::Texts,
+    images: BlobCache,
     shutdown: Shutdown,
 }
 
@@ -78,6 +81,7 @@ pub fn router_with_shutdown(
         link_key,
         checks: Family::default(),
         texts: pages::text::Texts::default(),
+        images: BlobCache::default(),
         shutdown,
     };
     // A rate needs an earlier sample, so the first broken grader would go unseen if its counter began only then.

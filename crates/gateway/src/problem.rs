@@ -35,6 +35,10 @@ pub enum Error {
     Ended,
     #[error("step {number} ({id}) has to pass first")]
     StepLocked { number: usize, id: String },
+    #[error("{0}")]
+    NoTriesLeft(String),
+    #[error("{0}")]
+    SetupFailed(String),
     /// The request is sound, but the session or the cluster's rules do not allow it.
     #[error("{0}")]
     Refused(String),
@@ -63,6 +67,8 @@ impl Error {
             Self::NotReady(_) => (StatusCode::CONFLICT, "NotReady"),
             Self::Ended => (StatusCode::CONFLICT, "Ended"),
             Self::StepLocked { .. } => (StatusCode::CONFLICT, "StepLocked"),
+            Self::NoTriesLeft(_) => (StatusCode::CONFLICT, "NoTriesLeft"),
+            Self::SetupFailed(_) => (StatusCode::CONFLICT, "SetupFailed"),
             Self::Refused(_) => (StatusCode::CONFLICT, "Refused"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "TooLarge"),
             Self::Throttled(..) | Self::Exceeded(_) => (StatusCode::TOO_MANY_REQUESTS, "Throttled"),
@@ -141,6 +147,7 @@ impl From<labyard_client::Error> for Error {
             Client::Refused(why @ (Refusal::BadReason | Refusal::EndHasPassed)) => {
                 Self::Invalid(why.to_string())
             }
+            Client::Refused(why @ Refusal::NoTriesLeft(_)) => Self::NoTriesLeft(why.to_string()),
             Client::Refused(why) => Self::Refused(why.to_string()),
             Client::Replaced(_) => Self::session_deleted(),
             Client::Timeout(_) => try_again("the Kubernetes API did not answer in time"),

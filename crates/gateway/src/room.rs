@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use labyard_api::gradebook::{Gradebook, Row};
-use labyard_api::{Lab, LabClass, LabClassSpec, LabSession};
+use labyard_api::{Lab, LabClass, LabClassSpec, LabSession, LabSessionStatus};
 use serde_json::{Map, Value, json};
 
 use crate::wire::{Attempts, ClassGrades, ClassStep, Learner};
@@ -61,8 +61,14 @@ impl Room {
             let session = row.session.as_ref().and_then(|session| sessions.get(session.name.as_str()));
             self.learner(row, session.copied())
         });
-        let steps =
-            steps.into_iter().map(|step| ClassStep { id: step.id, title: step.title, removed: step.removed });
+        let steps = steps.into_iter().map(|step| ClassStep {
+            id: step.id,
+            title: step.title,
+            removed: step.removed,
+            kind: step.kind,
+            points: step.points,
+            optional: step.optional,
+        });
         ClassGrades {
             name: self.class.name_any(),
             title: self.lab.as_ref().map(|lab| lab.spec.title.clone()).unwrap_or_default(),
@@ -136,7 +142,13 @@ impl Room {
     }
 
     fn learner(&self, row: Row, session: Option<&LabSession>) -> Learner {
+        let blank = LabSessionStatus::default();
+        let status = session.and_then(|session| session.status.as_ref()).unwrap_or(&blank);
+        let quizzes = self.lab.iter().flat_map(|lab| &lab.spec.steps).filter(|step| step.quiz.is_some());
+        let quizzes: Vec<_> = quizzes.collect();
+        let tries_left = |id: &str| status.tries_left(quizzes.iter().find(|quiz| quiz.id.as_str() == id)?);
         let steps = row.steps.into_iter().map(|step| Attempts {
+            tries_left: tries_left(&step.id),
             id: step.id,
             passed: step.passed,
             attempts: step.attempts,
@@ -150,6 +162,7 @@ impl Room {
             // The row has the steps, merged over all of the learner's sessions.
             session: session.map(|session| crate::wire::Session {
                 steps: Vec::new(),
+                lab_version: None,
                 ..view::session(session, self.lab.as_deref())
             }),
             passed: row.passed,
@@ -162,6 +175,9 @@ impl Room {
             stuck_on: row.stuck_on,
             broken_check: row.broken_check,
             has_files: row.has_files,
+            points: row.points,
+            max_points: row.max_points,
+            finished: row.finished,
         }
     }
 }

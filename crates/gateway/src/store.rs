@@ -8,17 +8,19 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Bytes;
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::{Secret, Service};
 use kube::api::{ListParams, ObjectList, Patch, PatchParams, PostParams};
 use kube::core::{DeserializeGuard, NamespaceResourceScope};
 use kube::{Api, Resource, ResourceExt};
-use labyard_api::{Lab, LabClass, LabSession, gradebook, members, names, starting};
+use labyard_api::{Blob, Lab, LabClass, LabSession, gradebook, members, names, starting};
+use labyard_client::blob_cache::BlobCache;
 use labyard_client::decode::Listing;
 use labyard_client::{Sessions, console};
 use labyard_protocol::Agent;
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{CALL_TIME, Connection, call};
@@ -126,6 +128,15 @@ impl Store {
     pub async fn lab_of(&self, session: &LabSession) -> Result<Option<Arc<Lab>>> {
         let Some(name) = &session.spec.lab else { return Ok(None) };
         self.find(name.as_str()).await
+    }
+
+    /// The bytes of one of a Lab's images.
+    pub async fn blob(&self, cache: &BlobCache, blob: &Blob) -> Result<Bytes> {
+        let client = self.connection.client();
+        match timeout(CALL_TIME, cache.get(&client, &self.namespace, blob)).await {
+            Ok(read) => read.map_err(|why| Error::Unavailable(why.to_string())),
+            Err(_) => Err(Error::Unavailable("the image could not be read in time; try again".into())),
+        }
     }
 
     /// The sessions that one member of the class has had.

@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 use labyard_api::{
-    CannotExtend, Duration, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason, State, Summary,
+    CannotExtend, Duration, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason, State, Step, Summary,
 };
 
 use crate::problem::Error;
@@ -41,7 +41,7 @@ pub fn not_ready(session: &LabSession) -> Error {
 
 /// The step that has to pass before the one at `index` can be checked, if any has to.
 pub fn blocker(status: &LabSessionStatus, lab: &Lab, index: usize) -> Option<usize> {
-    let is_settled = lab.spec.steps.get(index).is_some_and(|step| status.is_settled(step.id.as_str()));
+    let is_settled = lab.spec.steps.get(index).is_some_and(|step| status.is_step_settled(step));
     status.current_step(&lab.spec).filter(|&current| current < index && !is_settled)
 }
 
@@ -90,27 +90,29 @@ pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
         expiry_stops: status.expiry_stops,
         wakeable: session.is_stopped_idle(),
         not_extendable: not_extendable.map(str::to_owned),
+        lab_version: lab.and_then(ResourceExt::resource_version),
     }
 }
 
 fn steps(status: &LabSessionStatus, lab: Option<&Lab>) -> Vec<wire::StepProgress> {
-    let progress = |id: &str, title: Option<&String>, locked| {
+    let progress = |id: &str, step: Option<&Step>, locked| {
         let result = status.step(id).cloned().unwrap_or_default();
         wire::StepProgress {
             id: id.into(),
-            title: title.cloned(),
+            title: step.map(|step| step.title.clone()),
             locked,
             passed: result.passed,
             attempts: result.attempts,
             passed_at: result.passed_at.map(|time| time.0),
             message: result.message,
             overridden: result.overridden,
+            tries_left: step.and_then(|step| status.tries_left(step)),
         }
     };
     let current = lab.into_iter().flat_map(|lab| {
         let steps = lab.spec.steps.iter().enumerate();
         steps.map(|(index, step)| {
-            progress(step.id.as_str(), Some(&step.title), blocker(status, lab, index).is_some())
+            progress(step.id.as_str(), Some(step), blocker(status, lab, index).is_some())
         })
     });
     let removed =
@@ -124,13 +126,33 @@ pub fn lab(lab: &Lab) -> wire::Lab {
         title: step.title.clone(),
         task: step.task.clone(),
         hint: step.hint.clone(),
+        quiz: quiz(step, str::to_owned),
+        rules: rules(step),
     });
     wire::Lab {
         name: lab.name_any(),
         title: lab.spec.title.clone(),
         intro: lab.spec.intro.clone(),
         steps: steps.collect(),
+        description: lab.spec.description.clone(),
+        finish: lab.spec.finish.clone(),
     }
+}
+
+pub fn rules(step: &Step) -> wire::StepRules {
+    wire::StepRules {
+        kind: step.kind(),
+        points: step.worth(),
+        optional: step.optional,
+        has_setup: step.setup.is_some(),
+    }
+}
+
+/// All of a step's quiz that a learner may see.
+pub fn quiz(step: &Step, render: impl Fn(&str) -> String) -> Option<wire::Quiz> {
+    let quiz = step.quiz.as_ref()?;
+    let choices = quiz.choices.iter().map(|choice| render(choice)).collect();
+    Some(wire::Quiz { choices, multiple: quiz.is_multiple(), tries: quiz.tries })
 }
 
 #[cfg(test)]

@@ -411,7 +411,9 @@ impl Boot<'_> {
             Err(missing) if !self.record.in_use => return State::Provisioning(missing.clone()),
             Ok(Some(lab)) if !self.has_used_disk(observed) => match missing_tool(lab, guest) {
                 Some(missing) => return State::Failed(missing),
-                None if lab.spec.setup.is_some() && !guest.has_run_setup() => return State::SettingUp,
+                None if needs_setup(lab) && !guest.has_run_setup() => {
+                    return guest.missing_assets.clone().map_or(State::SettingUp, State::Provisioning);
+                }
                 None => {}
             },
             _ => {}
@@ -445,7 +447,10 @@ impl Boot<'_> {
             is_egress_closed: is_recorded
                 && observed.is_egress_applied
                 && self.egress(observed) == Egress::Closed,
-            setup: lab.and_then(|lab| lab.spec.setup.clone()).map(|script| Setup { script, timeout_seconds }),
+            setup: lab
+                .filter(|lab| needs_setup(lab))
+                .map(|lab| Setup { script: lab.spec.setup.clone().unwrap_or_default(), timeout_seconds }),
+            assets: lab.and_then(|lab| lab.spec.assets.clone()),
         }
     }
 
@@ -454,6 +459,11 @@ impl Boot<'_> {
         observed.disk_uid.is_some()
             && [&self.record.first_disk, &self.record.ready_disk].contains(&&observed.disk_uid)
     }
+}
+
+/// A lab's files and shell are put in place as part of its setup, and so once on a disk too.
+fn needs_setup(lab: &Lab) -> bool {
+    lab.spec.setup.is_some() || lab.spec.shell.is_some() || !lab.spec.files.is_empty()
 }
 
 fn missing_tool(lab: &Lab, guest: &Report) -> Option<Finding> {

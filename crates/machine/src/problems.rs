@@ -30,6 +30,11 @@ pub fn name_taken(kind: OwnedKind, name: &str) -> Finding {
     Finding::no(Reason::NameTaken, message)
 }
 
+pub fn assets_unavailable(why: &impl Display) -> Finding {
+    let message = format!("The lab's files cannot be read: {why}. Once they can, this carries on by itself.");
+    Finding::no(Reason::AssetsUnavailable, message)
+}
+
 pub fn kubevirt_missing() -> Finding {
     let message =
         "The cluster has no VirtualMachine resource. Install KubeVirt, and this carries on by itself.";

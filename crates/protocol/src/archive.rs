@@ -11,6 +11,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
+use bytes::Bytes;
+
 /// Fails as [`pack`] would before its first byte.
 pub fn check_source(source: &Path) -> io::Result<()> {
     let metadata = source.metadata()?;
@@ -48,6 +50,19 @@ pub fn pack(source: &Path, writer: impl Write) -> io::Result<()> {
         }
     }
     builder.into_inner()?.flush()
+}
+
+/// The pieces of an archive of one file. `content` is one of them, so it is not copied.
+pub fn of_one_file(content: Bytes) -> [Bytes; 3] {
+    const BLOCK: usize = 512;
+    static ZEROS: [u8; 3 * BLOCK] = [0; 3 * BLOCK];
+    let mut header = tar::Header::new_gnu();
+    header.as_old_mut().name[..4].copy_from_slice(b"file");
+    header.set_size(content.len() as u64);
+    header.set_mode(0o600);
+    header.set_cksum();
+    let end = content.len().next_multiple_of(BLOCK) - content.len() + 2 * BLOCK;
+    [Bytes::copy_from_slice(header.as_bytes()), content, Bytes::from_static(&ZEROS[..end])]
 }
 
 /// Unpacks as `cp -r` would: into `destination` if that is a directory, else under that very name.

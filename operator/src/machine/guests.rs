@@ -21,6 +21,7 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::debug;
 
+use super::assets::{self, Assets};
 use super::consoles::Consoles;
 
 const LONG_POLL: Duration = Duration::from_secs(25);
@@ -61,6 +62,7 @@ struct Watcher {
 
 pub struct Guests {
     installation: Arc<Installation>,
+    pub assets: Arc<Assets>,
     consoles: Arc<Consoles>,
     watchers: Mutex<HashMap<Key, Watcher>>,
     /// Receives the VMs whose report has changed.
@@ -69,8 +71,9 @@ pub struct Guests {
 
 impl Guests {
     pub fn new(client: Client, installation: Arc<Installation>, changes: mpsc::UnboundedSender<Key>) -> Self {
+        let assets = Arc::new(Assets::new(client.clone()));
         let consoles = Arc::new(Consoles::new(client, installation.clone()));
-        Self { installation, consoles, watchers: Mutex::default(), changes }
+        Self { installation, assets, consoles, watchers: Mutex::default(), changes }
     }
 
     pub fn heard(&self, vm: &Key, instance: &str) -> Heard {
@@ -102,7 +105,12 @@ impl Guests {
                     }
                 }
             };
-            tokio::spawn(converse(conversation, goals, self.installation.address, publish));
+            let context = Context {
+                operator: self.installation.address,
+                namespace: vm.namespace.clone(),
+                assets: self.assets.clone(),
+            };
+            tokio::spawn(converse(conversation, goals, context, publish));
             watchers.insert(vm.clone(), Watcher { instance: instance.to_owned(), goal, heard, _console });
         }
     }
@@ -141,10 +149,17 @@ impl Guests {
     }
 }
 
+/// What a watcher's calls need besides the guest.
+struct Context {
+    operator: IpAddr,
+    namespace: String,
+    assets: Arc<Assets>,
+}
+
 async fn converse(
     mut conversation: Conversation,
     mut goals: watch::Receiver<(Contact, Goal)>,
-    operator: IpAddr,
+    context: Context,
     publish: impl Fn(Option<&Report>),
 ) {
     let mut backoff = Duration::ZERO;
@@ -157,7 +172,7 @@ async fn converse(
                 sleep(pause.max(backoff)).await;
             }
             // Boxed, so that thousands of resting watchers do not each reserve room for an HTTP exchange.
-            Box::pin(make_call(&contact.agent(), call, operator)).await
+            Box::pin(make_call(&contact.agent(), call, &goal, &context)).await
         };
         // A new goal cancels the call, so a round of dials counts only if egress was closed all through it.
         let reply = tokio::select! {
@@ -179,11 +194,19 @@ async fn converse(
     }
 }
 
-async fn make_call(agent: &Agent, call: Call, operator: IpAddr) -> Result<Reply, Error> {
+async fn make_call(agent: &Agent, call: Call, goal: &Goal, context: &Context) -> Result<Reply, Error> {
     match call {
         Call::ReadState => {}
         Call::Seal => agent.seal().await?,
-        Call::RunSetup(setup) => agent.setup(&setup).await?,
+        Call::RunSetup(mut setup) => {
+            if let Some(blob) = &goal.assets {
+                match context.assets.read(&context.namespace, blob).await {
+                    Ok(bytes) => setup = assets::upload(agent, bytes, setup).await?,
+                    Err(finding) => return Ok(Reply::NoAssets(finding)),
+                }
+            }
+            agent.setup(&setup).await?;
+        }
         Call::AwaitChange(revision) => return agent.state_after(revision, LONG_POLL).await.map(Reply::State),
         Call::ReadLog(stage) => {
             // A failure is reported even if its log cannot be had.
@@ -194,7 +217,7 @@ async fn make_call(agent: &Agent, call: Call, operator: IpAddr) -> Result<Reply,
         Call::Dial { timeout } => {
             let greeted = async |port| {
                 let timeout_millis = timeout.as_millis().try_into().unwrap_or(u64::MAX);
-                let dial = Dial { address: SocketAddr::new(operator, port), timeout_millis };
+                let dial = Dial { address: SocketAddr::new(context.operator, port), timeout_millis };
                 let outcomes = try_join_all((0..DIALS).map(|_| agent.dial(&dial))).await?;
                 Ok::<_, Error>(outcomes.iter().filter(|outcome| outcome.reached).count())
             };

@@ -2,6 +2,7 @@
 //! Sessions and spares share this, and the decisions are all in `labyard-machine`.
 
 mod apply;
+mod assets;
 mod consoles;
 mod guests;
 mod objects;
@@ -11,7 +12,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kube::Client;
-use labyard_api::{Finding, OwnedKind, Reason};
+use labyard_api::{Finding, Lab, OwnedKind, Reason};
+use labyard_content::scripts;
 use labyard_machine::boot::{Assessment, Boot, Observed, State, Step};
 use labyard_machine::drift::Drifted;
 use labyard_machine::objects::Desired;
@@ -107,7 +109,7 @@ impl Machines {
         }
         let Applier { observed, repaired, .. } = applier;
         let assessment = boot.assess(&observed);
-        self.watch_guest(&desired.key, &observed, &assessment);
+        self.watch_guest(&desired.key, boot.lab.ok().flatten(), &observed, &assessment);
         let overdue_log = match assessment.state {
             State::Overdue(_) if !boot.record.has_failed => {
                 self.running_stages_log(&desired.key, &observed).await
@@ -141,11 +143,15 @@ impl Machines {
         }
     }
 
-    fn watch_guest(&self, key: &Key, observed: &Observed, assessment: &Assessment) {
+    fn watch_guest(&self, key: &Key, lab: Option<&Lab>, observed: &Observed, assessment: &Assessment) {
         let goal = assessment.goal.clone().and_then(|goal| Some((self.contact(key)?, goal)));
-        let (Some(goal), Some(vm), Some(instance)) = (goal, &observed.vm, &observed.instance) else {
+        let (Some(mut goal), Some(vm), Some(instance)) = (goal, &observed.vm, &observed.instance) else {
             return self.guests.stop_watching(key);
         };
+        // The boot decides whether there is a setup. The lab's files and shell are part of its script.
+        if let Some((setup, lab)) = goal.1.setup.as_mut().zip(lab) {
+            setup.script = scripts::setup(&lab.spec).unwrap_or_default();
+        }
         let evidence = vm.is_running().then(|| vm.annotations.of(&instance.uid).isolation);
         self.guests.set_goal(key, &instance.uid, goal, evidence);
     }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use labyard_api::{
-    ConditionType, LabSession, LabSessionStatus, Notification, NotificationType, Phase, Score, StepResult,
-    Webhook, stored_time,
+    ConditionType, LabSession, LabSessionStatus, Notification, NotificationType, Phase, StepResult, Webhook,
+    stored_time,
 };
 
 /// How long a receiver has to take a notification.
@@ -54,8 +54,7 @@ pub fn record(status: &mut LabSessionStatus, session: &LabSession, webhooks: &[W
     due.extend(
         status.overrides.map(|count| new(NotificationType::ScoreOverridden, &count.to_string(), None, None)),
     );
-    let score = status.score.as_deref().and_then(Score::parse);
-    if score.is_some_and(|score| score.points == score.max_points) && passed().next().is_some() {
+    if status.is_complete() && passed().next().is_some() {
         due.push(new(
             NotificationType::LabCompleted,
             "",

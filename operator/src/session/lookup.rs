@@ -52,6 +52,10 @@ impl Context {
                 observed.answers.earlier_vms =
                     Some(found.iter().filter_map(|vm| self.candidate(vm)).collect());
             }
+            Question::Assets(blob) => {
+                observed.answers.assets =
+                    Some(self.machines.guests.assets.problem(&key.namespace, &blob).await);
+            }
             Question::Wait => {
                 if self.has_limits() {
                     locks.admission = Some(self.memory.admission.lock().await);

@@ -23,6 +23,8 @@ use super::{retention, slots, transition};
 
 /// How often a session looks at the earlier one that it waits for.
 const SUCCESSION_POLL: Duration = Duration::from_secs(1);
+/// How often it looks for its Lab's assets. ConfigMaps are not watched.
+const ASSETS_POLL: Duration = Duration::from_secs(2);
 
 /// The session's plan, or the question that must be answered first.
 pub fn plan(observed: &Observed<'_>) -> Result<Plan, Question> {
@@ -66,7 +68,13 @@ pub fn plan(observed: &Observed<'_>) -> Result<Plan, Question> {
 fn succeed(observed: &Observed<'_>, plan: &mut Plan) -> Result<(), Question> {
     let (session, now) = (observed.session, observed.moment.now);
     let relatives = observed.answers.relatives.as_ref().ok_or(Question::Relatives)?;
-    let finding = match succession::take_over(session, &mut plan.status, &observed.disks.kept, relatives) {
+    let finding = match succession::take_over(
+        session,
+        observed.lab.ok().flatten(),
+        &mut plan.status,
+        &observed.disks.kept,
+        relatives,
+    ) {
         Succession::Wait(finding) => {
             plan.recheck_at = Some(now + SUCCESSION_POLL);
             finding
@@ -174,6 +182,17 @@ fn begin(observed: &Observed<'_>, holder: &Holder, plan: &mut Plan) -> Result<Op
             return Ok(None);
         }
     };
+    // Without a machine there is no start deadline, so it can wait for as long as the assets take to be applied.
+    let assets = observed.lab.ok().flatten().and_then(|lab| lab.spec.assets.as_ref());
+    if let Some(blob) =
+        assets.filter(|_| plan.status.vm_name.is_none() && !slots::is_waiting(observed.session))
+        && let Some(problem) =
+            observed.answers.assets.as_ref().ok_or_else(|| Question::Assets(blob.clone()))?
+    {
+        plan.hold = Some((Phase::Pending, problem.clone()));
+        plan.recheck_at = Some(observed.moment.now + ASSETS_POLL);
+        return Ok(None);
+    }
     if !slots::holds_slot(observed.session, &observed.vms)
         && let Some(wait) = observed.answers.wait.as_ref().ok_or(Question::Wait)?
     {

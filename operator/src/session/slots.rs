@@ -34,6 +34,11 @@ fn is_stopping(session: &LabSession) -> bool {
     session.ready_condition().is_some_and(|ready| ready.reason == Reason::Stopping.as_str())
 }
 
+/// Whether it has been told to wait for a slot.
+pub fn is_waiting(session: &LabSession) -> bool {
+    session.ready_condition().is_some_and(|ready| ready.reason == Reason::WaitingForSlot.as_str())
+}
+
 /// Whether the session's status alone keeps others waiting, so that a change of it may let one in.
 pub fn is_counted(session: &LabSession) -> bool {
     has_started(session) || is_stopping(session) || is_in_line(session)
@@ -41,11 +46,10 @@ pub fn is_counted(session: &LabSession) -> bool {
 
 /// A session that waits for something else, such as its Lab, keeps nobody else waiting.
 fn is_in_line(session: &LabSession) -> bool {
-    let ready = session.ready_condition();
     let wants_to_run = session.spec.state.unwrap_or_default() == State::Running
         && session.metadata.deletion_timestamp.is_none()
         && !names::is_paused(&session.metadata);
-    wants_to_run && ready.is_none_or(|ready| ready.reason == Reason::WaitingForSlot.as_str())
+    wants_to_run && (session.ready_condition().is_none() || is_waiting(session))
 }
 
 /// Goes down the line, and gives each session in it with what it must wait for, if anything.

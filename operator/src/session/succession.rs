@@ -1,9 +1,9 @@
-//! What a session that `continues` or `reviews` another takes over: the learner's passes, and their kept disk.
+//! What a session that `continues` or `reviews` another takes over: the learner's passes and used tries, and their kept disk.
 
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use labyard_api::{Finding, LabSession, LabSessionStatus, Phase, Reason, members};
+use labyard_api::{Finding, Lab, LabSession, LabSessionStatus, Phase, Reason, members};
 use labyard_machine::observed::Meta;
 
 use super::transition;
@@ -26,6 +26,7 @@ pub enum Succession {
 /// `own` are the disks that the session has taken already, if the operator died before it could record that.
 pub fn take_over(
     session: &LabSession,
+    lab: Option<&Lab>,
     status: &mut LabSessionStatus,
     own: &[Arc<Meta>],
     relatives: &[Relative],
@@ -33,7 +34,7 @@ pub fn take_over(
     if let Some(finding) = wait(session, relatives) {
         return Succession::Wait(finding);
     }
-    take_passes(status, relatives);
+    take_passes(status, lab, relatives);
 
     let ended = || relatives.iter().filter(|relative| relative.session.is_ended());
     // A disk keeps the name of the VM that it was made for, and each session that had it knows its machine.
@@ -52,9 +53,10 @@ pub fn take_over(
     }))
 }
 
-pub fn take_passes(status: &mut LabSessionStatus, relatives: &[Relative]) {
+pub fn take_passes(status: &mut LabSessionStatus, lab: Option<&Lab>, relatives: &[Relative]) {
     let earlier = members::in_order(relatives.iter().map(|relative| &*relative.session));
-    (status.steps, status.has_earlier_passes) = (members::passes(&earlier), true);
+    status.steps = members::passes_and_tries(&earlier, lab.map(|lab| &lab.spec));
+    status.has_earlier_passes = true;
 }
 
 /// What the session must wait for before it takes over, if anything.
@@ -106,7 +108,7 @@ mod tests {
 
     fn outcome(spec: &str, own: &[Arc<Meta>], relatives: &[Relative]) -> &'static str {
         let mut status = LabSessionStatus::default();
-        match take_over(&session("next", spec, ""), &mut status, own, relatives) {
+        match take_over(&session("next", spec, ""), None, &mut status, own, relatives) {
             Succession::Wait(_) => "waits",
             Succession::Done(disk) => {
                 assert!(status.has_passed("one") && status.steps[0].attempts == 0);

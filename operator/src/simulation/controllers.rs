@@ -134,6 +134,7 @@ impl World<'_> {
                     Some(self.operator.cache.vms.values().cloned().map(candidate).collect());
             }
             Question::Relatives => answers.relatives = Some(Vec::new()),
+            Question::Assets(_) => answers.assets = Some(None),
             Question::Wait => answers.wait = Some(None),
             Question::Spare(_) => {
                 let spares = self.operator.vms_of(POOL).into_iter();

@@ -3,6 +3,7 @@
 mod access;
 mod cache;
 mod classes;
+mod files;
 mod grades;
 mod guests;
 mod guide;
@@ -11,6 +12,7 @@ mod links;
 mod races;
 mod results;
 mod sessions;
+mod steps;
 
 use std::sync::Arc;
 

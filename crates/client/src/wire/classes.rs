@@ -1,6 +1,7 @@
 //! Classes, their rosters and their grades.
 
 use jiff::Timestamp;
+use labyard_api::StepKind;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -129,6 +130,11 @@ pub struct CourseLearner {
     pub out_of: usize,
     /// One for each class, which is null if they were never in it.
     pub classes: Vec<Option<CourseMarks>>,
+    /// The points for their passes, optional steps included, and those of the required steps.
+    #[serde(default)]
+    pub points: usize,
+    #[serde(default)]
+    pub max_points: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -136,6 +142,11 @@ pub struct CourseLearner {
 pub struct CourseMarks {
     pub passed: usize,
     pub out_of: usize,
+    /// The points for their passes, optional steps included, and those of the required steps.
+    #[serde(default)]
+    pub points: usize,
+    #[serde(default)]
+    pub max_points: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -164,6 +175,16 @@ pub struct ClassStep {
     pub title: String,
     /// The lab no longer has this step, so it counts only for those whose session ended while it had.
     pub removed: bool,
+    /// check, page or quiz.
+    #[serde(default)]
+    #[schema(value_type = String)]
+    pub kind: StepKind,
+    /// What a pass is worth now.
+    #[serde(default)]
+    pub points: u32,
+    /// Whether its points are a bonus.
+    #[serde(default)]
+    pub optional: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -173,9 +194,9 @@ pub struct Learner {
     pub on_roster: bool,
     /// Their live session or else their latest, with its `steps` left empty. Null until the class starts one.
     pub session: Option<Session>,
-    /// Passes among the steps that count.
+    /// Passes among the steps of `outOf`.
     pub passed: usize,
-    /// The number, from 1, of the first step that they have yet to do.
+    /// The number, from 1, of the first required step that they have yet to do.
     pub current_step: Option<usize>,
     /// Why they may need help: Machine, Grader, Checks or Time.
     pub stuck: Option<String>,
@@ -183,7 +204,7 @@ pub struct Learner {
     pub steps: Vec<Attempts>,
     pub name: Option<String>,
     pub group: Option<String>,
-    /// How many steps count: the lab's, as they were when their session ended.
+    /// How many required steps carry points: the lab's, as they were when their session ended.
     #[serde(default)]
     pub out_of: usize,
     /// The id of the step that they are stuck on.
@@ -193,6 +214,14 @@ pub struct Learner {
     /// Whether the disk of an ended session of theirs is kept.
     #[serde(default)]
     pub has_files: bool,
+    /// The points for their passes, optional steps included, and those of the required steps.
+    #[serde(default)]
+    pub points: usize,
+    #[serde(default)]
+    pub max_points: usize,
+    /// Whether they have passed something, and no required step is left to do.
+    #[serde(default)]
+    pub finished: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -209,4 +238,7 @@ pub struct Attempts {
     /// Whether `passed` is an instructor's decision.
     #[serde(default)]
     pub overridden: bool,
+    /// How often a quiz can still be answered. Left out unless it has a limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tries_left: Option<u32>,
 }

@@ -16,7 +16,7 @@ use crate::room;
 use crate::store::Store;
 
 /// The parameters that the pages use. A dry run would skip the order of steps, and a `wait` holds a request open.
-const PARAMETERS: [&str; 6] = ["language", "id", "cols", "rows", "shell", "offset"];
+const PARAMETERS: [&str; 7] = ["language", "path", "id", "cols", "rows", "shell", "offset"];
 
 pub fn beyond_link() -> Error {
     Error::Forbidden("this link does not allow that; use a Kubernetes token".into())

@@ -7,6 +7,7 @@ use labyard_api::{Lab, LabSpec, Language, Translation};
 use labyard_content::markdown;
 use parking_lot::Mutex;
 
+use crate::view;
 use crate::wire::{LabText, StepText};
 
 /// Each lab's text, rendered once for all its learners and kept for as long as the cache keeps that version of it.
@@ -43,11 +44,16 @@ fn lab_text(lab: &LabSpec, wanted: &str) -> LabText {
     let languages = std::iter::once(original.to_owned()).chain(translations).collect();
     let translation = choose(lab, wanted);
     let lab = translation.map_or_else(|| lab.clone(), |translation| lab.translated(translation));
-    let steps = lab.steps.iter().map(|step| StepText {
-        id: step.id.to_string(),
-        title: step.title.clone(),
-        task: markdown::to_html(&step.task),
-        hint: step.hint.as_deref().map(markdown::to_html),
+    let steps = lab.steps.iter().map(|step| {
+        let html = |text: &str| markdown::to_html_in(&format!("steps/{}", step.id), text);
+        StepText {
+            id: step.id.to_string(),
+            title: step.title.clone(),
+            task: html(&step.task),
+            hint: step.hint.as_deref().map(html),
+            quiz: view::quiz(step, html),
+            rules: view::rules(step),
+        }
     });
     LabText {
         language: language(&lab).to_owned(),
@@ -55,12 +61,19 @@ fn lab_text(lab: &LabSpec, wanted: &str) -> LabText {
         note: translation.and_then(|translation| translation.note.clone()),
         intro: lab.intro.as_deref().map(markdown::to_html),
         steps: steps.collect(),
+        finish: lab.finish.as_deref().map(markdown::to_html),
+        description: lab.description,
         title: lab.title,
     }
 }
 
 fn language(lab: &LabSpec) -> &str {
     lab.language.as_ref().map_or("en", Language::as_str)
+}
+
+/// The language of the text that this reader is shown.
+pub fn best_language<'a>(lab: &'a LabSpec, wanted: &str) -> &'a str {
+    choose(lab, wanted).map_or(language(lab), |translation| translation.language.as_str())
 }
 
 /// The translation that suits the reader best, unless the original does.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::response::sse::{Event, KeepAlive, Sse};
+use futures::future::OptionFuture;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
 use kube::ResourceExt;
@@ -12,6 +13,7 @@ use serde_json::json;
 
 use super::SessionPath;
 use crate::access::{Allowed, Watch};
+use crate::cache::{Key, Stored, Subscription};
 use crate::limits::Slot;
 use crate::problem::Result;
 use crate::store::Store;
@@ -19,7 +21,7 @@ use crate::{Gateway, view, wire};
 
 /// Follow a session
 ///
-/// A `session` event, whose data is a Session, comes at once and after each change. The stream closes
+/// A `session` event, whose data is a Session, comes at once and after each change of it or its Lab. The stream closes
 /// after one whose phase is Ended, or after a `deleted` event.
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/events", tag = "sessions", params(SessionPath),
     responses((status = 200, description = "Server-sent events", body = String, content_type = "text/event-stream")))]
@@ -31,7 +33,9 @@ pub async fn watch_session(
     let feed = Feed {
         _slot: allowed.connect(&gateway, &*session)?,
         name: session.name_any(),
+        lab_edits: session.spec.lab.as_ref().map(|lab| allowed.store.subscribe(Key::Name(lab.to_string()))),
         states: allowed.watch(&gateway, session).boxed(),
+        session: None,
         store: allowed.store.cached(),
         lab: None,
         sent: None,
@@ -45,6 +49,8 @@ struct Feed {
     _slot: Slot,
     name: String,
     states: BoxStream<'static, Option<Arc<LabSession>>>,
+    lab_edits: Option<Subscription<Stored<Lab>>>,
+    session: Option<Arc<LabSession>>,
     store: Store,
     lab: Option<Arc<Lab>>,
     sent: Option<wire::Session>,
@@ -54,7 +60,13 @@ struct Feed {
 impl Feed {
     async fn next(&mut self) -> Option<Result<Event, axum::Error>> {
         while !self.over {
-            let Some(session) = self.states.next().await? else {
+            let edited = OptionFuture::from(self.lab_edits.as_mut().map(Subscription::changed));
+            tokio::select! {
+                biased;
+                state = self.states.next() => self.session = state?,
+                Some(()) = edited, if self.session.is_some() => {}
+            }
+            let Some(session) = self.session.clone() else {
                 self.over = true;
                 return Some(Event::default().event("deleted").json_data(json!({"name": self.name})));
             };

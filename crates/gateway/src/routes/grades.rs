@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use labyard_api::LabClass;
-use labyard_api::gradebook::{Course, CourseRow, Gradebook};
+use labyard_api::gradebook::{Course, CourseRow, Gradebook, Marks};
 
 use super::{ClassPath, NamespacePath};
 use crate::access::{self, Allowed, Grades, object_name};
@@ -51,11 +51,11 @@ pub async fn get_course(
 ) -> Result<Response> {
     let reply = allowed.large_replies().begin().await?;
     let (Course { classes, learners }, warnings) = read_course(&allowed, &query, &reply).await?;
-    let learner = |CourseRow { user, name, group, passed, out_of, classes }| {
-        let marks = classes
-            .into_iter()
-            .map(|marks| marks.map(|marks| CourseMarks { passed: marks.passed, out_of: marks.out_of }));
-        CourseLearner { user, name, group, passed, out_of, classes: marks.collect() }
+    let learner = |CourseRow { user, name, group, passed, out_of, classes, points, max_points }| {
+        let copy =
+            |Marks { passed, out_of, points, max_points }| CourseMarks { passed, out_of, points, max_points };
+        let marks = classes.into_iter().map(|marks| marks.map(copy));
+        CourseLearner { user, name, group, passed, out_of, classes: marks.collect(), points, max_points }
     };
     let grades = CourseGrades { classes, learners: learners.into_iter().map(learner).collect() };
     send(reply, warnings, JSON, move || serde_json::to_vec(&grades)).await

@@ -6,6 +6,7 @@ mod classes;
 mod events;
 mod grades;
 mod guest;
+mod images;
 mod lifecycle;
 mod links;
 mod parameters;
@@ -86,6 +87,7 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
         .routes(routes!(lifecycle::resume_session))
         .routes(routes!(lifecycle::restart_session))
         .routes(routes!(lifecycle::reset_session))
+        .routes(routes!(checks::open_step))
         .routes(routes!(checks::check_step))
         .routes(routes!(events::watch_session))
         .routes(routes!(guest::get_guest))
@@ -97,6 +99,7 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
         .routes(routes!(links::link_session, links::revoke_session_links))
         .routes(routes!(links::link_class, links::revoke_class_links))
         .routes(routes!(links::get_lab_text))
+        .routes(routes!(images::get_lab_image))
         .routes(routes!(links::link_member, links::revoke_member_links))
         .routes(routes!(links::review_session))
         .routes(routes!(grades::get_grades))

@@ -10,7 +10,7 @@ mod report;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use labyard_api::Config;
+use labyard_api::{Blob, Config, Finding};
 use labyard_protocol::{GuestState, Network, Setup, StageState};
 
 pub use self::console::Console;
@@ -28,6 +28,8 @@ pub struct Goal {
     /// Its provisioning egress is closed for good, so it may be tested and told so.
     pub is_egress_closed: bool,
     pub setup: Option<Setup>,
+    /// What to upload before the setup.
+    pub assets: Option<Blob>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +44,7 @@ pub enum Call {
     },
     /// Tell the guest that its network is closed; then read the state.
     Seal,
-    /// Start the lab's setup script; then read the state.
+    /// Upload the goal's assets and start the lab's setup script; then read the state.
     RunSetup(Setup),
 }
 
@@ -50,6 +52,8 @@ pub enum Reply {
     State(GuestState),
     Log(String),
     Dialled(Greetings, GuestState),
+    /// The setup was not started, because its assets cannot be had.
+    NoAssets(Finding),
 }
 
 pub struct Conversation {
@@ -107,6 +111,9 @@ impl Conversation {
             follow
         } else {
             match (goal.setup.as_ref()?, &state.setup) {
+                (setup, None) if report.missing_assets.is_some() => {
+                    return Some((SLOW_READ, Call::RunSetup(setup.clone())));
+                }
                 (setup, None) => Call::RunSetup(setup.clone()),
                 (_, Some(stage)) if stage.state == StageState::Succeeded => return None,
                 (_, Some(_)) => follow,
@@ -118,7 +125,9 @@ impl Conversation {
     /// Takes in the reply to the last call.
     pub fn record(&mut self, reply: Reply, now: Timestamp) {
         let report = self.report.get_or_insert_default();
+        report.missing_assets = None;
         match reply {
+            Reply::NoAssets(finding) => report.missing_assets = Some(finding),
             Reply::Log(log) => report.log = Some(log_tail(&log, &self.token)),
             Reply::State(state) => {
                 self.reads = self.reads.saturating_add(1);
@@ -151,7 +160,8 @@ mod tests {
         let mut conversation = Conversation::new("token", Evidence::default(), &config);
         let mut canary = std::iter::once(DIALS);
         let make = || {
-            let (name, reply) = match conversation.next_call(&Goal { is_egress_closed, setup: None })?.1 {
+            let (name, reply) = match conversation.next_call(&Goal { is_egress_closed, ..Goal::default() })?.1
+            {
                 Call::Dial { .. } => {
                     let greetings = Greetings { canary: canary.next().unwrap_or(0), control };
                     ("dial", Reply::Dialled(greetings, state.clone()))

@@ -29,6 +29,8 @@ pub struct Report {
     /// The end of the failed stage's log.
     pub log: Option<String>,
     pub timeline: Timeline,
+    /// Why the lab's setup could not be started.
+    pub missing_assets: Option<Finding>,
 }
 
 /// The end of a stage's log, without the agent's token and fit for a status.

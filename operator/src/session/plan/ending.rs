@@ -52,6 +52,7 @@ pub fn end(observed: &Observed<'_>, plan: &mut Plan, finding: Finding) -> Result
         if session.predecessor().is_some() && !plan.status.has_earlier_passes && observed.result.is_none() {
             succession::take_passes(
                 &mut plan.status,
+                observed.lab.ok().flatten(),
                 observed.answers.relatives.as_ref().ok_or(Question::Relatives)?,
             );
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use labyard_api::{Config, Ending, Finding, Lab, LabClass, LabSession, LabSessionStatus, Phase};
+use labyard_api::{Blob, Config, Ending, Finding, Lab, LabClass, LabSession, LabSessionStatus, Phase};
 use labyard_machine::Key;
 use labyard_machine::boot::{Boot, Record};
 use labyard_machine::objects::Desired;
@@ -46,6 +46,8 @@ pub enum Question {
     NamedVm(Key),
     /// The VMs that the session owns, and those of earlier sessions of its name.
     EarlierVms,
+    /// Why these assets of its Lab cannot be read, if they cannot.
+    Assets(Blob),
     /// What it must wait for, under the setting `limits`. No other session is admitted until its start is recorded.
     Wait,
     /// The best spare of this machine, which is then reserved for it.
@@ -59,6 +61,7 @@ pub enum Question {
 pub struct Answers {
     pub named_vm: Option<Option<Candidate>>,
     pub earlier_vms: Option<Vec<Candidate>>,
+    pub assets: Option<Option<Finding>>,
     pub wait: Option<Option<Finding>>,
     pub spare: Option<Option<Candidate>>,
     pub relatives: Option<Vec<Relative>>,
