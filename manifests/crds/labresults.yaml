@@ -88,6 +88,11 @@ spec:
                       description: How many checks gave a verdict.
                       format: int32
                       type: integer
+                    earlierTries:
+                      description: "For a quiz with a limit: the tries that were used in the sessions that this one continues."
+                      format: int32
+                      nullable: true
+                      type: integer
                     earnedAt:
                       description: "While it is overridden: when a check first passed it, which counts again if the override is undone."
                       format: date-time
@@ -138,6 +143,27 @@ spec:
                     description: When the session ended.
                     format: date-time
                     type: string
+                  weights:
+                    description: The steps in `outOf` that are optional or not worth one point.
+                    items:
+                      description: How a step counts.
+                      properties:
+                        id:
+                          description: The step's id.
+                          type: string
+                        optional:
+                          description: Whether the points are a bonus.
+                          type: boolean
+                        points:
+                          description: What a pass is worth.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - id
+                      - points
+                      type: object
+                    type: array
                 required:
                 - reason
                 - time
@@ -210,6 +236,27 @@ spec:
                 maxLength: 256
                 nullable: true
                 type: string
+              weights:
+                description: The steps in `outOf` that are optional or not worth one point.
+                items:
+                  description: How a step counts.
+                  properties:
+                    id:
+                      description: The step's id.
+                      type: string
+                    optional:
+                      description: Whether the points are a bonus.
+                      type: boolean
+                    points:
+                      description: What a pass is worth.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - id
+                  - points
+                  type: object
+                type: array
             type: object
         required:
         - spec

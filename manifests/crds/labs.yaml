@@ -33,6 +33,123 @@ spec:
               A hands-on lab. A session keeps the machine that it started with; text and
               checks follow the current Lab.
             properties:
+              assets:
+                description: >-
+                  The lab's assets/ folder, as a tar.gz. `labyard render` and `labyard apply`
+                  make it.
+                nullable: true
+                properties:
+                  digest:
+                    description: The SHA-256 of the whole, in hexadecimal.
+                    maxLength: 64
+                    pattern: ^[a-f0-9]{64}$
+                    type: string
+                  parts:
+                    description: >-
+                      The immutable ConfigMaps in the Lab's namespace that hold it, in order. Each is
+                      named by its own digest.
+                    items:
+                      maxLength: 77
+                      pattern: ^labyard-blob-[a-f0-9]{64}$
+                      type: string
+                    maxItems: 128
+                    type: array
+                  size:
+                    description: Its size in bytes.
+                    format: uint64
+                    maximum: 23592960.0
+                    minimum: 0.0
+                    type: integer
+                required:
+                - digest
+                - parts
+                - size
+                type: object
+              description:
+                description: One line about the lab, for lists.
+                maxLength: 500
+                nullable: true
+                type: string
+              files:
+                description: What is copied from `assets` into the machine, before `setup` runs.
+                items:
+                  properties:
+                    from:
+                      description: A file or a folder among the assets, or . for all of them.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    mode:
+                      description: "The mode of each file, as octal text such as \"0755\". The default is 0755 for a script with a #! line or a compiled program, and 0644 for others."
+                      maxLength: 4
+                      nullable: true
+                      pattern: ^[0-7]{3,4}$
+                      type: string
+                    to:
+                      description: The absolute path that it gets in the machine. Missing parents are made.
+                      maxLength: 1024
+                      pattern: ^/
+                      type: string
+                  required:
+                  - from
+                  - to
+                  type: object
+                maxItems: 200
+                type: array
+              finish:
+                description: Markdown that is shown after the last step.
+                maxLength: 32768
+                nullable: true
+                type: string
+              images:
+                description: >-
+                  The pictures that the lab's Markdown shows. `labyard render` and `labyard
+                  apply` gather them.
+                items:
+                  properties:
+                    blob:
+                      description: Its content.
+                      properties:
+                        digest:
+                          description: The SHA-256 of the whole, in hexadecimal.
+                          maxLength: 64
+                          pattern: ^[a-f0-9]{64}$
+                          type: string
+                        parts:
+                          description: >-
+                            The immutable ConfigMaps in the Lab's namespace that hold it, in order. Each is
+                            named by its own digest.
+                          items:
+                            maxLength: 77
+                            pattern: ^labyard-blob-[a-f0-9]{64}$
+                            type: string
+                          maxItems: 128
+                          type: array
+                        size:
+                          description: Its size in bytes.
+                          format: uint64
+                          maximum: 23592960.0
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - digest
+                      - parts
+                      - size
+                      type: object
+                    path:
+                      description: Where the image is in the lab's folder, such as steps/one/diagram.svg.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                  required:
+                  - blob
+                  - path
+                  type: object
+                maxItems: 200
+                type: array
+                x-kubernetes-list-map-keys:
+                - path
+                x-kubernetes-list-type: map
               intro:
                 description: Markdown that is shown before the first step.
                 maxLength: 32768
@@ -403,6 +520,13 @@ spec:
                 maxLength: 262144
                 nullable: true
                 type: string
+              shell:
+                description: >-
+                  Bash that each new terminal sources, to set its working directory or aliases.
+                  At most 64 KiB.
+                maxLength: 65536
+                nullable: true
+                type: string
               steps:
                 description: The steps, which unlock in this order.
                 items:
@@ -410,7 +534,7 @@ spec:
                     check:
                       description: >-
                         A bash script that exits 0 when the step is done, and otherwise calls `fail
-                        EXPECTED FOUND`.
+                        EXPECTED FOUND`. A step with no check, verify or quiz is a page to read.
                       maxLength: 65536
                       minLength: 1
                       type: string
@@ -426,6 +550,66 @@ spec:
                       x-kubernetes-validations:
                       - message: "must be a step id such as first-apply: lower-case letters, digits and '-', starting with a letter"
                         rule: self.matches(r'^[a-z]([a-z0-9-]*[a-z0-9])?$')
+                    optional:
+                      description: >-
+                        Whether the step can be skipped. It then locks no later step, and its points
+                        are a bonus.
+                      type: boolean
+                    points:
+                      description: What a pass is worth. The default is 1, and a page carries none.
+                      format: uint32
+                      maximum: 1000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    quiz:
+                      description: "In place of `check`: choices that answer the question in `task`."
+                      nullable: true
+                      properties:
+                        answer:
+                          description: >-
+                            The numbers of the right choices, from 1. With several, the learner must pick
+                            all of them and no other. The gateway never sends this.
+                          items:
+                            format: uint32
+                            minimum: 1.0
+                            type: integer
+                          maxItems: 20
+                          minItems: 1
+                          type: array
+                        choices:
+                          description: The choices, as Markdown.
+                          items:
+                            maxLength: 2000
+                            minLength: 1
+                            type: string
+                          maxItems: 20
+                          minItems: 2
+                          type: array
+                        tries:
+                          description: >-
+                            How often the learner may answer. The default is no limit. A quiz that is out
+                            of tries locks no later step.
+                          format: uint32
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                      required:
+                      - answer
+                      - choices
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .answer
+                        message: must be among the choices, which count from 1
+                        rule: self.answer.all(number, number <= size(self.choices))
+                    setup:
+                      description: >-
+                        A bash script that runs as root in /root when the step opens, once per data
+                        disk. At most 256 KiB.
+                      maxLength: 262144
+                      nullable: true
+                      type: string
                     task:
                       description: Markdown that says what to do.
                       maxLength: 32768
@@ -448,12 +632,25 @@ spec:
                       maxLength: 200
                       minLength: 1
                       type: string
+                    verify:
+                      description: "In place of `check`: a program that runs as its own process, by its #! line or else as bash. Exit 0 passes, and anything else is \"not yet\"."
+                      maxLength: 65536
+                      minLength: 1
+                      nullable: true
+                      type: string
                   required:
-                  - check
                   - id
                   - task
                   - title
                   type: object
+                  x-kubernetes-validations:
+                  - message: a step has at most one of check, verify and quiz
+                    rule: "(has(self.check) ? 1 : 0) + (has(self.verify) ? 1 : 0) + (has(self.quiz) ? 1 : 0) <= 1"
+                  - fieldPath: .points
+                    message: a step with no check, verify or quiz is a page, which carries no points
+                    rule: >-
+                      has(self.check) || has(self.verify) || has(self.quiz) || !has(self.points) ||
+                      self.points == 0
                 maxItems: 50
                 type: array
                 x-kubernetes-validations:
@@ -469,6 +666,16 @@ spec:
                   untranslated.
                 items:
                   properties:
+                    description:
+                      description: The line about the lab.
+                      maxLength: 500
+                      nullable: true
+                      type: string
+                    finish:
+                      description: The last page, as Markdown.
+                      maxLength: 32768
+                      nullable: true
+                      type: string
                     intro:
                       description: The intro, as Markdown.
                       maxLength: 32768
@@ -490,6 +697,14 @@ spec:
                       description: The steps' text, in any order.
                       items:
                         properties:
+                          choices:
+                            description: All of a quiz's choices, as Markdown, in the quiz's own order.
+                            items:
+                              maxLength: 2000
+                              minLength: 1
+                              type: string
+                            maxItems: 20
+                            type: array
                           hint:
                             description: The hint, as Markdown.
                             maxLength: 32768
@@ -536,6 +751,10 @@ spec:
                 - language
                 x-kubernetes-list-type: map
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .files
+              message: needs assets to copy from
+              rule: "!has(self.files) || size(self.files) == 0 || has(self.assets)"
         required:
         - spec
         title: Lab

@@ -1104,8 +1104,8 @@ spec:
                 type: integer
               score:
                 description: >-
-                  Steps passed out of the Lab's steps, such as 3/8. Once the session has ended,
-                  only an override changes it.
+                  Points out of those of the Lab's required steps, such as 3/8. Once the session
+                  has ended, only an override changes it.
                 nullable: true
                 type: string
               serviceName:
@@ -1165,6 +1165,11 @@ spec:
                     attempts:
                       description: How many checks gave a verdict.
                       format: int32
+                      type: integer
+                    earlierTries:
+                      description: "For a quiz with a limit: the tries that were used in the sessions that this one continues."
+                      format: int32
+                      nullable: true
                       type: integer
                     earnedAt:
                       description: "While it is overridden: when a check first passed it, which counts again if the override is undone."
@@ -1235,6 +1240,27 @@ spec:
                   the same name.
                 nullable: true
                 type: string
+              weights:
+                description: The steps in `outOf` that are optional or not worth one point.
+                items:
+                  description: How a step counts.
+                  properties:
+                    id:
+                      description: The step's id.
+                      type: string
+                    optional:
+                      description: Whether the points are a bonus.
+                      type: boolean
+                    points:
+                      description: What a pass is worth.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - id
+                  - points
+                  type: object
+                type: array
             type: object
         required:
         - spec

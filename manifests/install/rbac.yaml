@@ -35,6 +35,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets, services, persistentvolumeclaims]
     verbs: [get, list, watch, create, patch, delete]
+  # A Lab's assets and images.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
   # A guest's serial console is the log of a container in its launcher pod.
   - apiGroups: [""]
     resources: [pods]

@@ -68,6 +68,10 @@ rules:
   - apiGroups: [kubevirt.io]
     resources: [virtualmachines]
     verbs: [get, list]
+  # A Lab's assets and images.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, patch, delete]
   - apiGroups: [""]
     resources: [resourcequotas, limitranges]
     verbs: [list]
