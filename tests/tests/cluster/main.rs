@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod api_errors;
+mod assets;
 mod backup;
 mod class;
 mod cli;

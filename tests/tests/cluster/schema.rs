@@ -66,7 +66,15 @@ async fn a_bad_lab_is_refused_with_the_limit_named() {
     let huge = format!("setup: {}", "x".repeat(1100 * 1024));
     let step = "{id: a, title: A, task: Do, check: 'true'}";
     let twice = format!("steps: [{step}, {step}]");
+    let [both, page, answer] =
+        ["check: 'true', verify: 'true'", "points: 2", "quiz: {choices: [a, b], answer: [3]}"]
+            .map(|fields| format!("steps: [{{id: a, title: A, task: Do, {fields}}}]"));
     let cases = [
+        (both.as_str(), "spec.steps[0]", "at most one of check, verify and quiz"),
+        (page.as_str(), "spec.steps[0].points", "carries no points"),
+        (answer.as_str(), "spec.steps[0].quiz.answer", "among the choices"),
+        ("files: [{from: a, to: /a}]", "spec.files", "needs assets"),
+        ("assets: {digest: a, size: 1, parts: [labyard]}", "spec.assets.parts[0]", "labyard-blob-"),
         (huge.as_str(), "spec.setup", "262144"),
         (twice.as_str(), "spec.steps", "id of its own"),
         (

@@ -214,6 +214,18 @@ async fn a_stored_lab_folder_gives_the_same_lab() {
 }
 
 #[tokio::test]
+async fn a_stored_lab_folder_with_assets_gives_the_same_lab_and_its_stored_rendering_is_accepted() {
+    let render = Command::new(binary("labyard")).args(["render", "-f", "tests/compat/lab-with-assets"]);
+    let rendered = documents(&render.current_dir(repository()).await.success());
+    let stored = read("tests/compat/lab-with-assets.yaml");
+    let mut lab = documents(&stored).pop().unwrap();
+    // Another version of the compressor may pack the same files into other bytes.
+    lab["spec"].as_object_mut().unwrap().remove("assets").unwrap();
+    assert_holds(rendered.last().unwrap(), &lab, "Lab");
+    Namespace::shared().await.labyard(["apply", "--yes", "-f", "-"]).stdin(stored).await.success();
+}
+
+#[tokio::test]
 async fn a_stored_plan_is_applied() {
     let cluster = Cluster::shared().await;
     cluster.kubectl(["create", "namespace", "compat"]).await.success();

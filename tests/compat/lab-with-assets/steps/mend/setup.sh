@@ -1,0 +1,1 @@
+echo port=0 >/root/app/settings

@@ -1,0 +1,2 @@
+#!/bin/sh
+grep -qx port=80 /root/app/settings
