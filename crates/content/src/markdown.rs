@@ -12,6 +12,7 @@ mod tests;
 use std::collections::HashSet;
 
 use ammonia::{UrlRelative, clean_text};
+use labyard_api::LabImage;
 use percent_encoding::percent_decode_str;
 use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
@@ -34,7 +35,7 @@ pub fn to_html_in(folder: &str, markdown: &str) -> String {
                 written.push(fence(info).map_or(event.clone(), |html| Event::Html(html.into())));
             }
             Event::Start(Tag::Image { dest_url, title, .. }) => {
-                match relative(dest_url).and_then(|name| image_path(folder, &name)) {
+                match relative(dest_url).and_then(|name| LabImage::resolve(folder, &name)) {
                     Some(path) => written.push(Event::Html(image(&path, title, &mut events).into())),
                     None => written.push(event),
                 }
@@ -64,19 +65,6 @@ pub fn images(markdown: &str) -> Vec<String> {
         _ => None,
     });
     names.filter(|name| seen.insert(name.clone())).collect()
-}
-
-/// The path from the lab's root of one of the [`images`] of a text in `folder`. None if it leaves the lab.
-pub fn image_path(folder: &str, name: &str) -> Option<String> {
-    let mut parts = Vec::new();
-    for part in folder.split('/').chain(name.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()?),
-            _ => parts.push(part),
-        }
-    }
-    (!parts.is_empty()).then(|| parts.join("/"))
 }
 
 /// The classes of code that the page offers to paste into the terminal.

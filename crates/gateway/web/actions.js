@@ -91,10 +91,10 @@ export async function act(action, learners, who = identify(learners[0]), onAgree
   const remove = () => card.remove();
   const again = () => act(action, rest, rest.length > 1 ? t("theRest", { count: rest.length }) : undefined, remove);
   const list = drawFailures(learners.length, failures);
-  list.prepend(h("button", { click: () => once(`again ${action}`, again) }, t("tryTheseAgain")));
+  const retry = h("button", { click: () => once(`again ${action}`, again) }, t("tryTheseAgain"));
   const dismiss = iconButton("cross", t("dismiss"), remove);
   /** @type {HTMLElement} */
-  const card = h("div", {}, icon("alert"), list, dismiss);
+  const card = h("div", {}, icon("alert"), list, retry, dismiss);
   batches.append(card);
   announce(t("failedFor", { count: rest.length }));
 }
@@ -144,7 +144,7 @@ function conclude(success, count, failures) {
 function drawFailures(count, failures) {
   const reasons = [...new Set(failures.map(({ detail }) => detail))].flatMap((reason) => {
     const names = failures.filter(({ detail }) => detail === reason).map(({ who }) => who);
-    return [h("dt", {}, names.join(", ")), h("dd", {}, reason)];
+    return [h("dt", {}, reason), h("dd", {}, names.join(", "))];
   });
   const summary = count > 1 && t("partly", { done: count - failures.length, count });
   return h("section", { class: "failures", tabindex: "0" }, summary, h("dl", {}, ...reasons));

@@ -7,8 +7,9 @@ import { clearHistory, showHistory } from "./history.js";
 import { moment, t } from "./language.js";
 import { copyLink, openWork } from "./learner-links.js";
 import { isEarlyLink } from "./link.js";
-import { drawMachineWords, drawTrouble, machineWords, standing, stepName } from "./marks.js";
+import { drawMachineWords, drawTrouble, learnerScore, machineWords, standing, stepName, stepTraits } from "./marks.js";
 import { drawOverrideButton } from "./override.js";
+import { describeScore } from "./points.js";
 import { nameOf } from "./roster.js";
 
 const dialog = /** @type {HTMLDialogElement} */ ($("details"));
@@ -40,14 +41,14 @@ export function drawDetails(latest) {
   grades = latest;
   const learner = grades.learners.find(({ user }) => user === shown);
   if (!learner) return dialog.close();
-  const { user, name, group, onRoster, session, passed, outOf, hasFiles } = learner;
+  const { user, name, group, onRoster, session, hasFiles } = learner;
   const about = [name && name !== user && user, group, !onRoster && t("formerMember")].filter(Boolean).join(" · ");
   redraw($("details-name"), nameOf(learner), () => [nameOf(learner)]);
   redraw($("details-about"), about, () => [about]);
 
-  const machine = machineWords(grades, learner);
-  redraw($("details-state"), [learner, machine], () => [
-    h("div", { class: "facts" }, ...drawMachineWords(machine), h("b", {}, t("score", { passed, total: outOf }))),
+  const [machine, score] = [machineWords(grades, learner), describeScore(learnerScore(grades.steps, learner))];
+  redraw($("details-state"), [learner, machine, score], () => [
+    h("div", { class: "facts" }, ...drawMachineWords(machine), h("b", {}, score)),
     session?.diskKeptUntil && h("p", {}, t("keptUntil", { time: moment(session.diskKeptUntil) })),
     drawTrouble(learner),
     isEarlyLink && h("p", { class: "banner" }, icon("lock"), t("earlyLink")),
@@ -74,14 +75,14 @@ function linkPlace() {
 /** @type {(learner: Learner, index: number) => Node} */
 function drawStep(learner, index) {
   const step = learner.steps[index];
-  const { state, label, face } = standing(learner, index);
+  const { state, label, face } = standing(grades.steps, learner, index);
   const name = stepName(grades.steps, step.id);
   const canOverride = !isEarlyLink && learner.session !== null;
   return h(
     "li",
     {},
     h("span", { class: `cell ${state}`, "aria-hidden": "true" }, face),
-    h("div", {}, name, h("small", {}, label)),
+    h("div", {}, name, h("small", {}, [label, stepTraits(grades.steps, index)].filter(Boolean).join(" · "))),
     canOverride && drawOverrideButton(learner, step, name),
   );
 }

@@ -35,17 +35,18 @@ const drawn = new WeakMap();
 
 /**
  * Fills `parent` only when `facts` have changed, so that a selection or a screen reader is not disturbed.
- * The focus moves to the new element with the same `data-key`.
- * @type {(parent: Element, facts: unknown, draw: () => Child[]) => void}
+ * The focus moves to the new element with the same `data-key`. Gives whether it drew.
+ * @type {(parent: Element, facts: unknown, draw: () => Child[]) => boolean}
  */
 export function redraw(parent, facts, draw) {
   const signature = JSON.stringify([document.documentElement.lang, facts]);
-  if (drawn.get(parent) === signature) return;
+  if (drawn.get(parent) === signature) return false;
   drawn.set(parent, signature);
   const key = parent.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
   fill(parent, ...draw());
   const successor = key && parent.querySelector(`[data-key="${CSS.escape(key)}"]`);
   if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
+  return true;
 }
 
 const ICONS = {
@@ -58,13 +59,16 @@ const ICONS = {
   clock: "M12 7v5l3 2m6-2a9 9 0 1 1-18 0 9 9 0 0 1 18 0",
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",
   cross: "M6 6l12 12M18 6 6 18",
+  dash: "M7 12h10",
   download: "M12 4v11m-5-5 5 5 5-5M5 20h14",
   enter: "M14 4h6v16h-6M3 12h11m-4-4 4 4-4 4",
   flag: "M6 21V4h12l-3 4.5 3 4.5H6",
+  image: "M4 5h16v14H4zm0 11 5-5 4 4 2-2 5 5M15 9h.01",
   lock: "M5 11h14v10H5zm3 0V7a4 4 0 0 1 8 0v4",
   moon: "M20 14.5A8.5 8.5 0 1 1 9.5 4 7 7 0 0 0 20 14.5",
   next: "M5 12h14m-6-6 6 6-6 6",
   pause: "M9 6v12m6-12v12",
+  play: "M7 5v14l12-7z",
   plus: "M12 5v14m-7-7h14",
   prompt: "m5 7 5 5-5 5m8 1h6",
   reset: "M4 4v5h5M4.5 9A8 8 0 1 1 4 13",

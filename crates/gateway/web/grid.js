@@ -4,7 +4,8 @@ import { drawActions } from "./actions.js";
 import { openDetails } from "./details.js";
 import { $, h, icon, redraw, spoken } from "./dom.js";
 import { t } from "./language.js";
-import { drawMachineWords, drawTrouble, machineWords, standing, stepName } from "./marks.js";
+import { drawMachineWords, drawTrouble, learnerScore, machineWords, standing, stepName, stepTraits } from "./marks.js";
+import { describeScore, isWeighted } from "./points.js";
 import { identify, nameOf } from "./roster.js";
 import { ALL_ROWS, RowWindow } from "./row-window.js";
 
@@ -25,8 +26,12 @@ export function drawGrid(latest, shown) {
     for (let index = 0; index < passes.length; index++) if (learner.steps[index].passed) passes[index]++;
   }
   redraw($("columns"), [steps, passes, members.length], () => [drawColumns(steps, passes, members.length)]);
-  const titles = steps.filter(({ removed }) => !removed).map(({ title }) => title);
-  redraw($("legend"), titles, () => titles.map((title) => h("li", {}, title)));
+  redraw($("legend"), steps, () =>
+    steps.map(({ title, removed }, index) => {
+      const traits = stepTraits(steps, index);
+      return !removed && h("li", {}, title, traits && ` (${traits})`);
+    }),
+  );
   $("grid").classList.toggle("long", grades.learners.length > ALL_ROWS);
   $("grid").setAttribute("aria-rowcount", String(shown.length + 1));
   $("nobody").hidden = shown.length > 0;
@@ -36,11 +41,11 @@ export function drawGrid(latest, shown) {
 function drawRow(row, learner) {
   row.classList.toggle("stuck", Boolean(learner.stuck));
   const machine = machineWords(grades, learner);
-  redraw(row, [learner, machine, grades.ended], () => [
+  redraw(row, [learner, machine, grades.ended, grades.steps], () => [
     drawName(learner),
     h("td", { class: "state", title: learner.session?.message ?? "" }, ...drawMachineWords(machine)),
     ...learner.steps.map((_, index) => drawCell(learner, index)),
-    h("td", { class: "total" }, `${learner.passed}/${learner.outOf}`),
+    drawTotal(learner),
     h("td", { class: "latest" }, drawLatest(learner)),
     h("td", { class: "buttons" }, ...drawActions(grades, learner, "row")),
   ]);
@@ -50,16 +55,37 @@ function drawRow(row, learner) {
 function drawColumns(steps, passes, count) {
   /** @type {(kind: string, text: Node | string) => Node} */
   const column = (kind, text) => h("th", { scope: "col", class: kind }, text);
-  const stepColumns = steps.map(({ id, removed }, index) => {
+  const stepColumns = steps.map(({ id, removed, kind, points, optional }, index) => {
     const share = h("span", { class: "share" });
     share.style.setProperty("--share", `${(100 * passes[index]) / Math.max(count, 1)}%`);
     const number = h("span", { "aria-hidden": "true" }, removed ? "–" : String(index + 1));
-    const title = `${stepName(steps, id)}\n${t("score", { passed: passes[index], total: count })}`;
-    return h("th", { scope: "col", class: "step", title }, number, spoken(stepName(steps, id)), share);
+    const name = [stepName(steps, id), stepTraits(steps, index)].filter(Boolean).join("\n");
+    const title = `${name}\n${t(kind === "page" ? "readBy" : "score", { passed: passes[index], total: count })}`;
+    const worth = kind === "page" || removed ? "–" : t(optional ? "plusShort" : "pointsShort", { points });
+    const weight = isWeighted(steps) && h("small", { "aria-hidden": "true" }, worth);
+    return h("th", { scope: "col", class: "step", title }, number, weight, spoken(name), share);
   });
   const before = [column("", t("learner")), column("", t("machine"))];
-  const after = [column("total", t("passed")), column("latest", t("latest")), column("buttons", spoken(t("actions")))];
+  const total = isWeighted(steps) ? "pointsColumn" : isOnlyRead(steps) ? "read" : "passed";
+  const after = [column("total", t(total)), column("latest", t("latest")), column("buttons", spoken(t("actions")))];
   return h("tr", { "aria-rowindex": "1" }, ...before, ...stepColumns, ...after);
+}
+
+/** @param {ClassGrades["steps"]} steps */
+const isOnlyRead = (steps) => steps.length > 0 && steps.every(({ kind }) => kind === "page");
+
+/** A lab that is only read has no score, so its pages are counted. @param {Learner} learner */
+function drawTotal(learner) {
+  if (isOnlyRead(grades.steps)) {
+    return h(
+      "td",
+      { class: "total" },
+      `${learner.steps.filter(({ passed }) => passed).length}/${learner.steps.length}`,
+    );
+  }
+  const score = learnerScore(grades.steps, learner);
+  const bonus = score.bonus > 0 && h("small", {}, t("plusBonus", { bonus: score.bonus }));
+  return h("td", { class: "total", title: describeScore(score) }, `${score.points}/${score.total}`, bonus);
 }
 
 /** @param {Learner} learner */
@@ -77,7 +103,7 @@ function drawName(learner) {
 
 /** @type {(learner: Learner, index: number) => Node} */
 function drawCell(learner, index) {
-  const { state, label, face } = standing(learner, index);
+  const { state, label, face } = standing(grades.steps, learner, index);
   const cell = h("span", { class: `cell ${state}`, role: "img", "aria-label": label, title: label }, face);
   return h("td", { class: "step" }, cell);
 }

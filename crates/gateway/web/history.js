@@ -52,7 +52,13 @@ function drawHistory({ attempts, overrides, folded }, steps) {
       const hasChanged = (graders.get(step) ?? grader) !== grader;
       graders.set(step, grader);
       const seen = found && (verdict === "CouldNotCheck" ? h("p", {}, found) : drawDifference(attempt));
-      return entry(attempt, t(VERDICTS[verdict]), seen, hasChanged && h("small", {}, t("graderChanged")));
+      const isRead = verdict === "Passed" && steps.find(({ id }) => id === step)?.kind === "page";
+      return entry(
+        attempt,
+        t(isRead ? "read" : VERDICTS[verdict]),
+        seen,
+        hasChanged && h("small", {}, t("graderChanged")),
+      );
     }),
     ...overrides.map((override) => {
       const { verdict, reason, by } = override;

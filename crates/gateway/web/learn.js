@@ -3,6 +3,7 @@
 import { $, fill, h, icon, redraw } from "./dom.js";
 import { followLink } from "./follow.js";
 import { deadEnd, drawPreferences, EXTENSION, notify, openFrame, report, reveal, showUnreachable } from "./frame.js";
+import { useImagesOf } from "./images.js";
 import { span, t, wanted } from "./language.js";
 import { Lesson } from "./lesson.js";
 import { call, claims, isLapse, isMemberLink, now, post, Refusal } from "./link.js";
@@ -27,6 +28,8 @@ let lesson;
 let terminals;
 /** Set while the time is short. @type {{word: string, dismiss: () => void} | undefined} */
 let warning;
+/** The session as it was when the lab's text was last read. */
+let readFor = "";
 let hasJustOpened = true;
 let isWaking = false;
 
@@ -34,6 +37,12 @@ const path = () => `sessions/${session?.name}`;
 
 /** What the browser remembers a session under. A member's link has the class's uid. @param {Session} session */
 const keyOf = ({ name, createdAt }) => (isMemberLink ? `${claims?.uid}.${name}.${createdAt}` : `${claims?.uid}`);
+
+/** @type {CodeActions} */
+const shell = {
+  paste: (text) => terminals?.paste(text),
+  run: (text, interrupts) => terminals?.run(text, interrupts) || notify(t("noShell"), true),
+};
 
 async function loadLab() {
   const language = wanted().join();
@@ -56,7 +65,8 @@ function draw() {
   $("restart").hidden = isOff || !session.machine.persistent || session.readyAt == null;
   drawPreferences(lab.languages, () => loadLab().catch(report).finally(draw));
   drawTime();
-  lesson ??= new Lesson(lab, session, (text) => terminals?.paste(text));
+  useImagesOf(path(), session.labVersion ?? "");
+  lesson ??= new Lesson(lab, session, shell);
   lesson.update(lab, session, keyOf(session));
   drawMachine(session, { reset, restart, wake, isWaking });
   terminals?.use(path(), keyOf(session));
@@ -124,15 +134,16 @@ function onMembership(next) {
 
 /** @param {Session} next */
 async function onSession(next) {
-  const isSame = JSON.stringify(next) === JSON.stringify(session);
+  const facts = JSON.stringify(next);
   session = next;
   // Only opening the page wakes a machine by itself. A tab that was left open must let it rest.
   if (hasJustOpened && next.wakeable) wake();
   hasJustOpened = false;
   draw();
-  if (isSame && lab) return;
+  if (facts === readFor && lab) return;
   // With each change, so that text which is mended during a class reaches it.
   await loadLab();
+  readFor = facts;
   draw();
 }
 

@@ -1,35 +1,48 @@
 // The instructions: the trail of steps, one page of text at a time, and the Check button with its verdict.
 
+import { drawFinish, drawIntro, drawStep, endingOf } from "./article.js";
 import { $, h, icon, memory, redraw, spinner } from "./dom.js";
 import { difference, explain } from "./frame.js";
-import { t } from "./language.js";
-import { post } from "./link.js";
-import { prose } from "./prose.js";
-import { drawVerdict } from "./verdict.js";
+import { t, wanted } from "./language.js";
+import { post, Refusal } from "./link.js";
+import { describeScore, scoreOf } from "./points.js";
+import { Progress } from "./progress.js";
+import { describeTries, drawQuiz } from "./quiz.js";
+import { Setups } from "./setups.js";
+import { drawPreparation, drawVerdict } from "./verdict.js";
 
 /** Pages that are not steps. No step's id can look like these. */
 const INTRO = ":intro";
 const END = ":end";
+const NO_DETAIL = { message: "", expected: null, found: null };
 
 export class Lesson {
-  /** The latest reply for each step. @type {Map<string, CheckReply>} */
+  /** The latest reply for each step, with the choices that a quiz was given. @type {Map<string, CheckReply & {choices?: number[]}>} */
   #replies = new Map();
   /** @type {Set<string>} */
   #checking = new Set();
   /** Steps that had passed already when their latest check began. @type {Set<string>} */
   #rechecked = new Set();
+  /** What is ticked in each quiz. @type {Map<string, number[]>} */
+  #chosen = new Map();
+  #setups = new Setups(() => this.#draw());
   #page = "";
+  /** The page whose text is on the screen. */
+  #drawn = "";
   #key = "";
-  #paste;
+  #shell;
+  #progress;
 
-  /** @param {LabText} lab @param {Session} session @param {(text: string) => void} paste */
-  constructor(lab, session, paste) {
-    this.#paste = paste;
+  /** @param {LabText} lab @param {Session} session @param {CodeActions} shell */
+  constructor(lab, session, shell) {
+    this.#shell = shell;
     this.lab = lab;
     this.session = session;
+    this.#progress = new Progress(lab.steps, session, this.#replies);
     $("back").onclick = () => this.#turn(-1);
     $("next").onclick = () => this.#turn(1);
-    $("check").onclick = () => this.check();
+    // The second half of a double click on Continue would land on the next step's Check.
+    $("check").onclick = ({ detail }) => detail < 2 && this.check();
   }
 
   /** `key` is what the browser remembers the session under. @type {(lab: LabText, session: Session, key: string) => void} */
@@ -42,11 +55,17 @@ export class Lesson {
       this.#rechecked.clear();
     }
     if (session.machine.resets !== this.session.machine.resets) this.#replies.clear();
+    // An edit can change a quiz's answer and its tries.
+    if (session.labVersion !== this.session.labVersion) {
+      for (const { id, quiz } of this.lab.steps) if (quiz) this.#replies.delete(id);
+    }
     // A reply says nothing of a step that an instructor has since decided, or given back to its checks.
     for (const { id, overridden } of session.steps) {
-      if (overridden !== this.#progress(id)?.overridden) this.#replies.delete(id);
+      if (overridden !== this.#progress.stored(id)?.overridden) this.#replies.delete(id);
     }
     [this.lab, this.session] = [lab, session];
+    this.#progress = new Progress(lab.steps, session, this.#replies);
+    this.#setups.update(session);
     this.#draw();
   }
 
@@ -54,70 +73,83 @@ export class Lesson {
     $("text").querySelector("h2")?.focus();
   }
 
+  /** Checks the step, answers the quiz, or records that the page has been read and goes on. */
   async check() {
-    const id = this.#page;
-    if (!this.#isCheckable() || this.#obstacle() || this.#checking.has(id)) return;
+    const step = this.#step();
+    if (!step || !this.#isCheckable(step) || this.#obstacle(step) || this.#checking.has(step.id)) return;
+    const { id, kind } = step;
+    const choices = step.quiz ? this.#choices(step) : undefined;
     this.#checking.add(id);
-    if (this.#hasPassed(id)) this.#rechecked.add(id);
+    if (this.#progress.hasPassed(id)) this.#rechecked.add(id);
     this.#draw();
     try {
-      this.#replies.set(id, await post(`sessions/${this.session.name}/steps/${id}/check`));
+      const query = new URLSearchParams({ language: wanted().join() });
+      const reply = await post(`sessions/${this.session.name}/steps/${id}/check?${query}`, choices && { choices });
+      this.#replies.set(id, { ...reply, choices });
     } catch (error) {
-      this.#replies.set(id, { result: "CouldNotCheck", message: explain(error), expected: null, found: null });
+      const isSpent = error instanceof Refusal && error.reason === "NoTriesLeft";
+      if (isSpent) this.#replies.set(id, { ...NO_DETAIL, result: "NotYet", triesLeft: 0 });
+      else this.#replies.set(id, { ...NO_DETAIL, result: "CouldNotCheck", message: explain(error) });
     }
     this.#checking.delete(id);
-    this.#draw();
+    if (kind === "page" && this.#page === id && this.#progress.hasPassed(id)) this.#turn(1);
+    else this.#draw();
   }
 
   #step() {
     return this.lab.steps.find(({ id }) => id === this.#page);
   }
 
-  /** @param {string} id */
-  #progress(id) {
-    return this.session.steps.find((step) => step.id === id);
+  /** @param {StepText} step */
+  #choices({ id, quiz }) {
+    const chosen = this.#chosen.get(id) ?? (memory.get(`${this.#key}.${id}`) ?? "").split(",").map(Number);
+    // The lab may have been edited since they were ticked.
+    const valid = chosen.filter((number) => number >= 1 && number <= (quiz?.choices.length ?? 0));
+    return quiz?.multiple ? valid : valid.slice(0, 1);
   }
 
-  /** A reply can arrive before the event that tells of the same pass. @param {string} id */
-  #hasPassed(id) {
-    const stored = this.#progress(id);
-    return stored?.passed || (!stored?.overridden && this.#replies.get(id)?.result === "Passed");
-  }
-
-  /** Whether an instructor has failed the step. No check passes it then, and it locks nothing. @param {string} id */
-  #hasFailed(id) {
-    return Boolean(this.#progress(id)?.overridden) && !this.#hasPassed(id);
-  }
-
-  #isCheckable() {
-    return Boolean(this.#step()) && !this.session.reviews && !this.#progress(this.#page)?.overridden;
-  }
-
-  /** The index of the first step that is still to be done, or -1. */
-  #frontier() {
-    return this.lab.steps.findIndex(({ id }) => !this.#hasPassed(id) && !this.#hasFailed(id));
+  /** A check can be run again, but a page is read and a quiz is settled once. @param {StepText} step */
+  #isCheckable({ id, kind }) {
+    const progress = this.#progress;
+    if (this.session.reviews || progress.stored(id)?.overridden) return false;
+    return kind === "check" || !(progress.hasPassed(id) || progress.failure(id));
   }
 
   #pages() {
-    const ids = this.lab.steps.map(({ id }) => id);
-    const isComplete = ids.length > 0 && this.#frontier() < 0 && !this.session.reviews;
-    return [...(this.lab.intro || ids.length === 0 ? [INTRO] : []), ...ids, ...(isComplete ? [END] : [])];
+    const { steps, intro, description, finish } = this.lab;
+    const hasEnd = (steps.length > 0 || finish) && this.#progress.frontier() < 0 && !this.session.reviews;
+    const hasIntro = intro || description || steps.length === 0;
+    return [...(hasIntro ? [INTRO] : []), ...steps.map(({ id }) => id), ...(hasEnd ? [END] : [])];
   }
 
-  /** Why this page's step cannot be checked now, if it cannot. */
-  #obstacle() {
-    const index = this.lab.steps.findIndex(({ id }) => id === this.#page);
-    if (!this.#isCheckable()) return "";
-    if (!this.session.ready) return t("needsMachine");
-    return !this.#hasPassed(this.#page) && index > this.#frontier()
-      ? t("locked", { number: this.#frontier() + 1 })
-      : "";
+  /** How the step's setup stands. Asking is what starts it. @param {StepText} step */
+  #preparation(step) {
+    if (this.#progress.isLocked(step)) return undefined;
+    return this.#setups.prepare(this.session, this.lab.steps.slice(0, this.lab.steps.indexOf(step) + 1));
+  }
+
+  /** Why the step cannot be checked now, if it cannot. @param {StepText} step */
+  #obstacle(step) {
+    const [progress, needsMachine] = [this.#progress, step.kind === "check" || step.hasSetup];
+    if (!this.#isCheckable(step)) return "";
+    if (this.session.phase === "Ended") return t("ended");
+    if (needsMachine && !this.session.ready) return t("needsMachine");
+    if (!progress.hasPassed(step.id) && progress.isLocked(step)) {
+      const isCheck = this.lab.steps[progress.frontier()].kind === "check";
+      return t(isCheck ? "locked" : "lockedUnfinished", { number: progress.frontier() + 1 });
+    }
+    if (needsMachine && (this.#preparation(step)?.state ?? "done") !== "done") return t("needsSetup");
+    if (!step.quiz) return "";
+    const [choices, last] = [this.#choices(step), this.#replies.get(step.id)];
+    if (choices.length === 0) return t("chooseFirst");
+    // The same answer again would only cost a try.
+    return last?.result === "NotYet" && String(last.choices) === String(choices) ? t("chooseAgain") : "";
   }
 
   /** @param {number} by */
   #turn(by) {
     const pages = this.#pages();
-    this.#go(pages[pages.indexOf(this.#page) + by]);
+    this.#go(pages[pages.indexOf(this.#page) + by] ?? this.#page);
   }
 
   /** @param {string} page */
@@ -130,121 +162,158 @@ export class Lesson {
   }
 
   #draw() {
-    const pages = this.#pages();
+    const [pages, progress, { steps }] = [this.#pages(), this.#progress, this.lab];
+    const focused = document.activeElement?.closest(".lesson") && document.activeElement;
     if (!pages.includes(this.#page)) {
       const hasBegun = this.session.steps.some(({ attempts, passed }) => attempts > 0 || passed);
-      this.#page = hasBegun ? (this.lab.steps[this.#frontier()]?.id ?? pages[pages.length - 1]) : pages[0];
+      this.#page = hasBegun ? (steps[progress.frontier()]?.id ?? pages[pages.length - 1]) : pages[0];
     }
-    const passes = this.lab.steps.map(({ id }) => this.#hasPassed(id));
-    const failures = this.lab.steps.map(({ id }) => this.#hasFailed(id));
-    const score = { passed: passes.filter(Boolean).length, total: passes.length };
-    $("nav").hidden = score.total === 0;
+    const marks = steps.map(({ id }) => progress.hasPassed(id) || progress.failure(id));
+    const score = scoreOf(steps, (index) => marks[index] === true);
+    $("nav").hidden = steps.length === 0;
     $("score").hidden = Boolean(this.session.reviews);
-    $("score").textContent = t("score", score);
-    redraw($("trail"), [this.lab, this.#page, passes, failures], () => pages.map((page) => this.#stop(page)));
-    redraw($("text"), [this.lab, this.#page, this.#page === END && failures], () => this.#text());
-    const verdict = this.#verdict();
-    redraw($("verdict"), [this.#page, verdict], () => [verdict && drawVerdict(verdict)]);
+    $("score").textContent = describeScore(score);
+    redraw($("trail"), [this.lab, this.#page, marks], () => pages.map((page) => this.#stop(page)));
+    if (this.#drawn !== this.#page) showCurrentStop();
+    this.#drawText(score, marks);
+    this.#drawCard();
     this.#drawActions(pages);
+    // What had the focus may have gone, as a quiz's button does once it is settled.
+    if (
+      focused &&
+      !canKeepFocus(focused) &&
+      (document.activeElement === focused || !document.activeElement?.closest(".lesson"))
+    ) {
+      if ($("next").hidden) $("text").querySelector("h2")?.focus({ preventScroll: true });
+      else $("next").focus();
+    }
   }
 
   /** One button of the trail. @param {string} page */
   #stop(page) {
-    const index = this.lab.steps.findIndex(({ id }) => id === page);
-    const [hasPassed, hasFailed] = [page === END || this.#hasPassed(page), this.#hasFailed(page)];
-    const name = index < 0 ? t(page === END ? this.#ending() : "intro") : this.#nameOf(index, hasPassed, hasFailed);
+    const [progress, { steps }] = [this.#progress, this.lab];
+    const index = steps.findIndex(({ id }) => id === page);
+    const [hasPassed, hasFailed] = [page === END || progress.hasPassed(page), progress.failure(page)];
+    const name = index < 0 ? t(page === END ? endingOf(steps, progress) : "intro") : this.#nameOf(index);
     const mark = hasPassed ? icon("check") : hasFailed ? icon("cross") : String(index + 1);
     const face = index < 0 ? icon(page === END ? "flag" : "book") : mark;
     const attributes = {
+      class: steps[index]?.optional && "optional",
       "aria-label": name,
       title: name,
       "aria-current": page === this.#page && "step",
       "data-key": page,
       click: () => this.#go(page),
     };
-    const isOpen = index >= 0 && index === this.#frontier() && !this.session.reviews;
+    const isOpen = index >= 0 && !progress.isLocked(steps[index]) && !this.session.reviews;
     const state = hasPassed ? "passed" : hasFailed ? "failed" : isOpen ? "open" : "";
     return h("li", { class: state }, h("button", attributes, face));
   }
 
-  /** @type {(index: number, hasPassed: boolean, hasFailed: boolean) => string} */
-  #nameOf(index, hasPassed, hasFailed) {
-    const name = t("stepNamed", { number: index + 1, title: this.lab.steps[index].title });
-    return hasPassed || hasFailed ? `${name} (${t(hasPassed ? "passed" : "failedByInstructor")})` : name;
+  /** @param {number} index */
+  #nameOf(index) {
+    const { id, title, kind, optional } = this.lab.steps[index];
+    const name = t("stepNamed", { number: index + 1, title });
+    const passed = kind === "page" ? "read" : "passed";
+    const word = this.#progress.hasPassed(id) ? passed : (this.#progress.failure(id) ?? (optional && "optional"));
+    return word ? `${name} (${t(word)})` : name;
   }
 
-  #ending() {
-    return this.lab.steps.some(({ id }) => this.#hasFailed(id)) ? "nothingLeft" : "complete";
+  /** @type {(score: Score, marks: unknown[]) => void} */
+  #drawText(score, marks) {
+    const [lab, step, text] = [this.lab, this.#step(), $("text")];
+    const restore = this.#drawn === this.#page ? bookmark() : undefined;
+    const isNew = redraw(text, [lab, this.#page, this.#page === END && marks], () => {
+      if (step) return drawStep(lab, step, this.#shell, this.#quiz(step));
+      return this.#page === END ? drawFinish(lab, this.#progress, score, this.#shell) : drawIntro(lab, this.#shell);
+    });
+    if (isNew) restore?.();
+    this.#drawn = this.#page;
+    const quiz = text.querySelector("fieldset");
+    if (!quiz || !step) return;
+    quiz.disabled = !this.#isCheckable(step);
+    const tries = quiz.disabled ? "" : describeTries(this.#progress.triesLeft(step.id));
+    const place = /** @type {Element} */ (quiz.querySelector(".tries"));
+    redraw(place, tries, () => [tries]);
   }
 
-  #text() {
-    const { language, intro, steps, title, note } = this.lab;
+  /** @param {StepText} step */
+  #quiz(step) {
+    const choose = (/** @type {number[]} */ chosen) => {
+      this.#chosen.set(step.id, chosen);
+      memory.set(`${this.#key}.${step.id}`, chosen.join());
+      this.#draw();
+    };
+    return step.quiz && drawQuiz(step.quiz, this.lab.language, this.#choices(step), choose);
+  }
+
+  #drawCard() {
     const step = this.#step();
-    const markup = (/** @type {string} */ html) => prose(html, language, this.#paste);
-    /** @type {(text: string, lang?: string) => Node} */
-    const heading = (text, lang) => h("h2", { tabindex: "-1", lang }, text);
-    const kicker = (/** @type {string} */ text) => h("p", { class: "kicker" }, text);
-    const notes = [note, t("wordsNote")].filter(Boolean);
-    const credit = notes.length > 0 && h("p", { class: "credit" }, notes.join(" "));
-    if (step) {
-      return [
-        kicker(t("stepOf", { number: steps.indexOf(step) + 1, total: steps.length })),
-        heading(step.title, language),
-        markup(step.task),
-        step.hint && h("details", { class: "hint" }, h("summary", {}, icon("bulb"), t("hint")), markup(step.hint)),
-        credit,
-      ];
+    const preparation = step && this.#preparation(step);
+    if (preparation && preparation.state !== "done") {
+      const retry = () => this.#setups.retry();
+      redraw($("verdict"), [this.#page, preparation.state], () => [drawPreparation(preparation, retry)]);
+      return;
     }
-    if (this.#page === END) {
-      const done = steps.map(({ id, title }) => {
-        const hasFailed = this.#hasFailed(id);
-        return h("li", { lang: language, class: hasFailed && "failed" }, icon(hasFailed ? "cross" : "check"), title);
-      });
-      const emblem = h("span", { class: "emblem" }, icon("flag"));
-      const words = h("p", {}, t(`${this.#ending()}Text`));
-      return [h("div", { class: "complete" }, emblem, heading(t(this.#ending())), words, h("ol", {}, ...done))];
-    }
-    if (!intro) return [heading(t("playground")), h("p", {}, t("playgroundText")), credit];
-    return [kicker(t("intro")), heading(title, language), markup(intro), credit];
+    const verdict = step && this.#verdict(step);
+    const tries = this.#progress.triesLeft(this.#page);
+    redraw($("verdict"), [this.#page, verdict, tries], () => [step && verdict && drawVerdict(verdict, step, tries)]);
   }
 
-  /** The latest reply, or after a reload what is stored of it. @returns {Verdict | null} */
-  #verdict() {
-    const [reply, stored] = [this.#replies.get(this.#page), this.#progress(this.#page)];
-    if (this.#checking.has(this.#page) || this.session.reviews) return null;
-    if (stored?.overridden) {
-      return {
-        result: stored.passed ? "Passed" : "NotYet",
-        message: "",
-        expected: null,
-        found: null,
-        isOverride: true,
-      };
-    }
+  /** The latest reply, or after a reload what is stored of it. @param {StepText} step @returns {Verdict | null} */
+  #verdict({ id, kind }) {
+    const [reply, stored] = [this.#replies.get(id), this.#progress.stored(id)];
+    if (this.#checking.has(id) || this.session.reviews) return null;
+    if (stored?.overridden) return { ...NO_DETAIL, result: stored.passed ? "Passed" : "NotYet", isOverride: true };
+    if (kind === "page") return this.#progress.hasPassed(id) ? null : (reply ?? null);
+    if (this.#progress.failure(id)) return { ...NO_DETAIL, result: "NotYet" };
     // A pass is stored even if its reply is lost, and may come from another tab.
-    const hasPassedSince = stored?.passed && !this.#rechecked.has(this.#page);
+    const hasPassedSince = stored?.passed && !this.#rechecked.has(id);
     if (reply && (reply.result === "Passed" || !hasPassedSince)) return reply;
-    if (stored?.passed) return { result: "Passed", message: "", expected: null, found: null };
+    if (stored?.passed) return { ...NO_DETAIL, result: "Passed" };
     return stored?.message ? { result: "NotYet", message: "", ...difference(stored.message) } : null;
   }
 
   /** @param {string[]} pages */
   #drawActions(pages) {
     const [index, step] = [pages.indexOf(this.#page), this.#step()];
-    const [hasPassed, isChecking] = [this.#hasPassed(this.#page), this.#checking.has(this.#page)];
-    const [check, next, obstacle] = [$("check"), $("next"), this.#obstacle()];
+    const [hasPassed, isChecking] = [this.#progress.hasPassed(this.#page), this.#checking.has(this.#page)];
+    const [check, next, obstacle] = [$("check"), $("next"), step ? this.#obstacle(step) : ""];
     $("back").hidden = index === 0;
     $("blocked").textContent = hasPassed ? "" : obstacle;
-    check.hidden = !this.#isCheckable();
+    check.hidden = !step || !this.#isCheckable(step);
     check.className = hasPassed ? "" : "primary";
-    check.title = t("checkKeys");
+    const action = step?.kind === "page" ? "continue" : step?.quiz ? "answer" : hasPassed ? "checkAgain" : "check";
+    check.title = t("withKeys", { action: t(action) });
     // Not `disabled`, which would take the focus away from whoever has just pressed it.
     check.setAttribute("aria-disabled", String(isChecking || obstacle !== ""));
-    redraw(check, [isChecking, hasPassed], () =>
-      isChecking ? [spinner(), t("checking")] : [!hasPassed && icon("check"), t(hasPassed ? "checkAgain" : "check")],
-    );
-    next.hidden = index === pages.length - 1 || (this.#isCheckable() && !hasPassed);
-    const word = !step ? "begin" : pages[index + 1] === END ? "finish" : "next";
-    redraw(next, word, () => [t(word), icon("next")]);
+    redraw(check, [isChecking, action], () => {
+      if (action === "continue") return [t(action), isChecking ? spinner() : icon("next")];
+      return isChecking ? [spinner(), t("checking")] : [!hasPassed && icon("check"), t(action)];
+    });
+    const isToDo = !check.hidden && !hasPassed;
+    next.hidden = index === pages.length - 1 || (isToDo && !step?.optional);
+    next.className = isToDo ? "" : "primary";
+    const word = isToDo ? "skip" : pages[index + 1] === END ? "finish" : step ? "next" : "begin";
+    redraw(next, word, () => [t(word), !isToDo && icon("next")]);
   }
+}
+
+/** @param {Element} element */
+const canKeepFocus = (element) => element.isConnected && !element.matches(":disabled, [hidden]");
+
+/** Gives what puts the reader back where they are now, once an edit has replaced the text. */
+function bookmark() {
+  const all = () => [...$("text").querySelectorAll("details")];
+  const [top, wereOpen] = [$("scroller").scrollTop, all().map(({ open }) => open)];
+  return () => {
+    for (const [index, details] of all().entries()) details.open = wereOpen[index] ?? details.open;
+    $("scroller").scrollTop = top;
+  };
+}
+
+/** A long trail scrolls. `scrollIntoView` would also move a page that has this one in a frame. */
+function showCurrentStop() {
+  const [trail, stop] = [$("trail"), $("trail").querySelector("[aria-current]")?.getBoundingClientRect()];
+  if (stop) trail.scrollLeft += stop.left - trail.getBoundingClientRect().left - trail.clientWidth / 2;
 }

@@ -4,6 +4,7 @@ import { h, icon } from "./dom.js";
 import { difference, drawDifference } from "./frame.js";
 import { span, t } from "./language.js";
 import { now } from "./link.js";
+import { describeWorth, isWeighted } from "./points.js";
 
 /** @param {ClassGrades} grades */
 export const isScheduled = ({ startsAt, ended }) => !ended && startsAt !== null && Date.parse(startsAt) > now();
@@ -13,6 +14,24 @@ export function stepName(steps, id) {
   const index = steps.findIndex((step) => step.id === id);
   const { title, removed } = steps[index] ?? { title: id, removed: true };
   return removed ? t("removedStep", { title }) : t("stepNamed", { number: index + 1, title });
+}
+
+/** What kind of step it is and what it is worth, unless it is like any other. @type {(steps: ClassGrades["steps"], index: number) => string} */
+export function stepTraits(steps, index) {
+  const { kind, removed } = steps[index];
+  const traits = [kind === "page" && t("pageToRead"), kind === "quiz" && t("quiz"), describeWorth(steps[index], steps)];
+  return removed ? "" : traits.filter(Boolean).join(" · ");
+}
+
+/** The gateway's points, with the bonus taken out of them. @type {(columns: ClassGrades["steps"], learner: Learner) => Score} */
+export function learnerScore(columns, { steps, passed, outOf, points, maxPoints }) {
+  if (!isWeighted(columns)) return { points: passed, total: outOf, bonus: 0, isWeighted: false };
+  const extras = columns.filter(({ optional, removed }, index) => optional && !removed && steps[index].passed);
+  const bonus = Math.min(
+    points,
+    extras.reduce((sum, step) => sum + step.points, 0),
+  );
+  return { points: points - bonus, total: maxPoints, bonus, isWeighted: true };
 }
 
 /** @typedef {{phase: string, label: string, remark: string}} MachineWords */
@@ -43,14 +62,21 @@ export const drawMachineWords = ({ phase, label, remark }) => [
   remark && h("small", {}, remark),
 ];
 
-/** @type {(learner: Learner, index: number) => {state: string, label: string, face?: Node | string}} */
-export function standing({ steps, stuck, stuckOn, currentStep, session }, index) {
-  const { id, passed, attempts, overridden } = steps[index];
+/** @type {(columns: ClassGrades["steps"], learner: Learner, index: number) => {state: string, label: string, face?: Node | string}} */
+export function standing(columns, { steps, stuck, stuckOn, currentStep, session }, index) {
+  const { id, passed, attempts, overridden, triesLeft } = steps[index];
+  const { kind, optional } = columns[index];
   if (overridden && passed) return { state: "passed overridden", label: t("overridePass"), face: icon("check") };
   if (overridden) return { state: "failing overridden", label: t("overrideFail"), face: icon("cross") };
   if (stuck === "Grader" && stuckOn === id) return { state: "broken", label: t("couldNotCheck"), face: icon("alert") };
+  if (passed && kind === "page") return { state: "read", label: t("read"), face: icon("book") };
   if (passed) return { state: "passed", label: t("passed"), face: icon("check") };
-  if (attempts > 0) return { state: "failing", label: t("failedChecks", { count: attempts }), face: String(attempts) };
+  if (triesLeft === 0) return { state: "spent", label: t("spent"), face: icon("cross") };
+  if (attempts > 0) {
+    const label = t(kind === "quiz" ? "wrongAnswers" : "failedChecks", { count: attempts });
+    return { state: "failing", label, face: String(attempts) };
+  }
+  if (optional) return { state: "optional", label: t("notDone") };
   const isCurrent = index + 1 === currentStep && session?.ready;
   return isCurrent ? { state: "current", label: t("working") } : { state: "", label: t("notStarted") };
 }

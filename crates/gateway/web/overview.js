@@ -4,7 +4,6 @@ import { $, h, icon, redraw } from "./dom.js";
 import { moment, t } from "./language.js";
 import { isEarlyLink } from "./link.js";
 import { isScheduled, stepName } from "./marks.js";
-import { hasFinished } from "./roster.js";
 
 /** @typedef {{face: import("./dom.js").Icon, text: string}} Banner */
 
@@ -29,7 +28,7 @@ export function drawOverview(grades) {
     ["learners", members.length],
     ["machinesReady", members.filter(({ session }) => session?.ready).length],
     ["needHelp", members.filter(({ stuck }) => stuck).length],
-    ["finished", members.filter(hasFinished).length],
+    ["finished", members.filter(({ finished }) => finished).length],
   ]);
   redraw($("figures"), figures, () =>
     figures.map(([word, count]) =>

@@ -3,25 +3,47 @@
 import { copyText } from "./clipboard.js";
 import { fill, h, icon } from "./dom.js";
 import { announce, iconButton, notify } from "./frame.js";
+import { loadImage } from "./images.js";
 import { t } from "./language.js";
 
 const policy = globalThis.trustedTypes?.createPolicy("lab-text", { createHTML: (html) => html });
 
-/** @type {(html: string, language: string, paste: (text: string) => void) => HTMLElement} */
-export function prose(html, language, paste) {
+/** Without `shell`, code gets no buttons. @type {(html: string, language: string, shell?: CodeActions) => HTMLElement} */
+export function prose(html, language, shell) {
   const element = h("div", { class: "prose", lang: language, dir: "auto" });
   element.innerHTML = policy?.createHTML(html) ?? html;
+  for (const image of element.querySelectorAll("img")) if (!image.src) loadImage(image);
+  for (const details of element.querySelectorAll("details")) {
+    const summary = details.querySelector(":scope > summary") ?? h("summary");
+    if (!summary.hasChildNodes()) summary.append(t("more"));
+    // One child, so that the marker can be laid out beside it.
+    fill(summary, h("span", {}, ...summary.childNodes));
+    details.prepend(summary);
+  }
   for (const block of element.querySelectorAll("pre")) {
-    // Without its last newline, a pasted command waits for Enter.
-    const text = block.textContent.replace(/\n$/, "");
-    const copyButton = iconButton("copy", t("copy"), () => copy(block, text, copyButton));
-    const isCommand = block.querySelector("code[class^=language-]");
-    const tools = h("div", {}, isCommand && iconButton("prompt", t("insert"), () => paste(text)), copyButton);
     const frame = h("div", { class: "code" });
     block.replaceWith(frame);
-    frame.append(block, tools);
+    fill(frame, block, shell && block.dataset.action !== "nocopy" && drawTools(block, shell));
   }
   return element;
+}
+
+/** @type {(block: HTMLElement, shell: CodeActions) => Node} */
+function drawTools(block, { paste, run }) {
+  // Without its last newline, a pasted command waits for Enter.
+  const text = block.textContent.replace(/\n$/, "");
+  const copyButton = iconButton("copy", t("copy"), () => copy(block, text, copyButton));
+  const { action } = block.dataset;
+  if (!action) {
+    const isCommand = block.querySelector("code[class^=language-]");
+    return h("div", {}, isCommand && iconButton("prompt", t("insert"), () => paste(text)), copyButton);
+  }
+  const interrupts = action === "interrupt";
+  // A double click runs it once.
+  const click = (/** @type {Event} */ event) => event instanceof UIEvent && event.detail < 2 && run(text, interrupts);
+  const title = t(interrupts ? "interruptAndRunLabel" : "runLabel");
+  const button = h("button", { class: "run", title, click }, icon("play"), t(interrupts ? "interruptAndRun" : "run"));
+  return h("div", {}, button, copyButton);
 }
 
 /** @type {(block: Element, text: string, button: Element) => Promise<void>} */

@@ -12,9 +12,6 @@ export const nameOf = ({ name, user }) => name || user;
 /** Two learners can have one name, so whatever acts on one of them gives the user too. @param {Learner} learner */
 export const identify = ({ name, user }) => (name && name !== user ? `${name} (${user})` : user);
 
-/** @param {Learner} learner */
-export const hasFinished = ({ passed, outOf, currentStep }) => outOf > 0 && passed === outOf && currentStep === null;
-
 /** Members and then former members, each in the order of the reader's language. @param {Learner[]} learners */
 export function sorted(learners) {
   const { compare } = new Intl.Collator(pageLanguage(), { numeric: true });

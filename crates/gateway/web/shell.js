@@ -2,7 +2,7 @@
 
 import { withControl } from "./keys.js";
 import { t } from "./language.js";
-import { backoff, call, retryAfter, socket, THROTTLE_MS } from "./link.js";
+import { backoff, call, retryAfter, sleep, socket, THROTTLE_MS } from "./link.js";
 
 /** Output that may wait to be drawn. A browser cannot slow a WebSocket, so beyond this it hangs up for a while. */
 const BACKLOG_BYTES = 512 << 10;
@@ -10,6 +10,9 @@ const BACKLOG_BYTES = 512 << 10;
 const INPUT_BYTES = 16 << 10;
 /** Longer than the gateway holds back a refusal. */
 const REFUSAL_MS = 3000;
+/** How long an interrupted program is given to hand the terminal back, and how often the page looks. */
+const INTERRUPT_MS = 2000;
+const GLANCE_MS = 200;
 
 const THEME = {
   background: "#10151c",
@@ -77,6 +80,25 @@ export class Shell {
 
   fit() {
     if (this.element.clientWidth > 0) this.#fit.fit();
+  }
+
+  /** Enters a block of commands, after Ctrl+C if it `interrupts`. @type {(text: string, interrupts: boolean) => Promise<void>} */
+  async run(text, interrupts) {
+    const { terminal } = this;
+    // A shell asks for bracketed paste only while it shows its prompt.
+    const isAtPrompt = () => terminal.modes.bracketedPasteMode && terminal.buffer.active.type === "normal";
+    if (interrupts) {
+      terminal.input("\x03");
+      // What is typed sooner may be read by the program, or be thrown away with its input.
+      for (let waited = 0; waited === 0 || (waited < INTERRUPT_MS && !isAtPrompt()); waited += GLANCE_MS) {
+        await sleep(GLANCE_MS);
+      }
+    } else if (isAtPrompt()) {
+      // Ctrl+E and Ctrl+U, or a half-typed line would become part of the command.
+      terminal.input("\x05\x15");
+    }
+    terminal.paste(text);
+    terminal.input("\r");
   }
 
   connect() {

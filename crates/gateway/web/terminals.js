@@ -76,6 +76,16 @@ export class Terminals {
     this.focus();
   }
 
+  /** False if no shell is there to take it. @type {(text: string, interrupts: boolean) => boolean} */
+  run(text, interrupts) {
+    const shell = this.#shells.get(this.#current);
+    if (!shell || !["attached", "connecting", "drawing"].includes(shell.state)) return false;
+    shell.run(text, interrupts);
+    // On a touch screen the focus would bring up a keyboard, which hides the output.
+    if (matchMedia("(pointer: fine)").matches) this.focus();
+    return true;
+  }
+
   draw() {
     const open = this.#numbers();
     redraw($("tabs"), [open, this.#current], () => open.map((number) => this.#tab(number)));

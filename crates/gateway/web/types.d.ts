@@ -16,6 +16,7 @@ interface Session {
   notExtendable: "Ended" | "ClassEnds" | "Unlimited" | "AtCap" | null;
   wakeable: boolean;
   reviews: string | null;
+  labVersion?: string | null;
   machine: { persistent: boolean; resets: number; guestsLost: number; troubled: boolean; stages: Stage[] };
   steps: Attempts[];
 }
@@ -31,6 +32,9 @@ interface Attempts {
   overridden: boolean;
   attempts: number;
   message: string | null;
+  triesLeft?: number | null;
+  /** Not in a class's rows. */
+  locked?: boolean;
 }
 
 interface LabText {
@@ -38,15 +42,50 @@ interface LabText {
   languages: string[];
   note: string | null;
   title: string;
+  description: string | null;
   intro: string | null;
+  finish: string | null;
   steps: StepText[];
 }
 
-interface StepText {
+interface Weighted {
+  kind: "check" | "page" | "quiz";
+  points: number;
+  optional: boolean;
+}
+
+interface StepText extends Weighted {
   id: string;
   title: string;
   task: string;
   hint: string | null;
+  hasSetup: boolean;
+  quiz: Quiz | null;
+}
+
+interface Quiz {
+  choices: string[];
+  multiple: boolean;
+}
+
+/** What the page adds up. `points` and `total` are those of the required steps. */
+interface Score {
+  points: number;
+  total: number;
+  bonus: number;
+  isWeighted: boolean;
+}
+
+/** How a request to open a step stands. */
+interface Preparation {
+  state: "running" | "done" | "failed";
+  error?: unknown;
+}
+
+/** What the buttons on a block of code do. */
+interface CodeActions {
+  paste: (text: string) => unknown;
+  run: (text: string, interrupts: boolean) => unknown;
 }
 
 interface CheckReply {
@@ -54,6 +93,7 @@ interface CheckReply {
   message: string;
   expected: string | null;
   found: string | null;
+  triesLeft?: number | null;
 }
 
 /** A check's reply, or what the page makes of a stored result. */
@@ -77,7 +117,7 @@ interface ClassGrades {
   endsAt: string | null;
   ended: boolean;
   reopenable: boolean;
-  steps: { id: string; title: string; removed: boolean }[];
+  steps: (Weighted & { id: string; title: string; removed: boolean })[];
   learners: Learner[];
 }
 
@@ -89,6 +129,9 @@ interface Learner {
   session: Session | null;
   passed: number;
   outOf: number;
+  points: number;
+  maxPoints: number;
+  finished: boolean;
   currentStep: number | null;
   stuck: "Machine" | "Grader" | "Checks" | "Time" | null;
   stuckOn: string | null;

@@ -1,18 +1,46 @@
 // The card under a step that says how it stands.
 
-import { h, icon } from "./dom.js";
-import { drawDifference } from "./frame.js";
+import { h, icon, spinner } from "./dom.js";
+import { drawDifference, explain } from "./frame.js";
 import { t } from "./language.js";
+import { Refusal } from "./link.js";
+import { describeTries } from "./quiz.js";
 
-/** @param {Verdict} reply */
-export function drawVerdict(reply) {
+/** @type {(result: string, mark: Node, title: string, ...rest: import("./dom.js").Child[]) => Node} */
+const drawCard = (result, mark, title, ...rest) =>
+  h("div", { class: "verdict", "data-result": result, tabindex: "0" }, h("h3", {}, mark, title), ...rest);
+
+/** For a setup that is running or has failed. @type {(preparation: Preparation, retry: () => void) => Node} */
+export function drawPreparation({ state, error }, retry) {
+  if (state === "running") return drawCard("Preparing", spinner(), t("preparing"), h("p", {}, t("preparingText")));
+  return drawCard(
+    "CouldNotCheck",
+    icon("alert"),
+    t("setupFailed"),
+    h("p", {}, t("setupFailedText")),
+    h("button", { click: retry }, icon("reset"), t("tryAgain")),
+    h("pre", {}, error instanceof Refusal && error.reason === "SetupFailed" ? error.message : explain(error)),
+  );
+}
+
+/** @type {(reply: Verdict, step: StepText, triesLeft: number) => Node} */
+export function drawVerdict(reply, { kind, quiz }, triesLeft) {
   const sides = reply.found !== null && drawDifference(reply);
   /** @type {(mark: import("./dom.js").Icon, title: string, ...rest: import("./dom.js").Child[]) => Node} */
-  const card = (mark, title, ...rest) =>
-    h("div", { class: "verdict", "data-result": reply.result, tabindex: "0" }, h("h3", {}, icon(mark), title), ...rest);
+  const card = (mark, ...rest) => drawCard(reply.result, icon(mark), ...rest);
   if (reply.isOverride) {
     const word = reply.result === "Passed" ? "passedByInstructor" : "failedByInstructor";
     return card(reply.result === "Passed" ? "check" : "cross", t(word), h("p", {}, t(`${word}Text`)));
+  }
+  if (quiz && reply.result === "Passed") return card("check", t("right"), h("p", {}, t("passedText")));
+  if (quiz && reply.result === "NotYet") {
+    if (triesLeft === 0) return card("cross", t("spent"), h("p", {}, t("spentText")));
+    const tries = describeTries(triesLeft);
+    return card(
+      "cross",
+      t("wrong"),
+      h("p", {}, t(quiz.multiple ? "wrongSetText" : "wrongText"), tries && h("b", {}, ` ${tries}`)),
+    );
   }
   switch (reply.result) {
     case "Passed":
@@ -22,8 +50,8 @@ export function drawVerdict(reply) {
     default:
       return card(
         "alert",
-        t("couldNotCheck"),
-        h("p", {}, t("couldNotCheckText")),
+        t(kind === "check" ? "couldNotCheck" : "notRecorded"),
+        h("p", {}, t(kind === "check" ? "couldNotCheckText" : "notRecordedText")),
         h("pre", {}, reply.message.replace(/^could not check: /, "")),
       );
   }

@@ -81,7 +81,7 @@ async function aChangeTouchesOnlyItsRow() {
     new MutationObserver(note).observe(body, { subtree: true, childList: true });
     return touched;
   });
-  feed.send("learner", { user: "u2009", passed: 10, currentStep: null, stuck: null, steps: [pass("s10")] });
+  feed.send("learner", { user: "u2009", passed: 10, finished: true, stuck: null, steps: [pass("s10")] });
   feed.send("learner", { user: "u2", passed: 3, currentStep: 4, steps: [pass("s3")] });
   await sees(rowOf(2), "3/10");
   await sees(page.locator("[data-figure=finished]"), /^Finished1$/);

@@ -37,6 +37,12 @@ async fn a_learner_works_through_a_real_lab_while_the_instructor_watches() {
 }
 
 #[tokio::test]
+async fn a_learner_takes_a_lab_with_pages_quizzes_setups_and_images() {
+    let ns = Cluster::sandbox().await.namespace().await;
+    in_browser(&ns, "tour.mjs").await.success();
+}
+
+#[tokio::test]
 async fn a_class_gets_over_a_mistaken_end_and_a_disputed_step() {
     let ns = Cluster::sandbox().await.namespace().await;
     in_browser(&ns, "mistakes.mjs").await.success();

@@ -10,6 +10,9 @@ export const STEPS = Array.from({ length: 10 }, (_, index) => ({
   id: `s${index + 1}`,
   title: `Task ${index + 1}`,
   removed: false,
+  kind: "check",
+  points: 1,
+  optional: false,
 }));
 
 export const sessionOf = (name) => ({

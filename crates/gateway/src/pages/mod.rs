@@ -60,10 +60,10 @@ fn policy(settings: &Links, absent: &[(&str, &str)]) -> String {
     let remote: String = absent.iter().map(|(_, url)| format!(" {url}")).collect();
     let parents: Vec<_> = settings.frame_origins.iter().map(Origin::as_str).collect();
     let parents = if parents.is_empty() { "'none'".into() } else { parents.join(" ") };
-    // xterm.js colours its cells with inline styles.
+    // xterm.js colours its cells with inline styles. A lab's images are fetched by script, and shown from memory.
     format!(
         "default-src 'none'; script-src 'self'{remote}; style-src 'self' 'unsafe-inline'{remote}; \
-         img-src 'self' https:; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+         img-src 'self' https: blob: data:; connect-src 'self'; base-uri 'none'; form-action 'none'; \
          frame-ancestors {parents}; require-trusted-types-for 'script'; trusted-types lab-text"
     )
 }

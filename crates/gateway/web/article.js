@@ -1,0 +1,84 @@
+// The text of one page of a lesson: the introduction, a step or the finish.
+
+import { h, icon } from "./dom.js";
+import { t } from "./language.js";
+import { describeScore, describeWorth } from "./points.js";
+import { prose } from "./prose.js";
+
+/** @typedef {import("./dom.js").Child} Child */
+/** @typedef {import("./progress.js").Progress} Progress */
+
+/** @type {(text: string, lang?: string) => Node} */
+const heading = (text, lang) => h("h2", { tabindex: "-1", lang, "data-key": "heading" }, text);
+
+/** @param {LabText} lab */
+function credit({ note }) {
+  const notes = [note, t("wordsNote")].filter(Boolean);
+  return notes.length > 0 && h("p", { class: "credit" }, notes.join(" "));
+}
+
+/** @type {(lab: LabText, shell: CodeActions) => Child[]} */
+export function drawIntro(lab, shell) {
+  const { language, title, description, intro } = lab;
+  if (!intro && !description) return [heading(t("playground")), h("p", {}, t("playgroundText")), credit(lab)];
+  return [
+    h("p", { class: "kicker" }, t("intro")),
+    heading(title, language),
+    description && h("p", { class: "description", lang: language, dir: "auto" }, description),
+    intro && prose(intro, language, shell),
+    credit(lab),
+  ];
+}
+
+/** @type {(lab: LabText, step: StepText, shell: CodeActions, quiz: Child) => Child[]} */
+export function drawStep(lab, step, shell, quiz) {
+  const { language, steps } = lab;
+  const [place, worth] = [
+    t("stepOf", { number: steps.indexOf(step) + 1, total: steps.length }),
+    describeWorth(step, steps),
+  ];
+  const hint = step.hint && prose(step.hint, language, shell);
+  return [
+    h("p", { class: "kicker" }, place, worth && " ", worth && h("span", { class: "worth" }, worth)),
+    heading(step.title, language),
+    prose(step.task, language, shell),
+    quiz,
+    hint && h("details", { class: "hint" }, h("summary", {}, icon("bulb"), t("hint")), hint),
+    credit(lab),
+  ];
+}
+
+/** The title of the last page. @type {(steps: StepText[], progress: Progress) => "complete" | "nothingLeft"} */
+export const endingOf = (steps, progress) =>
+  steps.some(({ id, optional }) => !optional && progress.failure(id)) ? "nothingLeft" : "complete";
+
+/** @type {(lab: LabText, progress: Progress, score: Score, shell: CodeActions) => Child[]} */
+export function drawFinish(lab, progress, score, shell) {
+  const { language, steps, finish } = lab;
+  const ending = endingOf(steps, progress);
+  const unpassed = steps.filter(({ id, kind, optional }) => !(kind === "page" && optional) && !progress.hasPassed(id));
+  const isSpent = unpassed.some(({ id }) => progress.failure(id) === "spent");
+  const word = ending === "complete" ? (unpassed.length > 0 ? "requiredDone" : ending) : isSpent ? "someSpent" : ending;
+  const graded = steps.filter(({ kind }) => kind !== "page");
+  const items = graded.map((step) => {
+    const [hasPassed, failure] = [progress.hasPassed(step.id), progress.failure(step.id)];
+    const remark = hasPassed ? describeWorth(step, steps) : t(failure ?? "skipped");
+    return h(
+      "li",
+      { class: !hasPassed && (failure ? "failed" : "skipped") },
+      icon(hasPassed ? "check" : failure ? "cross" : "dash"),
+      h("span", { lang: language }, step.title),
+      remark && h("small", {}, remark),
+    );
+  });
+  const summary = h(
+    "div",
+    { class: "complete" },
+    h("span", { class: "emblem" }, icon("flag")),
+    heading(t(ending)),
+    graded.length > 0 && h("p", {}, t(`${word}Text`)),
+    score.isWeighted && h("strong", {}, describeScore(score)),
+  );
+  const list = items.length > 0 && h("ol", { class: "results" }, ...items);
+  return [summary, finish && prose(finish, language, shell), list, finish && credit(lab)];
+}
