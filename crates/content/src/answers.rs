@@ -26,21 +26,43 @@ pub fn of(folder: &Folder, step: &str, kind: &str) -> Vec<Answer> {
 }
 
 /// A wrong answer must say why it is wrong, or a grader that fails for another reason would seem fair.
+/// A verify.sh gives no reasons, and a page or a quiz would never run it.
 pub fn faults(folder: &Folder) -> Vec<Fault> {
-    let wrong = folder.step_folders().into_iter().flat_map(|step| {
-        of(folder, step, "wrong")
-            .into_iter()
-            .map(move |answer| (format!("steps/{step}/{}.sh", answer.name), answer))
-    });
-    let message = "a wrong answer needs a line `# expect: TEXT`, where TEXT is part of what the grader says";
-    wrong
-        .filter(|(_, answer)| answer.expect.is_empty())
-        .map(|(file, _)| folder.fault(&file, 1, message))
-        .collect()
+    let mut faults = Vec::new();
+    for step in folder.step_folders() {
+        let has = |file: &str| folder.get(&format!("steps/{step}/{file}")).is_some();
+        for answer in of(folder, step, "wrong").iter().filter(|_| !has("verify.sh")) {
+            let message = if !has("check.sh") {
+                "a step with no check.sh or verify.sh cannot refuse a wrong answer; add one, or remove this file"
+            } else if answer.expect.is_empty() {
+                "a wrong answer needs a line `# expect: TEXT`, where TEXT is part of what the grader says"
+            } else {
+                continue;
+            };
+            faults.push(folder.fault(&format!("steps/{step}/{}.sh", answer.name), 1, message));
+        }
+    }
+    faults
 }
 
 fn expectations(script: &str) -> Vec<String> {
     let texts =
         script.lines().filter_map(|line| line.trim().strip_prefix('#')?.trim().strip_prefix("expect:"));
     texts.map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_answer_needs_a_grader_and_for_a_check_a_reason() {
+        let files = ["a/check.sh", "a/wrong/w.sh", "b/verify.sh", "b/wrong/w.sh", "c/wrong/w.sh"];
+        let folder =
+            Folder::new("lab".into(), "lab", files.map(|file| (format!("steps/{file}"), "true".into())));
+        let faults: Vec<_> = faults(&folder).iter().map(Fault::to_string).collect();
+        assert_eq!(faults.len(), 2, "{faults:?}");
+        assert!(faults[0].starts_with("lab/steps/a/wrong/w.sh:1: a wrong answer needs a line"));
+        assert!(faults[1].starts_with("lab/steps/c/wrong/w.sh:1: a step with no check.sh"));
+    }
 }

@@ -7,7 +7,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::{Example, assert_nothing_is_left, sandbox};
+use crate::{Example, assert_failures, assert_nothing_is_left, cases, sandbox};
 
 #[tokio::test]
 async fn a_new_lab_passes_its_test() {
@@ -21,11 +21,18 @@ async fn a_new_lab_passes_its_test() {
 }
 
 #[tokio::test]
+async fn a_new_lab_accepts_the_cheats_that_survive_in_it() {
+    let ns = sandbox().await;
+    let report = Example::new(&ns).await.test(&ns, &["--cheats", "--case", "cheat"], 0).await;
+    assert!(cases(&report).contains(&("script cheat/replay:hello/greet.sh".into(), "")), "{report:#}");
+}
+
+#[tokio::test]
 async fn each_kind_of_unfair_grader_is_caught() {
     let ns = sandbox().await;
     let lab = Example::new(&ns).await;
     let fair = "[[ -s ID ]] || fail 'text in ID' nothing";
-    let once = format!("{fair}; [[ ! -e /data/seen ]] || fail once twice; touch /data/seen");
+    let once = format!("{fair}; [[ ! -e /run/labyard/seen ]] || fail once twice; touch /run/labyard/seen");
     // The step, its check, and the case that must fail, with its problem.
     let graders = [
         ("lenient", "true", "untouched", "should have been refused"),
@@ -72,16 +79,16 @@ async fn each_kind_of_unfair_grader_is_caught() {
 }
 
 #[tokio::test]
-async fn a_borrowed_session_is_put_back_as_it_was_with_the_state_outside_root() {
+async fn a_borrowed_session_is_put_back_as_it_was_with_the_state_that_the_lab_saves_itself() {
     let ns = sandbox().await;
     let lab = Example::new(&ns).await;
-    lab.write("tests/save.sh", r#"cp /data/outside "$LABYARD_SNAPSHOT""#);
-    lab.write("tests/restore.sh", r#"cp "$LABYARD_SNAPSHOT/outside" /data"#);
-    lab.write("tests/lib.sh", "echo changed >/data/outside");
+    lab.write("tests/save.sh", r#"cp /run/labyard/outside "$LABYARD_SNAPSHOT""#);
+    lab.write("tests/restore.sh", r#"cp "$LABYARD_SNAPSHOT/outside" /run/labyard"#);
+    lab.write("tests/lib.sh", "echo changed >/run/labyard/outside");
     ns.labyard(["start", "--name", "a", "--wait"]).await.success();
     let bash = async |script: &str| ns.labyard(["exec", "a", "--", "bash", "-c", script]).await.success();
-    bash("echo found >/data/outside; touch -d 2001-01-01 mine").await;
-    let describe = "cat /data/outside; ls /data; find /root -mindepth 1 -printf '%p %m %T@\\n' | sort";
+    bash("echo found >/run/labyard/outside; touch -d 2001-01-01 mine").await;
+    let describe = "cat /run/labyard/outside; ls /data; find /root -mindepth 1 -printf '%p %m %T@\\n' | sort";
     let before = bash(describe).await;
 
     let test = || ns.labyard(["lab", "test", "--session", "a", "--step", "script"]).args([lab.path()]);
@@ -91,6 +98,61 @@ async fn a_borrowed_session_is_put_back_as_it_was_with_the_state_outside_root() 
     test().args(["--yes"]).await.success();
     assert_eq!(bash(describe).await, before);
     assert!(ns.list("Lab").await.is_empty());
+}
+
+#[tokio::test]
+async fn every_kind_of_step_is_proved_on_a_new_session_and_on_a_borrowed_one() {
+    let ns = sandbox().await;
+    let lab = Example::of(
+        "files: [{from: seed, to: /opt/demo/seed}]
+steps:
+- {id: read, title: Read}
+- {id: pick, title: Pick, quiz: {choices: [a, b, c], answer: [1, 3], tries: 1}}
+- {id: extra, title: Extra, optional: true}
+- {id: mend, title: Mend}",
+        &[
+            ("assets/seed", "seed\n"),
+            ("setup.sh", "cp /opt/demo/seed order"),
+            ("steps/read/task.md", "![A dot](dot.svg)"),
+            ("steps/read/dot.svg", "<svg xmlns='http://www.w3.org/2000/svg'/>"),
+            ("steps/read/setup.sh", "echo read >>order"),
+            ("steps/read/right/typed.sh", "echo typed >>order"),
+            ("steps/pick/setup.sh", "echo pick >>order"),
+            ("steps/extra/setup.sh", "echo extra >>order"),
+            ("steps/extra/check.sh", "need_file /root/tool"),
+            ("steps/extra/right/tool.sh", "echo mended >tool"),
+            ("steps/mend/setup.sh", "echo mend >>order; echo broken >/etc/demo"),
+            (
+                "steps/mend/verify.sh",
+                "#!/bin/sh\ntest \"$(cat order /etc/demo | xargs)\" = 'seed read typed pick extra mend mended'",
+            ),
+            ("steps/mend/wrong/removed.sh", "rm /etc/demo"),
+            ("steps/mend/right/with-tool.sh", "cp tool /etc/demo"),
+        ],
+    );
+    ns.labyard(["start", "--name", "a", "--wait"]).await.success();
+    for args in [&[][..], &["--session", "a", "--yes"]] {
+        let report = lab.test(&ns, args, 1).await;
+        assert_failures(&report, &[("mend right/with-tool without extra", "cannot stat 'tool'")]);
+        let names: Vec<_> = cases(&report).into_iter().map(|(name, _)| name).collect();
+        assert_eq!(
+            names.join(", "),
+            "pick right/answer, pick wrong/other-choice, extra untouched, extra right/tool, mend untouched, \
+             mend wrong/removed, mend right/with-tool, mend untouched without extra, mend right/with-tool without extra"
+        );
+        assert!(!ns.kubectl(["get", "configmaps", "-o", "name"]).await.success().contains("labyard-blob"));
+    }
+    ns.labyard(["exec", "a", "--", "test", "-e", "/opt/demo", "-o", "-e", "order"]).await.exits(1);
+}
+
+#[tokio::test]
+async fn a_lab_without_answers_is_told_where_they_go() {
+    let ns = sandbox().await;
+    let outline = "steps: [{id: read, title: Read}, {id: one, title: One}, {id: two, title: Two}]";
+    let lab = Example::of(outline, &[("steps/one/verify.sh", "false"), ("steps/two/verify.sh", "false")]);
+    let report = lab.test(&ns, &[], 1).await;
+    assert_failures(&report, &[("one right/*", "in steps/one/right/NAME.sh")]);
+    assert!(report["error"].as_str().unwrap().ends_with("also missing for two"), "{report:#}");
 }
 
 #[tokio::test]

@@ -8,6 +8,11 @@ async fn the_guides_examples_work() {
 }
 
 #[tokio::test]
+async fn the_examples_of_testing_work() {
+    sandbox().await.follow_guide("docs/testing-labs.md").await;
+}
+
+#[tokio::test]
 async fn the_tutorial_works() {
     sandbox().await.follow_guide("docs/tutorial.md").await;
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ApiResource, DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::{Resource, ResourceExt};
-use labyard_api::{Lab, LabSession, LabSessionSpec, LabSpec, Phase, Reason, Tool, names};
+use labyard_api::{Blob, Lab, LabSession, LabSessionSpec, LabSpec, Phase, Reason, Tool, names};
 use labyard_client::blobs;
 use labyard_content::Manifest;
 use labyard_protocol::last_lines;
@@ -32,6 +32,13 @@ pub struct Bench<'a> {
     borrowed: Option<&'a LabSession>,
 }
 
+/// What a borrowed session of another lab still needs.
+pub(super) struct MissingSetup<'a> {
+    pub lab: &'a LabSpec,
+    /// The archive of the lab's assets.
+    pub assets: Option<Vec<u8>>,
+}
+
 /// Whether a session exists only to be tested on.
 pub fn is_throwaway(session: &LabSession) -> bool {
     session.labels().contains_key(LABEL)
@@ -49,12 +56,18 @@ impl<'a> Bench<'a> {
         self.borrowed.map_or_else(|| self.lab_name.clone(), ResourceExt::name_any)
     }
 
-    /// The lab's setup script, unless the session has run it already.
-    pub fn missing_setup(&self) -> Option<&str> {
+    /// Nothing if the session has been set up for this lab already.
+    pub(super) fn missing_setup(&self) -> Option<MissingSetup<'_>> {
         let (session, name) = (self.borrowed?, self.lab.name_any());
         let has_run = session.spec.lab.as_ref().is_some_and(|own| own.as_str() == name)
             || session.labels().get(LABEL) == Some(&names::label_value(&name));
-        self.lab.spec.setup.as_deref().filter(|_| !has_run)
+        let lab = &self.lab.spec;
+        let part = |name: &String| {
+            self.config_maps.iter().find(|part| part.name_any() == *name).and_then(Blob::content)
+        };
+        let assets =
+            lab.assets.as_ref().map(|blob| blob.parts.iter().filter_map(part).collect::<Vec<_>>().concat());
+        (!has_run).then_some(MissingSetup { lab, assets })
     }
 
     pub async fn set_up(&self) -> Result<()> {
@@ -97,16 +110,15 @@ impl<'a> Bench<'a> {
         let (cluster, labs) = (self.cluster, self.cluster.api::<Lab>());
         let mut lab = cluster.call(labs.get(&self.lab_name)).await?;
         lab.spec = unlimited(edited.spec);
-        cluster.call(labs.replace(&self.lab_name, &PostParams::default(), &lab)).await.map(drop)
+        cluster.call(labs.replace(&self.lab_name, &PostParams::default(), &lab)).await?;
+        // Another test that ended meanwhile may have deleted those that no Lab named yet.
+        self.store(&manifest.config_maps).await
     }
 
     async fn store(&self, parts: &[ConfigMap]) -> Result<()> {
         self.stored.lock().extend(parts.iter().map(ResourceExt::name_any));
         let client = self.cluster.api::<ConfigMap>().into_client();
-        blobs::write(&client, &self.cluster.namespace, parts).await.map_err(|error| match error {
-            blobs::Error::Api(error) => self.cluster.explain(error),
-            other => other.into(),
-        })
+        blobs::write(&client, &self.cluster.namespace, parts).await.map_err(|error| self.explain(error))
     }
 
     fn require_tools(&self, session: &LabSession) -> Result<()> {
@@ -141,26 +153,19 @@ impl<'a> Bench<'a> {
             cluster.call(sessions.delete_opt(name, &params)).await?;
         }
         cluster.call(cluster.api::<Lab>().delete_opt(name, &params)).await?;
-        self.delete_unused_config_maps().await
+        let stored = Vec::from_iter(self.stored.lock().clone());
+        let client = cluster.api::<ConfigMap>().into_client();
+        blobs::prune(&client, &cluster.namespace, &stored)
+            .await
+            .map(drop)
+            .map_err(|error| self.explain(error))
     }
 
-    /// They are named by their content, so an applied Lab may have the same ones.
-    async fn delete_unused_config_maps(&self) -> Result<()> {
-        let (cluster, stored) = (self.cluster, self.stored.lock().clone());
-        if stored.is_empty() {
-            return Ok(());
+    fn explain(&self, error: impl Into<blobs::Error>) -> anyhow::Error {
+        match error.into() {
+            blobs::Error::Api(error) => self.cluster.explain(error),
+            other => other.into(),
         }
-        // Untyped, so that a Lab which this version cannot read keeps its files too.
-        let labs = cluster.dynamic(&ApiResource::erase::<Lab>(&()), Some(&cluster.namespace));
-        let labs = cluster.call(labs.list(&ListParams::default())).await?;
-        let named: String = labs
-            .iter()
-            .map(|lab| format!("{}{}", lab.data["spec"]["assets"], lab.data["spec"]["images"]))
-            .collect();
-        for name in stored.iter().filter(|name| !named.contains(*name)) {
-            cluster.call(cluster.api::<ConfigMap>().delete_opt(name, &DeleteParams::default())).await?;
-        }
-        Ok(())
     }
 }
 

@@ -1,5 +1,7 @@
 //! Decides whether a grader treated one case fairly.
 
+use std::collections::BTreeSet;
+
 use labyard_protocol::Verdict;
 
 /// What a fair grader says of a case.
@@ -30,7 +32,27 @@ pub fn misjudgement(wanted: Wanted<'_>, verdict: &Verdict, changed: &[String]) -
     })
 }
 
-fn reason(expected: &str, found: &str) -> String {
+/// The first few of the things that `changed` during a check, but for those that change `by_itself`.
+pub fn blamed(changed: &str, by_itself: &str) -> Vec<String> {
+    // A job that is left running may number what it makes.
+    let unnumbered = |thing: &str| thing.replace(|c: char| c.is_ascii_digit(), "");
+    let excused: BTreeSet<_> = by_itself.lines().map(unnumbered).collect();
+    changed
+        .lines()
+        .filter(|thing| !excused.contains(&unnumbered(thing)))
+        .take(10)
+        .map(str::to_owned)
+        .collect()
+}
+
+pub fn no_right_answer(step: &str) -> String {
+    format!(
+        "is missing, so nothing shows that the step can be passed\nPut the commands that solve it in \
+         steps/{step}/right/NAME.sh. Those that its task.md gives are a good start."
+    )
+}
+
+pub fn reason(expected: &str, found: &str) -> String {
     format!("expected: {expected}\nfound: {found}")
 }
 
@@ -56,6 +78,11 @@ mod tests {
     fn a_broken_grader_does_not_count_as_a_refusal() {
         let broken = Verdict::CouldNotCheck { reason: "exit 127".into() };
         assert!(misjudgement(Wanted::Refusal(&[]), &broken, &[]).unwrap().contains("exit 127"));
+    }
+
+    #[test]
+    fn a_check_is_not_blamed_for_what_changes_without_it() {
+        assert_eq!(blamed("/etc/x\n/srv/job-12\n/srv/tick\n", "/srv/job-9\n/srv/tick\n"), ["/etc/x"]);
     }
 
     #[test]

@@ -1,10 +1,15 @@
 //! `labyard lab test`: proves that a lab's graders are fair, on a real session and through the gateway.
 //!
 //! [`plan`] orders the cases, [`bench`] provides a session, [`runner`] plays the cases in it, [`judge`]
-//! decides on each, and [`report`] shows the results.
+//! decides on each, and [`report`] shows the results. [`machine`] puts everything back between two cases, with the
+//! shell functions of [`guest`], and [`attack`] plays the wrong answers that [`cheats`] makes.
 
+mod attack;
 pub(super) mod bench;
+mod cheats;
+mod guest;
 mod judge;
+mod machine;
 mod plan;
 mod report;
 mod runner;
@@ -21,7 +26,9 @@ use labyard_content::{Folder, Manifest, answers, compile, source};
 use tokio_util::sync::CancellationToken;
 
 use self::bench::Bench;
-use self::plan::{Selection, StepPlan};
+use self::guest::Guest;
+use self::machine::Machine;
+use self::plan::{Selection, Walk};
 use self::report::{LabReport, Report};
 use self::runner::Runner;
 use crate::cluster::Cluster;
@@ -37,7 +44,7 @@ pub struct Args {
     dirs: Vec<PathBuf>,
     #[command(flatten)]
     selection: Selection,
-    /// Use this ready session in place of a new one, and put its /root back afterwards
+    /// Use this ready session in place of a new one, and put its machine back afterwards
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     session: Option<String>,
     /// Leave the session as the last case left it, to look into or to use with --session
@@ -55,7 +62,7 @@ struct Subject {
     folder: Folder,
     manifest: Manifest,
     lab: Lab,
-    plan: Vec<StepPlan>,
+    plan: Vec<Walk>,
 }
 
 struct Tester<'a> {
@@ -115,6 +122,7 @@ impl Subject {
         let folder = Folder::read(dir)?;
         let manifest = compile(&folder)?;
         let lab: Lab = manifest.document.typed()?;
+        manifest.warnings.iter().for_each(output::warn);
         source::refuse(answers::faults(&folder))?;
         let plan = selection.plan(&lab.spec, &folder)?;
         Ok(Self { folder, manifest, lab, plan })
@@ -132,7 +140,8 @@ async fn borrow(cluster: &Cluster, name: &str, options: &Options) -> Result<LabS
     }
     if !bench::is_throwaway(&session) {
         options.confirm(&format!(
-            "The test rewrites /root in {name}, and shows the lab's answers to whoever uses it."
+            "The test changes the machine of {name}, undoes what anybody else does there meanwhile, and shows the \
+             lab's answers to whoever uses it."
         ))?;
     }
     Ok(session)
@@ -145,36 +154,37 @@ impl Tester<'_> {
             Ok(bench) => bench,
             Err(error) => return LabReport { error: Some(format!("{error:#}")), ..report },
         };
-        let runner = Runner {
-            gateway: &self.gateway,
-            session: &bench.session_name(),
-            lab: &bench.lab_name,
+        let machine = Machine {
+            guest: Guest { gateway: &self.gateway, session: &bench.session_name(), lab: &bench.lab_name },
             folder: &subject.folder,
-            rounds: if self.args.selection.quick { 1 } else { 2 },
+            missing_setup: bench.missing_setup(),
+            warnings: Default::default(),
         };
+        let runner = Runner { machine: &machine, rounds: if self.args.selection.quick { 1 } else { 2 } };
         let mut touched = false;
         let work = async {
             bench.set_up().await?;
             touched = true;
-            runner.begin(self.borrowed.is_some() || self.args.keep, bench.missing_setup()).await?;
+            machine.begin().await.context("cannot prepare the machine")?;
             runner.run(&subject.plan, &mut report).await
         };
         let tested =
             self.interrupted.run_until_cancelled(work).await.unwrap_or_else(|| Err(anyhow!("interrupted")));
 
         let put_back = if touched && self.borrowed.is_some() && !self.args.keep {
-            runner.finish().await
+            machine.finish().await
         } else {
             Ok(())
         };
         let taken_down = bench.take_down(self.args.keep).await;
         let outcomes = [
             tested,
-            put_back.context("cannot put the session's files back"),
+            put_back.context("cannot put the session's machine back"),
             taken_down.with_context(|| format!("cannot delete the Lab and session {}", bench.lab_name)),
         ];
         let errors: Vec<_> =
             outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
+        report.warnings = machine.warnings.into_inner();
         report.error = (!errors.is_empty()).then(|| errors.join("\n"));
         report
     }

@@ -18,38 +18,52 @@ pub struct LabReport {
     /// Why the lab could not be tested to its end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// What weakens the proof without failing it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Case {
     pub step: String,
-    /// `untouched`, `wrong/<name>` or `right/<name>`.
+    /// `untouched`, `wrong/<name>`, `right/<name>`, `cheat/<name>` or `setup`.
     pub name: String,
     pub passed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// For a cheat that passes, the author's reason for accepting that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<String>,
     pub seconds: f64,
 }
 
 impl Case {
     pub fn new(step: &str, name: &str, problem: Option<String>, took: Duration) -> Self {
         let seconds = took.as_millis() as f64 / 1000.0;
-        Self { step: step.to_owned(), name: name.to_owned(), passed: problem.is_none(), problem, seconds }
+        let (step, name) = (step.to_owned(), name.to_owned());
+        Self { step, name, passed: problem.is_none(), problem, accepted: None, seconds }
     }
 
     /// The problem under a heading that names the case.
     fn explain(&self, lab: &str) -> Option<String> {
         let problem = self.problem.as_deref()?;
         let (summary, detail) = problem.split_once('\n').unwrap_or((problem, ""));
-        let explanation =
-            format!("{lab}, step {}: {} {summary}\n{}", self.step, self.name, text::indent(detail, 4));
+        let explanation = format!(
+            "{lab}, step {}: {} {summary}\n{}",
+            self.step,
+            text::line(&self.name),
+            text::indent(detail, 4)
+        );
         Some(explanation.trim_end().to_owned())
     }
 
-    pub fn progress(&self, lab: &str) -> String {
+    fn progress(&self, lab: &str) -> String {
         let took = text::duration(Duration::from_secs_f64(self.seconds));
+        let accepted = if self.accepted.is_some() { " passes, which is accepted" } else { "" };
         match self.explain(lab) {
-            None => format!("ok      {lab}, step {}: {} ({took})", self.step, self.name),
+            None => {
+                format!("ok      {lab}, step {}: {}{accepted} ({took})", self.step, text::line(&self.name))
+            }
             Some(explanation) => format!("FAILED  {explanation}"),
         }
     }
@@ -61,15 +75,20 @@ impl Report {
     }
 
     pub fn text(&self) -> String {
-        let rows: Vec<_> = self.labs.iter().flat_map(LabReport::rows).collect();
+        let has_cheats =
+            self.labs.iter().flat_map(|lab| &lab.cases).any(|case| case.name.starts_with("cheat"));
+        let kinds = &["untouched", "wrong", "right", "cheat"][..3 + usize::from(has_cheats)];
+        let rows: Vec<_> = self.labs.iter().flat_map(|lab| lab.rows(kinds)).collect();
         let mut parts = Vec::new();
         if !rows.is_empty() {
-            parts
-                .push(output::table(&["LAB", "STEP", "UNTOUCHED", "WRONG", "RIGHT", "TIME", "RESULT"], rows));
+            let tallies = &["UNTOUCHED", "WRONG", "RIGHT", "CHEATS"][..kinds.len()];
+            parts.push(output::table(&[&["LAB", "STEP"], tallies, &["TIME", "RESULT"]].concat(), rows));
         }
         parts.extend(
             self.labs.iter().flat_map(|lab| lab.cases.iter().filter_map(|case| case.explain(&lab.lab))),
         );
+        let warnings = self.labs.iter().flat_map(|lab| &lab.warnings);
+        parts.extend(warnings.map(|warning| format!("warning: {}", text::line(warning))));
         parts.push(self.labs.iter().map(LabReport::summary).collect::<Vec<_>>().join("\n"));
         parts.join("\n\n")
     }
@@ -81,11 +100,19 @@ impl Report {
 }
 
 impl LabReport {
+    /// Also shows it, as progress.
+    pub fn add(&mut self, case: Case) {
+        output::note(case.progress(&self.lab));
+        // A step is walked through again for each optional step before it.
+        let after = self.cases.iter().rposition(|other| other.step == case.step);
+        self.cases.insert(after.map_or(self.cases.len(), |index| index + 1), case);
+    }
+
     fn failures(&self) -> usize {
         self.cases.iter().filter(|case| !case.passed).count()
     }
 
-    fn rows(&self) -> impl Iterator<Item = Vec<String>> {
+    fn rows(&self, kinds: &[&str]) -> impl Iterator<Item = Vec<String>> {
         self.cases.chunk_by(|a, b| a.step == b.step).map(|cases| {
             let tally = |kind: &str| {
                 let of_kind = || cases.iter().filter(|case| case.name.starts_with(kind));
@@ -96,22 +123,29 @@ impl LabReport {
             };
             let took = text::duration(Duration::from_secs_f64(cases.iter().map(|case| case.seconds).sum()));
             let result = if cases.iter().all(|case| case.passed) { "ok" } else { "FAILED" };
-            let step = cases[0].step.clone();
-            vec![
-                self.lab.clone(),
-                step,
-                tally("untouched"),
-                tally("wrong"),
-                tally("right"),
-                took,
-                result.into(),
-            ]
+            let tallies = kinds.iter().map(|kind| tally(kind));
+            [self.lab.clone(), cases[0].step.clone()]
+                .into_iter()
+                .chain(tallies)
+                .chain([took, result.into()])
+                .collect()
         })
     }
 
     fn summary(&self) -> String {
         let cases = text::count(self.cases.len(), "case");
+        let accepted = self.cases.iter().filter(|case| case.accepted.is_some()).count();
         match (&self.error, self.failures()) {
+            (None, _) if self.cases.is_empty() => {
+                format!("{}: only pages, which have nothing to prove", self.lab)
+            }
+            (None, 0) if accepted > 0 => {
+                format!(
+                    "{}: {cases}, all judged fairly but for {}",
+                    self.lab,
+                    text::count(accepted, "accepted cheat")
+                )
+            }
             (None, 0) => format!("{}: {cases}, all judged fairly", self.lab),
             (None, failures) => format!("{}: {failures} of {cases} FAILED", self.lab),
             (Some(error), _) if self.cases.is_empty() => format!("{}: not tested: {error}", self.lab),
@@ -130,10 +164,14 @@ impl LabReport {
         );
         for case in &self.cases {
             let (step, name, seconds) = (xml(&case.step), xml(&case.name), case.seconds);
-            let failure =
-                case.problem.as_deref().map(|problem| element("failure", problem)).unwrap_or_default();
+            let accepted = case
+                .accepted
+                .as_deref()
+                .map(|reason| format!("<system-out>passes, which is accepted: {}</system-out>", xml(reason)));
+            let failure = case.problem.as_deref().map(|problem| element("failure", problem));
+            let inside = failure.or(accepted).unwrap_or_default();
             suite += &format!(
-                "    <testcase classname=\"{lab}.{step}\" name=\"{name}\" time=\"{seconds}\">{failure}</testcase>\n"
+                "    <testcase classname=\"{lab}.{step}\" name=\"{name}\" time=\"{seconds}\">{inside}</testcase>\n"
             );
         }
         if let Some(error) = &self.error {
@@ -141,6 +179,9 @@ impl LabReport {
                 "    <testcase classname=\"{lab}\" name=\"run\">{}</testcase>\n",
                 element("error", error)
             );
+        }
+        if !self.warnings.is_empty() {
+            suite += &format!("    <system-err>{}</system-err>\n", xml(&self.warnings.join("\n")));
         }
         suite + "  </testsuite>\n"
     }
@@ -165,7 +206,8 @@ mod tests {
             Case::new("greet", "untouched", None, Duration::from_secs(1)),
             Case::new("greet", "right/echo", problem.map(String::from), Duration::from_secs(2)),
         ];
-        Report { labs: vec![LabReport { lab: "demo".into(), cases, error: error.map(String::from) }] }
+        let error = error.map(String::from);
+        Report { labs: vec![LabReport { lab: "demo".into(), cases, error, warnings: Vec::new() }] }
     }
 
     #[test]
