@@ -106,6 +106,12 @@ pub async fn review(args: ReviewArgs, options: &Options) -> Result<ExitCode> {
 }
 
 async fn show(gateway: &Gateway, link: &Link, only_print: bool, options: &Options) -> Result<ExitCode> {
+    offer(link, only_print, options)?;
+    finish(gateway, link).await.map(|()| ExitCode::SUCCESS)
+}
+
+/// Prints a link, and opens it in a browser if there is a person to see it.
+pub fn offer(link: &Link, only_print: bool, options: &Options) -> Result<()> {
     match options.output {
         Some(format) => format.print(link)?,
         None => output::print(&link.url)?,
@@ -113,7 +119,7 @@ async fn show(gateway: &Gateway, link: &Link, only_print: bool, options: &Option
     if !only_print && options.output.is_none() && std::io::stdout().is_terminal() {
         start_browser(&link.url);
     }
-    finish(gateway, link).await.map(|()| ExitCode::SUCCESS)
+    Ok(())
 }
 
 pub async fn class(args: ClassArgs, options: &Options) -> Result<()> {

@@ -1,7 +1,9 @@
-//! `labyard lab`: making a new lab folder and proving that its graders are fair.
+//! `labyard lab`: making a lab folder, seeing it as a learner will and proving that its graders are fair.
 
 mod builtin;
+mod import;
 mod new;
+mod serve;
 mod test;
 
 use std::process::ExitCode;
@@ -15,6 +17,10 @@ use crate::options::Options;
 pub enum Command {
     /// Make a small lab that works, to start from
     New(new::Args),
+    /// Turn Killercoda or Katacoda scenarios into labs. Exits 0 if nothing was lost, 2 if something was and 1 for an error
+    Import(import::Args),
+    /// Open a lab folder in a browser, and follow each saved edit
+    Serve(serve::Args),
     /// Prove that a lab's graders refuse its wrong answers and pass its right ones
     Test(test::Args),
 }
@@ -22,6 +28,8 @@ pub enum Command {
 pub async fn run(command: Command, options: &Options) -> Result<ExitCode> {
     match command {
         Command::New(args) => new::run(&args),
+        Command::Import(args) => import::run(&args, options),
+        Command::Serve(args) => serve::run(args, options).await,
         Command::Test(args) => test::run(args, options).await,
     }
 }

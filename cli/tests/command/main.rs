@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod files;
+mod import;
 mod limits;
 mod registry;
 mod tunnel;

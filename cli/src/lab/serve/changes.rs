@@ -1,0 +1,101 @@
+//! What an edit to a lab asks of a machine that is already running it.
+
+use std::collections::BTreeSet;
+
+use labyard_api::{LabSpec, Step};
+use labyard_content::scripts;
+
+/// What the guest has yet to be given. Texts, checks and images need only the Lab.
+#[derive(Debug, Default, PartialEq)]
+pub struct Owed {
+    pub files: bool,
+    shell: bool,
+    /// The steps whose setups must run again.
+    setups: BTreeSet<String>,
+}
+
+impl Owed {
+    pub fn add(&mut self, old: &LabSpec, new: &LabSpec) {
+        self.files |= (&old.files, &old.assets) != (&new.files, &new.assets);
+        self.shell |= old.shell != new.shell;
+        self.setups.extend(edited_setups(old, new).map(|step| step.id.to_string()));
+    }
+
+    /// The bash that gives it, after the assets have been uploaded.
+    pub fn script(&self, lab: &LabSpec) -> String {
+        let files = self.files.then(|| scripts::install_files(lab));
+        let shell = self.shell.then(|| scripts::install_shell(lab));
+        let steps = lab.steps.iter().filter(|step| self.setups.contains(step.id.as_str()));
+        let parts = files.into_iter().chain(shell).chain(steps.map(scripts::forget_step_setup));
+        parts.filter(|part| !part.is_empty()).map(|part| part + "\n").collect()
+    }
+}
+
+/// What the author must do, or know, to see all of the edit.
+pub fn advice(old: &LabSpec, new: &LabSpec) -> Vec<String> {
+    let mut advice = Vec::new();
+    if (&old.machine, &old.requires) != (&new.machine, &new.requires) {
+        advice.push(
+            "The machine has changed, which needs a new one: press Ctrl-C and serve the lab again."
+                .to_owned(),
+        );
+    }
+    if old.setup != new.setup {
+        advice.push("setup.sh has changed, which needs a reset: press Reset on the page.".to_owned());
+    }
+    for Step { id, .. } in edited_setups(old, new) {
+        advice.push(format!("steps/{id}/setup.sh runs again when its step is next opened or checked. A reset undoes its last run."));
+    }
+    if old.shell != new.shell {
+        advice.push("shell.sh has changed: open a new terminal.".to_owned());
+    }
+    if (&old.files, &old.assets) != (&new.files, &new.assets) {
+        advice.push(
+            "The files are copied again. Only a reset removes those that the lab no longer has.".to_owned(),
+        );
+    }
+    advice
+}
+
+fn edited_setups<'a>(old: &'a LabSpec, new: &'a LabSpec) -> impl Iterator<Item = &'a Step> {
+    let was = |step: &Step| {
+        old.steps.iter().find(|other| other.id == step.id).and_then(|other| other.setup.as_ref())
+    };
+    new.steps.iter().filter(move |step| step.setup.is_some() && was(step) != step.setup.as_ref())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lab(more: &str, step: &str) -> LabSpec {
+        serde_yaml::from_str(&format!("{{steps: [{{id: one, title: T, task: Do, {step}}}], {more}}}"))
+            .unwrap()
+    }
+
+    #[test]
+    fn each_kind_of_edit_gets_its_own_advice_and_only_some_touch_the_guest() {
+        for (edited, said, touches_guest) in [
+            (lab("intro: New", "check: x"), None, false),
+            (lab("machine: {cpu: 4}", ""), Some("serve the lab again"), false),
+            (lab("setup: x", ""), Some("needs a reset"), false),
+            (lab("", "setup: x"), Some("steps/one/setup.sh runs again"), true),
+            (lab("shell: x", ""), Some("new terminal"), true),
+            (lab("files: [{from: a, to: /a}]", ""), Some("copied again"), true),
+        ] {
+            let (advice, mut owed) = (advice(&lab("", ""), &edited), Owed::default());
+            assert_eq!(advice.len(), usize::from(said.is_some()), "{advice:?}");
+            assert!(advice.iter().zip(said).all(|(line, said)| line.contains(said)), "{advice:?}");
+            owed.add(&lab("", ""), &edited);
+            assert_eq!(owed != Owed::default(), touches_guest, "{advice:?}");
+        }
+    }
+
+    #[test]
+    fn an_edit_that_is_undone_during_an_outage_is_still_owed() {
+        let (plain, edited, mut owed) = (lab("", ""), lab("shell: x", ""), Owed::default());
+        owed.add(&plain, &edited);
+        owed.add(&edited, &plain);
+        assert_eq!(owed.script(&plain), scripts::install_shell(&plain) + "\n");
+    }
+}

@@ -1,0 +1,159 @@
+//! Brings the throwaway Lab and its guest up to the folder's last good version, for as long as that takes.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use labyard_api::{Blob, LabSession, Phase};
+use labyard_protocol::{Frame, last_lines};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Version;
+use super::changes::{self, Owed};
+use super::watch::Watcher;
+use crate::cluster::Cluster;
+use crate::gateway::Gateway;
+use crate::guest::exec;
+use crate::lab::test::bench::Bench;
+use crate::output;
+
+const POLL: Duration = Duration::from_millis(150);
+/// Between looks at the session, and between tries of an update that failed.
+const PAUSE: Duration = Duration::from_secs(2);
+/// A connection that was cut without a word must not hold up later edits.
+const UPDATE_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Follower<'a> {
+    cluster: &'a Cluster,
+    gateway: &'a Gateway,
+    bench: &'a Bench<'a>,
+    /// The last version that compiled.
+    version: Version,
+    /// None once the cluster and the guest have that version.
+    owed: Option<Owed>,
+    /// To be told when they have.
+    advice: Vec<String>,
+    /// The last failure, which is not told again.
+    failure: Option<String>,
+    is_broken: bool,
+}
+
+impl<'a> Follower<'a> {
+    pub(super) fn new(
+        cluster: &'a Cluster,
+        gateway: &'a Gateway,
+        bench: &'a Bench<'a>,
+        version: Version,
+    ) -> Self {
+        Self {
+            cluster,
+            gateway,
+            bench,
+            version,
+            owed: None,
+            advice: Vec::new(),
+            failure: None,
+            is_broken: false,
+        }
+    }
+
+    /// Returns only if the session is gone.
+    pub async fn run(mut self, dir: &Path, mut watcher: Watcher) -> Result<()> {
+        let mut next = Instant::now() + PAUSE;
+        loop {
+            sleep(POLL).await;
+            if watcher.has_changed() {
+                self.take(Version::load(dir));
+            } else if Instant::now() < next {
+                continue;
+            }
+            self.catch_up().await;
+            self.require_session().await?;
+            next = Instant::now() + PAUSE;
+        }
+    }
+
+    fn take(&mut self, loaded: Result<Version>) {
+        let was_broken = std::mem::replace(&mut self.is_broken, loaded.is_err());
+        match loaded {
+            Err(error) => output::note(format!("error: {error:#}\nThe last good version stays.")),
+            Ok(new) if new.spec == self.version.spec && !was_broken => {}
+            Ok(new) => {
+                self.owed.get_or_insert_default().add(&self.version.spec, &new.spec);
+                let advice = changes::advice(&self.version.spec, &new.spec);
+                self.advice.retain(|line| !advice.contains(line));
+                self.advice.extend(advice);
+                self.version = new;
+            }
+        }
+    }
+
+    async fn catch_up(&mut self) {
+        let Some(owed) = &self.owed else { return };
+        let failure = match timeout(UPDATE_TIMEOUT, self.update(owed)).await {
+            Ok(outcome) => outcome.err().map(|error| format!("{error:#}")),
+            Err(_) => Some(format!("no answer in {}s", UPDATE_TIMEOUT.as_secs())),
+        };
+        match &failure {
+            None => {
+                self.owed = None;
+                output::note(
+                    self.advice.drain(..).fold("Updated.".to_owned(), |all, line| all + "\n  " + &line),
+                );
+            }
+            Some(cause) if failure != self.failure => {
+                output::warn(format!("cannot follow the edit yet, and will keep trying: {cause}"))
+            }
+            Some(_) => {}
+        }
+        self.failure = failure;
+    }
+
+    /// The guest comes first, since the page opens its step again as soon as the Lab changes. The Lab changes even if
+    /// the guest is down, so that a reset can use a mended setup.
+    async fn update(&self, owed: &Owed) -> Result<()> {
+        let in_guest = self.update_guest(owed).await;
+        self.bench.update(&self.version.manifest).await.and(in_guest)
+    }
+
+    async fn update_guest(&self, owed: &Owed) -> Result<()> {
+        let (Version { manifest, spec }, session) = (&self.version, self.bench.session_name());
+        let script = owed.script(spec);
+        if script.is_empty() {
+            return Ok(());
+        }
+        if let Some(assets) = spec.assets.as_ref().filter(|_| owed.files) {
+            let part =
+                |name| manifest.config_maps.iter().find(|map| map.metadata.name.as_ref() == Some(name));
+            let parts: Vec<_> = assets.parts.iter().filter_map(part).filter_map(Blob::content).collect();
+            self.gateway.upload_assets(&session, parts.concat()).await?;
+        }
+        let (socket, mut errors) = (self.gateway.exec(&session).await?, Vec::new());
+        let command = ["bash", "-c", r#"eval "$(cat)""#].map(str::to_owned).into();
+        let code = exec::converse(socket, command, script.as_bytes(), |frame| {
+            if let Frame::Stdout(bytes) | Frame::Stderr(bytes) = frame {
+                errors.extend(bytes.iter().take((64 << 10) - errors.len()));
+            }
+            Ok(())
+        });
+        match code.await? {
+            0 => Ok(()),
+            code => bail!(
+                "the machine's update exited with {code}: {}",
+                last_lines(&String::from_utf8_lossy(&errors), 5)
+            ),
+        }
+    }
+
+    /// A cluster that does not answer may come back.
+    async fn require_session(&self) -> Result<()> {
+        let name = self.bench.session_name();
+        match timeout(PAUSE, self.cluster.find::<LabSession>(&name)).await {
+            Ok(Ok(None)) => bail!("session {name} was deleted; serve the lab again"),
+            Ok(Ok(Some(session))) if session.phase() == Phase::Ended => {
+                bail!("session {name} has ended; serve the lab again")
+            }
+            _ => Ok(()),
+        }
+    }
+}
