@@ -10,7 +10,7 @@ scratch() { mktemp -d "$_work/_XXX" || broken 'no room for a temporary directory
 # use_copy DIR: copies DIR to $COPY. From then on `run` starts in DIR but sees the copy there, so
 # even absolute paths cannot reach the learner's files. Change $COPY to give unseen input.
 use_copy() {
-  [[ -d $1 ]] || fail "the directory $1" 'no such directory'
+  [[ -d $1 ]] || fail "$(_say 'the directory {1}' "$1")" "$(_say 'no such directory')"
   _original=$1
   COPY=$(scratch)
   cp -a "$1/." "$COPY" 2>/dev/null || _explain_failed_copy "$1"
@@ -27,8 +27,9 @@ _explain_failed_copy() {
   free=$(df -k --output=avail "$_work" | tail -n 1)
   ((needed >= free)) || broken "could not copy $1"
   read -r size path < <(find "$1" -type f -printf '%k %p\n' | sort -rn | sed -n 1p)
-  fail "$1 to fit in the $((free / 1024)) MiB that are free for the check's copy of it" \
-    "$((needed / 1024)) MiB, of which $path is $((size / 1024)) MiB; move or delete that, or free some space"
+  fail "$(_say '{1} to fit in the {2} MiB that are free for a copy of it' "$1" $((free / 1024)))" \
+    "$(_say '{1} MiB, of which {2} is {3} MiB; move or delete that, or free some space' \
+      $((needed / 1024)) "$path" $((size / 1024)))"
 }
 
 # A write to the copy must not follow a symbolic link back to the learner's files.
@@ -65,19 +66,21 @@ run_script() {
   if [[ $first == '#!'* ]]; then
     read -r interpreter option <<<"$(tr -d '\r' <<<"${first:2}")"
     type -P "${interpreter:=bash}" >/dev/null ||
-      fail "the first line of $1 to name a program that is installed" "$first"
+      fail "$(_say 'the first line of {1} to name a program that is installed' "$1")" "$first"
   fi
   _run "$seconds" "$interpreter" ${option:+"$option"} "$@"
   _judge_run "${1##*/}"
-  [[ $first != *$'\r' || -z $ERR ]] || ERR+=$'\n'"(${1##*/} has Windows line endings)"
+  [[ $first != *$'\r' || -z $ERR ]] || ERR+=$'\n'$(_say '({1} has Windows line endings)' "${1##*/}")
 }
 
 # outcome: describes the last run, for the FOUND of a `fail`.
 outcome() {
-  local output='no output'
-  [[ -z $OUT ]] || output="the output:$(_ending "$OUT")"
-  echo "exit code $STATUS and $output"
-  [[ -z $ERR ]] || echo "on stderr:$(_ending "$ERR")"
+  if [[ -n $OUT ]]; then
+    _say 'exit code {1} and the output: {2}' "$STATUS" "$(_ending "$OUT")"
+  else
+    _say 'exit code {1} and no output' "$STATUS"
+  fi
+  [[ -z $ERR ]] || _say 'on stderr: {1}' "$(_ending "$ERR")"
 }
 
 # Prints the end of a text, from the start of a line if there is one.
@@ -87,11 +90,11 @@ _ending() {
     text=${text: -400}
     text=...$'\n'${text#*$'\n'}
   fi
-  _listed "$text"
+  printf '%s\n' "$text"
 }
 
 _judge_run() {
-  [[ -z $_trouble ]] || fail "$1 to finish by itself, with a modest amount of output" "$_trouble"
+  [[ -z $_trouble ]] || fail "$(_say '{1} to finish by itself, with a modest amount of output' "$1")" "$_trouble"
   OUT=$(tidy <"$_work/out")
   ERR=$(tidy <"$_work/err")
 }
@@ -119,12 +122,12 @@ _run() {
     (read -r -t 0.1 -u "$bell") || true
     processes=(/proc/[0-9]*)
     if ((${#processes[@]} > crowd)); then
-      _trouble="it was stopped after starting more than $_most_processes processes"
+      _trouble=$(_say 'it was stopped after starting more than {1} processes' "$_most_processes")
     elif [[ -s $_work/status ]]; then
       # A child in the background, such as tee, gets a moment to write the last of the output.
       ((--grace > 0)) || break
     elif ((SECONDS > deadline)); then
-      _trouble="it was still running after $seconds seconds"
+      _trouble=$(_say 'it was still running after {1} seconds' "$seconds")
     elif ! kill -0 "$_job" 2>/dev/null && [[ ! -s $_work/status ]]; then
       broken "could not run $2: $(<"$_work/log")"
     fi
@@ -133,7 +136,7 @@ _run() {
   exec {bell}>&-
   _swap_back
   [[ -z $(find "$_work/out" "$_work/err" -size +"$_most_bytes"c) ]] ||
-    _trouble='it was stopped after printing more than 1 MiB'
+    _trouble=$(_say 'it was stopped after printing more than 1 MiB')
   [[ -n $_trouble ]] || STATUS=$(<"$_work/status")
 }
 

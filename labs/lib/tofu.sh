@@ -3,7 +3,7 @@
 # tofu_in DIR COMMAND ARG...: runs tofu and sets STATUS. An error in the learner's code fails.
 tofu_in() {
   [[ -n $_original ]] || broken 'tofu_in needs use_copy first'
-  [[ -d $1 ]] || fail "the directory $1" 'no such directory'
+  [[ -d $1 ]] || fail "$(_say 'the directory {1}' "$1")" "$(_say 'no such directory')"
   _tofu "$@"
   ((STATUS == 1)) || return 0
   local error probe='resource "terraform_data" "probe" {}'
@@ -13,7 +13,7 @@ tofu_in() {
     probe='data "local_file" "probe" { filename = "main.tf" }'
   fi
   tofu_fixture "$(scratch)" plan <<<"$probe"
-  fail "\`tofu $2\` to work in $1" "$error"
+  fail "$(_say '`tofu {1}` to work in {2}' "$2" "$1")" "$error"
 }
 
 _tofu() {
@@ -53,7 +53,8 @@ tofu_saved_plan() {
   local magic=''
   need_file "$2"
   read -r -n 2 magic <"$2" || true
-  [[ $magic == PK ]] || fail "$2 to be a plan saved with \`tofu plan -out\`" 'a file that is not a saved plan'
+  [[ $magic == PK ]] ||
+    fail "$(_say '{1} to be a plan saved with `tofu plan -out`' "$2")" "$(_say 'a file that is not a saved plan')"
   _tofu_show "$1" "$2"
 }
 
@@ -85,7 +86,8 @@ expect_no_changes() {
   local changes
   ((_plan_status == 2)) || return 0
   changes=$(plan_changes)
-  fail "a clean plan in $1" "changes that are not applied:$(_listed "${changes:-moves or outputs}")"
+  fail "$(_say 'a clean plan in {1}' "$1")" \
+    "$(_say 'changes that are not applied: {1}' "${changes:-$(_say 'moves or outputs')}")"
 }
 
 # expect_clean DIR: the same for a new plan. It saves a call to tofu when you have no use for PLAN.
@@ -110,34 +112,55 @@ state_file() {
 # tofu_state DIR: sets STATE to a JSON object from each managed address to its attributes.
 # Fails on an absolute local_file name, with which an apply on a copy would delete the original.
 tofu_state() {
-  local file text absolute
+  local file text absolute address filename
   file=$(state_file "$1")
-  [[ -f $file && -s $file ]] || fail "a state in $1, from \`tofu init\` and \`tofu apply\`" 'nothing has been applied there'
+  [[ -f $file && -s $file ]] ||
+    fail "$(_say 'a state in {1}, from `tofu init` and `tofu apply`' "$1")" "$(_say 'nothing has been applied there')"
+  _newer_code=$(find -H "$1" -maxdepth 1 \( -name '*.tf' -o -name '*.tf.json' -o -name '*.tofu' \) -newer "$file" \
+    -printf '%f' -quit)
   text=$(<"$file")
   if ! is_json "$text" || ! holds "$text" 'type == "object"'; then
-    fail "$file as tofu wrote it" 'a file that is not a state'
+    fail "$(_say '{1} as tofu wrote it' "$file")" "$(_say 'a file that is not a state')"
   fi
   STATE=$(query "$text" '[.resources[]? | select(.mode == "managed")
     | ([.module // empty, .type, .name] | join(".")) as $name | .instances[]
     | {($name + if has("index_key") then "[\(.index_key | tojson)]" else "" end): .attributes}] | add // {}')
   absolute=$(query "$STATE" 'to_entries[] | select((.key | test("(^|\\.)local_"))
-    and (.value.filename | startswith("/"))) | "\(.key) has the absolute filename \(.value.filename)"')
-  [[ -z $absolute ]] || fail 'relative filenames, such as "${path.module}/out/x"' "$absolute"
+    and (.value.filename | startswith("/"))) | .key, .value.filename')
+  [[ -n $absolute ]] || return 0
+  absolute=$(while read -r address && read -r filename; do
+    _say '{1} has the absolute filename {2}' "$address" "$filename"
+  done <<<"$absolute")
+  _fail_on_state "$(_say 'relative filenames, such as "${path.module}/out/x"')" "$absolute"
+}
+
+# A learner who has mended the code but not applied it would otherwise get the same complaint again.
+_fail_on_state() {
+  local found=${2:-$(_say 'nothing')}
+  [[ -z ${_newer_code:-} ]] ||
+    found+=$'\n'$(_say '({1} has changed since the last apply. A change counts once you run `tofu apply`.)' "$_newer_code")
+  fail "$1" "$found"
 }
 
 # expect_instances RESOURCE ADDRESS...: fails unless these are all that STATE has of RESOURCE.
 expect_instances() {
-  local found
+  local expected found
   found=$(query "$STATE" 'keys | (map(select(split("[")[0] == $name)) | select(length > 0)) // . | .[]' --arg name "$1")
-  expect_lines "the state to have $1 as" "$(sorted "${@:2}")" "$found"
+  expected=$(sorted "${@:2}")
+  found=$(sorted "$found")
+  [[ $found == "$expected" ]] || _fail_on_state "$(_say 'the state to have {1} as' "$1"):$(_listed "$expected")" "$found"
 }
 
 # expect_managed DIR ADDRESS PATH LINE...: fails unless ADDRESS in STATE is a local_file that
 # writes DIR/PATH, and that file has just these lines.
 expect_managed() {
-  local filename
+  local filename expected found
   filename=$(query "$STATE" '.[$address].filename // empty' --arg address "$2")
-  [[ -n $filename ]] || fail "$2 in the state" "$(query "$STATE" 'keys[]')"
-  [[ $(realpath -m "$1/$filename") == "$(realpath -m "$1/$3")" ]] || fail "$2 to write $3" "it writes $filename"
-  expect_file "$1/$3" "${@:4}"
+  [[ -n $filename ]] || _fail_on_state "$(_say '{1} in the state' "$2")" "$(query "$STATE" 'keys[]')"
+  [[ $(realpath -m "$1/$filename") == "$(realpath -m "$1/$3")" ]] ||
+    _fail_on_state "$(_say '{1} to write {2}' "$2" "$3")" "$(_say 'it writes {1}' "$filename")"
+  expected=$(sorted "${@:4}")
+  found=$(text_of "$1/$3")
+  found=$(sorted "${found:-$(_say 'an empty file')}")
+  [[ $found == "$expected" ]] || _fail_on_state "$(_say '{1} to hold just' "$1/$3"):$(_listed "$expected")" "$found"
 }

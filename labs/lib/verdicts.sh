@@ -1,4 +1,4 @@
-# Verdicts and text. With run.sh and tofu.sh after it, this is the library in front of every check.
+# Verdicts and text. With the other files of this folder, this is the library in front of every check.
 # labs/README.md lists what it offers.
 #
 # A check passes by reaching its end, says "not yet" with `fail`, and is "could not check" if it
@@ -23,7 +23,7 @@ _most_bytes=$((1024 * 1024))
 fail() {
   if [[ ! -e $_work/broken && ! -e $LABYARD_VERDICT/found ]]; then
     _printable "$1" >"$LABYARD_VERDICT/expected"
-    _printable "${2:-nothing}" >"$LABYARD_VERDICT/found"
+    _printable "${2:-$(_say 'nothing')}" >"$LABYARD_VERDICT/found"
   fi
   _stop 2
 }
@@ -51,9 +51,6 @@ settle() { flock "$_lock" true; }
 
 # on_exit COMMAND...: runs COMMAND, uninterrupted, however the check ends. The latest runs first.
 on_exit() { _undo=("${*@Q}" "${_undo[@]}"); }
-
-# Without this, `misspelt ... || fail` would blame the learner.
-command_not_found_handle() { broken "$1: command not found"; }
 
 _stop() {
   ((BASHPID == $$)) || kill -USR1 $$
@@ -96,7 +93,6 @@ _finish() {
 trap _finish EXIT
 trap 'exit 1' USR1
 trap 'echo "the check was interrupted" >>"$_work/broken"; exit 1' TERM INT HUP
-trap '((BASHPID != $$)) || echo "the check stopped at: $BASH_COMMAND" >&2' ERR
 
 # ---- Text and JSON
 
@@ -114,14 +110,14 @@ has_line() { [[ $'\n'$1$'\n' == *$'\n'"$2"$'\n'* ]]; }
 
 # need_file FILE: fails unless FILE is a regular file.
 need_file() {
-  [[ -e $1 ]] || fail "the file $1" 'no such file'
-  [[ -f $1 ]] || fail "the file $1" 'something by that name that is not a regular file'
+  [[ -e $1 ]] || fail "$(_say 'the file {1}' "$1")" "$(_say 'no such file')"
+  [[ -f $1 ]] || fail "$(_say 'the file {1}' "$1")" "$(_say 'something by that name that is not a regular file')"
 }
 
 # text_of FILE: prints FILE tidied, or fails if it is missing or huge.
 text_of() {
   need_file "$1"
-  (($(stat -Lc %s "$1") <= _most_bytes)) || fail "a short text in $1" 'more than 1 MiB'
+  (($(stat -Lc %s "$1") <= _most_bytes)) || fail "$(_say 'a short text in {1}' "$1")" "$(_say 'more than 1 MiB')"
   tidy <"$1"
 }
 
@@ -133,14 +129,27 @@ expect_lines() {
   [[ $found == "$expected" ]] || fail "$1:$(_listed "$expected")" "$found"
 }
 
+# expect_answer WHAT EXPECTED FOUND: as expect_lines, for lines that the learner has to work out.
+# It names those that are wrong and only counts those that are missing.
+expect_answer() {
+  local expected found wrong missing
+  expected=$(sorted "$2")
+  found=$(sorted "$3")
+  [[ $found != "$expected" ]] || return 0
+  wrong=$(comm -13 <(printf '%s\n' "$expected") <(printf '%s\n' "$found") | tidy)
+  [[ -z $wrong ]] || fail "$1" "$(_say 'lines that do not belong: {1}' "$wrong")"
+  missing=$(comm -23 <(printf '%s\n' "$expected") <(printf '%s\n' "$found") | wc -l)
+  fail "$1" "$(_say '{1} line(s) too few' "$missing")"
+}
+
 # expect_file FILE LINE...: fails unless FILE has just these lines, in any order.
 expect_file() {
   local found
   found=$(text_of "$1")
-  expect_lines "$1 to hold just" "$(sorted "${@:2}")" "${found:-an empty file}"
+  expect_lines "$(_say '{1} to hold just' "$1")" "$(sorted "${@:2}")" "${found:-$(_say 'an empty file')}"
 }
 
-_listed() { if [[ $1 == *$'\n'* ]]; then echo $'\n'"$1"; else echo " ${1:-nothing}"; fi; }
+_listed() { if [[ $1 == *$'\n'* ]]; then echo $'\n'"$1"; else echo " ${1:-$(_say 'nothing')}"; fi; }
 
 # is_json TEXT: whether TEXT is exactly one JSON value. Ask before you `query` a learner's text.
 is_json() {

@@ -14,7 +14,7 @@ async fn start(setup: &str, timeout: &str, checks: &[&str]) -> Namespace {
     let ns = sandbox().await;
     let lab = Example::new(&ns).await;
     std::fs::remove_dir_all(lab.path().join("steps")).unwrap();
-    let mut outline = String::from("title: Library\nsteps:\n");
+    let mut outline = String::from("title: Library\ntranslations: [{language: ja-JP}]\nsteps:\n");
     for (index, check) in checks.iter().enumerate() {
         outline += &format!("- {{id: s{index}, title: Step, timeout: {timeout}}}\n");
         lab.write(&format!("steps/s{index}/task.md"), "Nothing.");
@@ -125,4 +125,30 @@ async fn a_check_that_times_out_still_cleans_up() {
     ns.labyard(["check", "a", "s1", "--dry-run"]).await.exits(PASSED);
     let left = "ls -d probe reached work/file 2>/dev/null; grep -sx sleep /proc/*/comm; true";
     assert_eq!(bash(&ns, left).await, "reached\nwork/file\n");
+}
+
+#[tokio::test]
+async fn a_reason_comes_in_the_language_asked_for_and_its_values_stay_as_they_are() {
+    let own = r#"translate ja <<'END'
+{1} before {2}
+  {2} の前に {1}
+no such file
+  訳
+END
+        fail "$(say '{1} before {2}' '{2} & %s $(touch ran)' 'no such file')" "$(say 'only in {1}' English)""#;
+    let ns = start("true", "2m", &[own, "say() { echo mine; }; need_file /missing"]).await;
+    let check = async |step: &str, options: &[&str]| {
+        ns.labyard(["check", "a", step, "--dry-run"]).args(options).await.exits(NOT_YET)
+    };
+    let japanese = ["--language", "ja-JP"];
+    for (step, options, texts) in [
+        ("s0", &japanese[..], ["no such file の前に {2} & %s $(touch ran)", "only in English"]),
+        ("s0", &[], ["{2} & %s $(touch ran) before no such file", "only in English"]),
+        ("s1", &japanese, ["ファイル /missing", "そのファイルはありません"]),
+        ("s1", &[], ["the file /missing", "no such file"]),
+    ] {
+        let verdict = check(step, options).await;
+        assert!(texts.iter().all(|text| verdict.contains(text)), "{verdict}");
+    }
+    bash(&ns, "[[ ! -e ran ]]").await;
 }
