@@ -1,4 +1,5 @@
 title: Idempotence and convergence
+description: See what OpenTofu's state remembers and misses, compare count with for_each, and migrate with moved.
 steps:
   - {id: imperative, title: Do it with a script}
   - {id: declarative, title: Declare it instead, timeout: 2m}
@@ -12,6 +13,7 @@ translations:
   - language: ja
     note: この日本語訳は言語モデルが書いたものです。
     title: 冪等性と収束
+    description: OpenTofu のステートが覚えるものと見落とすものを調べ、count と for_each を比べ、moved で移行します。
     steps:
       - {id: imperative, title: スクリプトで作る}
       - {id: declarative, title: 宣言で作る}

@@ -1,4 +1,5 @@
 title: Detect drift and decide
+description: Read drift with OpenTofu before an apply wipes it, then absorb, revert or exclude it.
 steps:
   - {id: baseline, title: Build the baseline, timeout: 2m}
   - {id: friday, title: A fix on Friday night, timeout: 2m}
@@ -11,6 +12,7 @@ translations:
   - language: ja
     note: この日本語訳は言語モデルが書いたものです。
     title: ドリフトを検出して判断する
+    description: 適用で消えてしまう前に OpenTofu でドリフトを読み、取り込むか、元に戻すか、対象外にするかを選びます。
     steps:
       - {id: baseline, title: 基準となる状態を作る}
       - {id: friday, title: 金曜の夜の応急処置}

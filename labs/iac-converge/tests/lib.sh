@@ -44,6 +44,11 @@ resource "local_file" "user" {
 EOF
 }
 
+# A resource that no task asks for, and that changes whenever the list of names does.
+write_index() {
+  printf 'resource "local_file" "index" {\n  filename = "index.txt"\n  content  = length(%s)\n}\n' "$1" >index.tf
+}
+
 remove_carol() {
   edit users.txt /carol/d
   tofu plan -out=/root/iac-conv/remove.tfplan
@@ -72,8 +77,8 @@ variable "names" {
 
 resource "local_file" "n" {
   $2
-  filename = "\${path.module}/out/\${$3}.txt"
-  content  = $4
+  filename = "out/\${$3}.txt"
+  content  = "\${$4}\n"
 }
 EOF
 }

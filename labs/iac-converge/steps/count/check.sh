@@ -1,12 +1,12 @@
 demo=$lab/count-demo
-changes=('local_file.n[0] replace' 'local_file.n[1] replace' 'local_file.n[2] delete')
-
 expect_demo "$demo" 0:0:a 1:1:b 2:2:c
-written=$(text_of "$demo/shift.txt")
 
 use_copy "$lab"
-expect_saved_changes "$demo" shift.tfplan "${changes[@]}"
-shifted=$(sorted "$(plan_content 'local_file.n[0]')"),$(sorted "$(plan_content 'local_file.n[1]')")
-[[ $shifted == b,c ]] || fail 'shift.tfplan to be a plan for the names b,c' "a plan for $shifted"
-expect_lines 'shift.txt to say what the plan does' "$(sorted "${changes[@]}")" "$written"
-expect_restored "$demo"
+expect_experiment "$demo" shift $'local_file.n[0] replace\nlocal_file.n[1] replace\nlocal_file.n[2] delete' 0 1
+
+plan_other_names "$demo"
+when=$(say 'with the variable names set to {1}' "${NAMES[*]}")
+for index in "${!NAMES[@]}"; do
+  expect_planned "$when" "$demo" "local_file.n[$index]" "out/$index.txt" "${NAMES[index]}"
+done
+expect_clean "$demo"

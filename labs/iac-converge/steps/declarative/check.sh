@@ -1,5 +1,5 @@
 roster=$(text_of "$lab/users.txt")
-[[ -n $roster ]] || fail 'names in users.txt' 'an empty file'
+[[ -n $roster ]] || fail "$(say 'names in users.txt')" "$(say 'an empty file')"
 mapfile -t names < <(sort -u <<<"$roster")
 addresses=()
 for name in "${names[@]}"; do addresses+=("local_file.user[\"$name\"]"); done
@@ -18,7 +18,9 @@ newline=$'\n'
 if grep -q $'\r$' "$lab/users.txt"; then newline=$'\r\n'; fi
 printf '%s' "$newline$newline$name$newline$newline" >>"$COPY/users.txt"
 tofu_plan "$lab"
-changes=$(plan_changes)
-expect_lines "with blank lines and $name added to users.txt, the plan to be just" \
-  "local_file.user[\"$name\"] create" "${changes:-a plan with no changes}"
-expect_lines "the content planned for $name to be" "user $name" "$(plan_content "local_file.user[\"$name\"]")"
+# Other resources may rightly follow the roster too.
+changes=$(plan_changes | sed -n '/^local_file\.user\[/p')
+when=$(say 'with blank lines and {1} added to users.txt' "$name")
+expect_lines "$(say '{1}, the changes to local_file.user to be just' "$when")" \
+  "local_file.user[\"$name\"] create" "${changes:-$(say 'a plan with no changes')}"
+expect_planned "$when" "$lab" "local_file.user[\"$name\"]" "decl/$name.txt" "user $name"

@@ -1,10 +1,12 @@
 demo=$lab/foreach-demo
-change='local_file.n["a"] delete'
-
 expect_demo "$demo" '"a":a:a' '"b":b:b' '"c":c:c'
-written=$(text_of "$demo/drop.txt")
 
 use_copy "$lab"
-expect_saved_changes "$demo" drop.tfplan "$change"
-expect_lines 'drop.txt to say just what the plan changes' "$change" "$written"
-expect_restored "$demo"
+expect_experiment "$demo" drop 'local_file.n["a"] delete' '"b"' '"c"'
+
+plan_other_names "$demo"
+when=$(say 'with the variable names set to {1}' "${NAMES[*]}")
+for name in "${NAMES[@]}"; do
+  expect_planned "$when" "$demo" "local_file.n[\"$name\"]" "out/$name.txt" "$name"
+done
+expect_clean "$demo"

@@ -28,7 +28,7 @@ expect_plan() {
   jq . <<<"$(containers "$2")" >"$actual"
   run_script "$lab/plan.sh" "$desired" "$actual"
   plans "$3" "$lines" ||
-    fail "for desired [$1] and actual [$2], exit code $3 and just:"$'\n'"$lines" "$found"
+    fail "$(say 'for desired [{1}] and actual [{2}], exit code {3} and just: {4}' "$1" "$2" "$3" "$lines")" "$found"
 }
 
 a=iac-$(unseen) b=iac-$(unseen) c=iac-$(unseen) d=iac-$(unseen)
@@ -39,13 +39,14 @@ expect_plan "$a=alpine:3.20 $b=nginx:1.27-alpine $c=busybox:1.36" \
 expect_plan "$a=alpine:3.20 $a-2=busybox:1.36" "$a-2=busybox:1.36 $a=alpine:3.20" 0 'no changes'
 expect_plan "$a=alpine:3.20 $b-2=alpine:3.20" "$a-2=alpine:3.20 $b=alpine:3.20" \
   2 "+ create $a" "+ create $b-2" "- destroy $a-2" "- destroy $b"
-expect_plan "$a=alpine:3.2 $b=alpine:3.20" "$a=alpine:3.20 $b=alpine:3.2" 2 "~ update $a" "~ update $b"
+expect_plan "$a=alpine:3.2 $b=alpine:3.20 $c=alpine:1.36" "$a=alpine:3.20 $b=alpine:3.2 $c=busybox:1.36" \
+  2 "~ update $a" "~ update $b" "~ update $c"
 expect_plan "$a=alpine:3.20 $b=busybox:1.36" '' 2 "+ create $a" "+ create $b"
 expect_plan '' "$c=alpine:3.20" 2 "- destroy $c"
 expect_plan '' '' 0 'no changes'
 
 containers "$a=alpine:3.20" >"$desired"
 run_script "$lab/plan.sh" "$desired" "$inputs/missing.json"
-((STATUS == 1)) || fail 'exit code 1 when the second file is missing' "$(outcome)"
+((STATUS == 1)) || fail "$(say 'exit code 1 when the second file is missing')" "$(outcome)"
 run_script "$lab/plan.sh" "$inputs/absent.json" "$desired"
-((STATUS == 1)) || fail 'exit code 1 when the first file is missing' "$(outcome)"
+((STATUS == 1)) || fail "$(say 'exit code 1 when the first file is missing')" "$(outcome)"

@@ -9,15 +9,16 @@ expect_observed() {
   while read -r _ state name _; do
     [[ $state != @(paused|restarting) ]] || OBSERVED=$(sed "/^$name /d" <<<"$OBSERVED")
   done <<<"$CONTAINERS"
-  expect_lines "$1, actual.sh to list" "$(running)" "$OBSERVED"
+  expect_lines "$(say '{1}, actual.sh to list' "$1")" "$(running)" "$OBSERVED"
 }
 
 look_at_docker
-expect_observed 'as things are now'
+expect_observed "$(say 'as things are now')"
 
 word=$(unseen)
 tag=localhost/probe-$word:1
-probes=("iac-$word-local" "iac-$word-hub" "iac-$word-stopped" "iacx-iac-$word")
+other_tag=registry.example/team/probe-$word:1
+probes=("iac-$word-local" "iac-$word-hub" "iac-$word-stopped" "iacx-iac-$word" "iac-$word-team")
 
 start_probes() {
   local jobs=() job status=0 idle=(tail -f /dev/null) options=(--network none --pull never)
@@ -27,6 +28,9 @@ start_probes() {
   jobs+=($!)
   docker run -d "${options[@]}" --name "${probes[3]}" busybox:1.36 "${idle[@]}" &
   jobs+=($!)
+  docker tag busybox:1.36 "$other_tag" &&
+    docker run -d "${options[@]}" --name "${probes[4]}" "$other_tag" "${idle[@]}" &
+  jobs+=($!)
   docker tag busybox:1.36 "$tag" &&
     docker run -d "${options[@]}" --name "${probes[0]}" "$tag" "${idle[@]}" || status=1
   for job in "${jobs[@]}"; do wait "$job" || status=1; done
@@ -35,11 +39,12 @@ start_probes() {
 
 remove_probes() {
   docker rm --force --volumes "${probes[@]}"
-  docker rmi "$tag"
+  docker rmi "$tag" "$other_tag"
 }
 
 on_exit remove_probes
 uninterrupted start_probes || broken 'the probe containers did not start'
 look_at_docker
-[[ $(running) == *"${probes[0]} "* && $(running) == *"${probes[1]} "* ]] || broken 'a probe container stopped'
-expect_observed "with ${probes[0]} (image $tag), ${probes[1]} (image docker.io/library/alpine:3.20) and ${probes[3]} running, and ${probes[2]} not running"
+for index in 0 1 4; do [[ $(running) == *"${probes[index]} "* ]] || broken 'a probe container stopped'; done
+started="${probes[0]} ($tag), ${probes[1]} (docker.io/library/alpine:3.20), ${probes[4]} ($other_tag), ${probes[3]}"
+expect_observed "$(say 'with {1} running, and {2} not running' "$started" "${probes[2]}")"

@@ -1,4 +1,5 @@
-# expect: found: local_file.n[0] delete
+# expect: do not belong:
+# expect: local_file.n[0] delete
 count_demo
 plan_without_a shift.tfplan
 edit shift.txt s/replace/delete/

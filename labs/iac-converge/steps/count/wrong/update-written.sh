@@ -1,4 +1,5 @@
-# expect: found: local_file.n[0] update
+# expect: do not belong:
+# expect: local_file.n[0] update
 count_demo
 plan_without_a shift.tfplan
 edit shift.txt s/replace/update/

@@ -8,4 +8,5 @@ cat >users.tf.json <<'EOF'
   }}}
 }
 EOF
+write_index local_file.user
 init_and_apply

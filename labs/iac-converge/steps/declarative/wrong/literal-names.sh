@@ -1,4 +1,4 @@
-# expect: added to users.txt, the plan to be just
+# expect: the changes to local_file.user to be just
 write_users_tf
 edit main.tf 's/names = .*/names = ["alice", "bob", "carol"]/'
 init_and_apply

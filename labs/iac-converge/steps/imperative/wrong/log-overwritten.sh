@@ -1,4 +1,4 @@
-# expect: registry.log to have each name twice
+# expect: to have each name once for each run
 write_imperative
 run_imperative
 run_imperative

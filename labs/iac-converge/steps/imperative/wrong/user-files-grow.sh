@@ -1,4 +1,4 @@
-# expect: imp/alice.txt to hold just: user alice
+# expect: after 2 run(s)
 write_imperative
 edit imperative.sh 's/name" >"/name" >>"/'
 run_imperative

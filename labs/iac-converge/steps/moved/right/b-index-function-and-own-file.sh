@@ -1,4 +1,7 @@
 cd count-demo
+# A second attempt, as the hint describes it.
+tofu destroy -auto-approve
+apply
 edit main.tf 's/count = .*/for_each = toset(var.names)/
   s/var.names\[count.index\]/each.value/; s/count.index/index(var.names, each.key)/'
 cat >moved.tf.json <<'EOF'
@@ -8,4 +11,5 @@ cat >moved.tf.json <<'EOF'
   {"to": "local_file.n[\"a\"]", "from": "local_file.n[0]"}
 ]}
 EOF
+apply
 apply

@@ -1,3 +1,5 @@
+write_index local.names
+apply
 printf 'bob\n\nalice' >users.txt
 echo >>users.txt
 cd /

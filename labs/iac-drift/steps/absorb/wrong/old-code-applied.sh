@@ -1,2 +1,2 @@
-# expect: found: allow 443
+# expect: found: ["allow 443"]
 tofu apply monday.tfplan

@@ -7,9 +7,10 @@ def tofu(*args):
     return subprocess.run(["tofu", *args], cwd=sys.argv[1], check=True, stdout=subprocess.PIPE).stdout
 
 try:
+    tofu("init")
     tofu("plan", "-refresh-only", "-out=daily.tfplan")
     plan = json.loads(tofu("show", "-json", "daily.tfplan"))
-except subprocess.CalledProcessError as error:
+except (subprocess.CalledProcessError, OSError) as error:
     sys.exit(f"ERROR: {error}")
 finally:
     pathlib.Path(sys.argv[1], "daily.tfplan").unlink(missing_ok=True)

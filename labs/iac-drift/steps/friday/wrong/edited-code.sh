@@ -1,4 +1,4 @@
-# expect: found: ["allow 443","allow 8443"]
+# expect: the code to be left alone
 open_port
 absorb_port
 tofu plan -refresh-only >drift.txt

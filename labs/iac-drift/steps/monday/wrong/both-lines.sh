@@ -1,3 +1,3 @@
-# expect: found: allow 443
+# expect: do not belong: allow 443
 tofu plan -out=monday.tfplan
 cp out/firewall.rules lost.txt

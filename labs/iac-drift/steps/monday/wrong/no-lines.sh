@@ -1,3 +1,3 @@
-# expect: found: nothing
+# expect: 1 line(s) too few
 tofu plan -out=monday.tfplan
 touch lost.txt

@@ -1,3 +1,3 @@
-# expect: apply.sh to start iac-cache when it is missing
+# expect: with iac-cache missing, a new iac-cache
 script apply.sh <<<'echo applied'
 start_by_hand

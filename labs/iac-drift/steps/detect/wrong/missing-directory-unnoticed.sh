@@ -1,0 +1,3 @@
+# expect: that does not exist
+write_detect
+edit detect.sh '/^cd/s/||.*//'
