@@ -48,18 +48,18 @@ export function drawStep(lab, step, shell, quiz) {
   ];
 }
 
-/** The title of the last page. @type {(steps: StepText[], progress: Progress) => "complete" | "nothingLeft"} */
-export const endingOf = (steps, progress) =>
-  steps.some(({ id, optional }) => !optional && progress.failure(id)) ? "nothingLeft" : "complete";
+/** The title of the last page. @type {(steps: StepText[], progress: Progress) => "complete" | "nothingLeft" | "endReached"} */
+export function endingOf(steps, progress) {
+  const failures = steps.map(({ id, optional }) => !optional && progress.failure(id));
+  return failures.includes("spent") ? "endReached" : failures.some(Boolean) ? "nothingLeft" : "complete";
+}
 
 /** @type {(lab: LabText, progress: Progress, score: Score, shell: CodeActions) => Child[]} */
 export function drawFinish(lab, progress, score, shell) {
   const { language, steps, finish } = lab;
   const ending = endingOf(steps, progress);
-  const unpassed = steps.filter(({ id, kind, optional }) => !(kind === "page" && optional) && !progress.hasPassed(id));
-  const isSpent = unpassed.some(({ id }) => progress.failure(id) === "spent");
-  const word = ending === "complete" ? (unpassed.length > 0 ? "requiredDone" : ending) : isSpent ? "someSpent" : ending;
   const graded = steps.filter(({ kind }) => kind !== "page");
+  const word = ending === "complete" && graded.some(({ id }) => !progress.hasPassed(id)) ? "requiredDone" : ending;
   const items = graded.map((step) => {
     const [hasPassed, failure] = [progress.hasPassed(step.id), progress.failure(step.id)];
     const remark = hasPassed ? describeWorth(step, steps) : t(failure ?? "skipped");

@@ -19,7 +19,7 @@ export function stepName(steps, id) {
 /** What kind of step it is and what it is worth, unless it is like any other. @type {(steps: ClassGrades["steps"], index: number) => string} */
 export function stepTraits(steps, index) {
   const { kind, removed } = steps[index];
-  const traits = [kind === "page" && t("pageToRead"), kind === "quiz" && t("quiz"), describeWorth(steps[index], steps)];
+  const traits = [kind !== "check" && t(kind), describeWorth(steps[index], steps)];
   return removed ? "" : traits.filter(Boolean).join(" · ");
 }
 

@@ -6,6 +6,9 @@ import { announce, iconButton, notify } from "./frame.js";
 import { loadImage } from "./images.js";
 import { t } from "./language.js";
 
+/** A gap between columns, or lines of a drawing. Wrapping would make nonsense of either, so such a block scrolls. */
+const COLUMNS = /\S {3}|[─-╿]/;
+
 const policy = globalThis.trustedTypes?.createPolicy("lab-text", { createHTML: (html) => html });
 
 /** Without `shell`, code gets no buttons. @type {(html: string, language: string, shell?: CodeActions) => HTMLElement} */
@@ -21,21 +24,23 @@ export function prose(html, language, shell) {
     details.prepend(summary);
   }
   for (const block of element.querySelectorAll("pre")) {
+    const isCommand = Boolean(block.querySelector("code[class^=language-]"));
+    const mayBeOutput = !isCommand && (block.dataset.action ?? "nocopy") === "nocopy";
+    if (mayBeOutput && COLUMNS.test(block.textContent)) Object.assign(block, { className: "columns", tabIndex: 0 });
     const frame = h("div", { class: "code" });
     block.replaceWith(frame);
-    fill(frame, block, shell && block.dataset.action !== "nocopy" && drawTools(block, shell));
+    fill(frame, shell && block.dataset.action !== "nocopy" && drawTools(block, isCommand, shell), block);
   }
   return element;
 }
 
-/** @type {(block: HTMLElement, shell: CodeActions) => Node} */
-function drawTools(block, { paste, run }) {
+/** @type {(block: HTMLElement, isCommand: boolean, shell: CodeActions) => Node} */
+function drawTools(block, isCommand, { paste, run }) {
   // Without its last newline, a pasted command waits for Enter.
   const text = block.textContent.replace(/\n$/, "");
   const copyButton = iconButton("copy", t("copy"), () => copy(block, text, copyButton));
   const { action } = block.dataset;
   if (!action) {
-    const isCommand = block.querySelector("code[class^=language-]");
     return h("div", {}, isCommand && iconButton("prompt", t("insert"), () => paste(text)), copyButton);
   }
   const interrupts = action === "interrupt";

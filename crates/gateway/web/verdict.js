@@ -17,8 +17,7 @@ export function drawPreparation({ state, error }, retry) {
     "CouldNotCheck",
     icon("alert"),
     t("setupFailed"),
-    h("p", {}, t("setupFailedText")),
-    h("button", { click: retry }, icon("reset"), t("tryAgain")),
+    h("p", { class: "retry" }, h("button", { click: retry }, icon("reset"), t("tryAgain")), t("setupFailedText")),
     h("pre", {}, error instanceof Refusal && error.reason === "SetupFailed" ? error.message : explain(error)),
   );
 }

@@ -30,7 +30,6 @@ async function failsThenPasses() {
   await terminalIs("attached");
   await picture(page, "intro");
   await button(page, "Start").click();
-  await type("cd iac-drift");
   await type(MAIN_TF);
   await type("tofu init | grep success", "successfully initialized");
   await audit(page, "ready");
@@ -52,14 +51,17 @@ async function usesTheButtonsOnCode() {
   await button(page, "Next step").click();
   await heading(page, "A fix on Friday night");
   await button(page, "Copy").click();
-  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), "tofu plan -refresh-only > drift.txt");
+  assert.equal(
+    await page.evaluate(() => navigator.clipboard.readText()),
+    "tofu plan -refresh-only -no-color > drift.txt",
+  );
   await type("clear; echo 'allow 8443' >> out/firewall.rules; tofu plan -refresh-only", "has been deleted");
   await button(page, "Check").click();
   await sees(verdict, "drift.txt");
   await picture(page, "second-step");
   await picture(instructor, "instructor-real");
-  await button(page, "Paste into the terminal").click();
-  await type("; echo saved-$?", "saved-0");
+  await button(page, "Run").click();
+  await type("echo saved-$?", "saved-0");
   await button(page, "Check").click();
   await sees(row, "2/7");
 }

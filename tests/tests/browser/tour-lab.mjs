@@ -19,7 +19,7 @@ export const WELCOME = `<br>
 ![](../../dot.gif) ![The server room](absent.png)
 
 ${fence("sh run", "first=$((6 * 7))\necho ran-$first")}
-${fence("text nocopy", "ran-NUMBER")}
+${fence("text nocopy", `ran-NUMBER${"   COLUMN".repeat(10)}`)}
 <details><summary>If it **hangs**</summary>
 ${fence("run interrupt", "echo free-$first")}
 </details>
@@ -54,7 +54,7 @@ read -r outcome < /root/outcome; rm /root/outcome
 [[ $outcome == work ]] || { echo "the <i>mirror</i> is down"; exit 3; }
 touch /root/fault`,
   "steps/mend/check.sh": '[[ ! -e /root/fault ]] || fail "no fault" "a fault, in language $LABYARD_LANGUAGE"',
-  "steps/extra/task.md": "Make `/root/extra`.",
+  "steps/extra/task.md": `Make a file.\n\n${fence("sh", "touch /root/extra")}`,
   "steps/extra/verify.sh": "#!/bin/bash\ntest -e /root/extra",
   "steps/why/task.md": "What was at fault?",
   "steps/why/task.ja.md": "原因は何でしたか。",

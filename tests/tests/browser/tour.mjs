@@ -48,6 +48,7 @@ async function runsBlocks() {
   await button(page, "Run").click();
   await sees(screen, "ran-42");
   assert.equal(await text.locator(".code", { hasText: "ran-NUMBER" }).getByRole("button").count(), 0);
+  assert(await text.locator(".columns").evaluate((block) => block.scrollWidth > block.clientWidth), "columns wrap");
   await type("echo busy-$first; cat", "busy-42");
   await text.getByText("If it hangs").click();
   await button(page, "Stop and run").click();
@@ -143,7 +144,8 @@ async function earnsABonusThatTheInstructorSees() {
   const row = instructor.getByRole("row", { name: "ada" });
   for (const name of ["Read", "Not done", "No tries left"]) await row.getByRole("img", { name }).waitFor();
   await goTo(3);
-  await type("touch /root/extra; echo made-$?", "made-0");
+  await button(page, "Paste into the terminal").click();
+  await type("; echo made-$?", "made-0");
   await button(page, "Check").click();
   await sees(score, "5 of 6 points +2 bonus");
   await sees(row, "5/6+2 bonus");
