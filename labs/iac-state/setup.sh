@@ -1,0 +1,1 @@
+mkdir -p /root/iac-state

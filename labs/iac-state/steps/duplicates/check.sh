@@ -1,0 +1,2 @@
+expect_owned blog web db
+expect_settled blog

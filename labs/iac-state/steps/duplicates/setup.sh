@@ -1,0 +1,6 @@
+# shellcheck source=/dev/null
+. /usr/local/lib/iac-state/projects.sh
+enter blog
+launch web db
+lose_state
+tofu apply -auto-approve

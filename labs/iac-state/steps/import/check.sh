@@ -1,0 +1,2 @@
+expect_owned wiki web db
+expect_settled wiki

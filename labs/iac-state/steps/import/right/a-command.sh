@@ -1,0 +1,3 @@
+cd /root/iac-state/wiki
+tofu import terraform_data.web "$(original wiki-web)"
+tofu import terraform_data.db "$(original wiki-db)"

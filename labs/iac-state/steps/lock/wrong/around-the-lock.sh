@@ -1,0 +1,3 @@
+# expect: one is still there
+cd /root/iac-state/billing
+tofu apply -auto-approve -lock=false

@@ -1,0 +1,2 @@
+# expect: it has not been applied
+end_other_run

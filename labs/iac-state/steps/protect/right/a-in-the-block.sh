@@ -1,0 +1,2 @@
+cd /root/iac-state/archive
+protect db

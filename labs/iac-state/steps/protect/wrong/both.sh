@@ -1,0 +1,4 @@
+# expect: it is protected too
+cd /root/iac-state/archive
+protect db
+protect web

@@ -1,0 +1,3 @@
+# expect: it is allowed
+cd /root/iac-state/archive
+protect db false

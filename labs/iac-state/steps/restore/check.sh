@@ -1,0 +1,2 @@
+expect_owned shop web db cache
+expect_settled shop

@@ -1,0 +1,2 @@
+cd /root/iac-state/shop
+tofu state push backups/tuesday.tfstate

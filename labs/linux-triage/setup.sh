@@ -1,0 +1,1 @@
+mkdir -p /root/shop /usr/local/shop/{log,run}

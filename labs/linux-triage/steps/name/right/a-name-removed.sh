@@ -1,0 +1,1 @@
+sed -i 's/reports.shop.test db.shop.test/reports.shop.test/' /etc/hosts

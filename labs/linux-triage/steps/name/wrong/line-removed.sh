@@ -1,0 +1,2 @@
+# expect: reports.shop.test resolves to nothing
+sed -i '/^192.0.2.10/d' /etc/hosts

@@ -1,0 +1,1 @@
+rm /usr/local/sbin/shop-total

@@ -1,0 +1,1 @@
+ln -sf ../bin/shop-total /usr/local/sbin/shop-total

@@ -1,0 +1,2 @@
+end_server 8000
+shopctl start web

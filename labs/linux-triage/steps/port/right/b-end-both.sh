@@ -1,0 +1,3 @@
+end_server ''
+shopctl start metrics
+shopctl start web

@@ -1,0 +1,3 @@
+# expect: metrics is not running
+end_server ''
+shopctl start web

@@ -1,0 +1,2 @@
+# expect: web is not running
+cp "$shop/site/index.html" "$shop/experiment/"

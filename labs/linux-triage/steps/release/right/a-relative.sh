@@ -1,0 +1,1 @@
+ln -sfn releases/1.10.0 "$shop/current"

@@ -1,0 +1,2 @@
+# expect: there is a newer one
+ln -sfn releases/1.9.2 "$shop/current"

@@ -1,0 +1,2 @@
+sed -i 's/\r$//' /usr/local/bin/shop-backup
+chmod +x /usr/local/bin/shop-backup

@@ -1,0 +1,2 @@
+# expect: exit code 127
+chmod +x /usr/local/bin/shop-backup

@@ -1,0 +1,1 @@
+shopctl restart logger

@@ -1,0 +1,2 @@
+# expect: it still takes all of it
+touch "$shop/log/orders.log"

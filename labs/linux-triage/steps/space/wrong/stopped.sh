@@ -1,0 +1,2 @@
+# expect: logger is not running
+shopctl stop logger
