@@ -62,9 +62,10 @@ test-local: ## test-cluster on a new one-machine cluster of sandboxes, which hav
 	$(BUILD_JOURNEY)
 	LABYARD_JOURNEY_SKIP="docker firewall $$LABYARD_JOURNEY_SKIP" $(ON_LOCAL_CLUSTER) sandbox $(MAKE) test-cluster
 
-test-slow: ## What CI leaves out: an upgrade from the release, Persistent disks, and test-cluster on real guests
+test-slow: ## What CI leaves out: the labs' cheats, an upgrade from the release, Persistent disks, and test-cluster on real guests
 	@scripts/setup.sh build conda test vm
 	$(BUILD_TESTS)
+	$(ON_LOCAL_CLUSTER) sandbox labyard lab test --cheats --jobs 2 labs/iac-converge labs/iac-drift labs/iac-state labs/linux-triage
 	released=$$(scripts/build-released.sh) && LABYARD_RELEASED_BIN=$$released $(TEST) --test upgrade
 	$(TEST) --test vm -- --nocapture slow::
 	LABYARD_JOURNEY_TIME_SCALE=$${LABYARD_JOURNEY_TIME_SCALE:-3} $(ON_LOCAL_CLUSTER) vm $(MAKE) test-cluster

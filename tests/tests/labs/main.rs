@@ -14,6 +14,7 @@ mod reasons;
 mod release;
 mod serve;
 mod terminal;
+mod walkthrough;
 
 use std::path::{Path, PathBuf};
 
