@@ -1,4 +1,5 @@
-//! Guests with a Persistent disk, whose first boot copies a whole system. Only `make test-slow` runs these.
+//! Guests that take long, such as those whose first boot copies a system to a Persistent disk. Only `make test-slow` runs these.
 
+mod lab_test;
 mod root;
 mod tools;
