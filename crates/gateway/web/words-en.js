@@ -301,7 +301,7 @@ export const en = {
   reopened: "The class is open again.",
   underWay: "Working. Keep this page open.",
   done: "Done for {who}.",
-  partly: "Done for {done} of {count}. Not done for:",
+  partly: "Done for {done} of {count}.",
   failedFor: "Learners for whom it failed: {count}",
   tryTheseAgain: "Try again for these",
   theRest: "the others ({count})",

@@ -302,7 +302,7 @@ export const ja = {
   reopened: "クラスを再開しました。",
   underWay: "実行しています。このページを開いたままにしてください。",
   done: "{who} に実行しました。",
-  partly: "{count}人中{done}人に実行しました。実行できなかった受講者:",
+  partly: "{count}人中{done}人に実行しました。",
   failedFor: "実行できなかった受講者: {count}人",
   tryTheseAgain: "この受講者にもう一度実行",
   theRest: "残りの受講者（{count}人）",

@@ -84,7 +84,7 @@ async function newsThatIsOvertaken() {
   await labyard("extend", "eve", "30m");
   await warning.waitFor({ state: "hidden" });
 
-  await page.route("**/check", async (route) => {
+  await page.route("**/check?*", async (route) => {
     await labyard("check", "eve", "first");
     await route.abort();
   });
