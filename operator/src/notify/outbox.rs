@@ -135,6 +135,19 @@ mod tests {
     }
 
     #[test]
+    fn a_bonus_neither_completes_a_lab_nor_keeps_it_from_being_complete() {
+        let lab = "steps: [{id: a, title: a, task: a, check: x}, {id: b, title: b, task: b, check: x, optional: true}]";
+        let lab = labyard_api::Lab::new("intro", serde_yaml::from_str(lab).unwrap());
+        let status = &mut LabSessionStatus::default();
+        let completes = ["b", "a"].map(|id| {
+            status.record(&lab.spec, id, labyard_api::Grade::Passed, Timestamp::UNIX_EPOCH);
+            status.rescore(Some(&lab), false);
+            recorded(status, Phase::Starting, 0).contains(&"LabCompleted ".to_owned())
+        });
+        assert_eq!(completes, [false, true]);
+    }
+
+    #[test]
     fn a_receiver_that_is_added_later_is_not_sent_old_history() {
         let status = &mut LabSessionStatus::default();
         recorded(status, Phase::Ended, 0);

@@ -10,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use axum::{Extension, Json, Router};
+use futures::StreamExt;
 use labyard_protocol::{
     Check, CheckOutcome, Control, Dial, DialOutcome, Encoded, Frame, GuestState, Notice, RunOutcome, Setup,
     Verdict,
@@ -39,10 +40,17 @@ pub fn router() -> Router {
             "/v1/terminal",
             get(async |guest: Guest, ws: WebSocketUpgrade| ws.on_upgrade(|s| terminal(guest, s))),
         )
-        .route("/v1/files", any((StatusCode::BAD_REQUEST, "this guest is simulated and has no files")))
+        .route("/v1/files", any(files))
         .layer(axum::middleware::from_fn(authenticate))
         .route(labyard_protocol::READY_PATH, get(ready))
         .with_state(())
+}
+
+/// Reads all that is sent first, or a large upload would see a broken connection and not the refusal.
+async fn files(request: Request) -> Refusal {
+    let mut chunks = request.into_body().into_data_stream();
+    while let Some(Ok(_)) = chunks.next().await {}
+    (StatusCode::BAD_REQUEST, "this guest is simulated and has no files".into())
 }
 
 async fn authenticate(guest: Guest, request: Request, next: Next) -> Response {

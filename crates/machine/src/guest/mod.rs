@@ -202,6 +202,25 @@ mod tests {
     }
 
     #[test]
+    fn a_setup_whose_assets_are_missing_is_reported_and_tried_again_at_leisure() {
+        let stage = Stage { state: StageState::Succeeded, ..Stage::default() };
+        let state = GuestState { network: Network::Sealed, stages: vec![stage], ..GuestState::default() };
+        let setup = Setup { script: String::new(), timeout_seconds: 1 };
+        let goal = Goal { is_egress_closed: true, setup: Some(setup.clone()), assets: None };
+        let missing = crate::problems::assets_unavailable(&"gone");
+        let mut conversation = Conversation::without_isolation_test("token");
+        for (reply, pause, reported) in [
+            (Reply::State(state.clone()), Duration::ZERO, None),
+            (Reply::NoAssets(missing.clone()), SLOW_READ, Some(missing)),
+            (Reply::State(state), Duration::ZERO, None),
+        ] {
+            conversation.record(reply, Timestamp::UNIX_EPOCH);
+            assert_eq!(conversation.next_call(&goal), Some((pause, Call::RunSetup(setup.clone()))));
+            assert_eq!(conversation.report().unwrap().missing_assets, reported);
+        }
+    }
+
+    #[test]
     fn a_guest_that_calls_itself_sealed_is_tested_all_the_same() {
         assert_eq!(calls(Network::Sealed, true, 0, "{}")[1..5], ["dial"; 4]);
     }

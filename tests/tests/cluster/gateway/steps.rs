@@ -131,7 +131,12 @@ async fn a_verify_script_is_judged_as_it_would_be_by_itself_and_a_broken_check_n
         ),
         ("check", "true\nneed_file", "CouldNotCheck", ": check.sh: line 2: the check stopped in need_file"),
         ("check", "own", "CouldNotCheck", ": lib.sh: line 2: gone: unbound variable"),
-        ("check", "if then fi (", "CouldNotCheck", ": check.sh: line 1: `if then fi ('"),
+        (
+            "check",
+            "if then fi (",
+            "CouldNotCheck",
+            ": check.sh: line 1: syntax error near unexpected token `then'",
+        ),
     ];
     let ids: Vec<_> = (0..cases.len()).map(|index| format!("s{index}")).collect();
     let mut steps = vec![("say", json!({"check": "fail \"${LABYARD_LANGUAGE-none}\" x"}))];
