@@ -22,10 +22,11 @@ save() {
 
 # restore NAME: prints what could not be put back, as `replay<TAB>THING` if a step made it, or else `lost<TAB>THING`.
 restore() {
-  local snapshot=$work/$1 written='' stopped=''
+  local snapshot=$work/$1 differs='' written='' stopped=''
   [[ -e $snapshot/whole ]] || { echo "the snapshot $snapshot has gone" >&2 && exit 1; }
   describe_state
   if ! cmp -s "$lists/state" "$snapshot/state"; then
+    differs=1
     stop_new_units "$snapshot"
     end_new_jobs "$snapshot"
     remove_new_from_docker "$snapshot"
@@ -44,7 +45,10 @@ restore() {
     mount_overlay "$1"
   fi
   restore_files "$1"
+  reload_units
   : >"$snapshot/stamp"
+  # Most cases change only files.
+  [[ $differs$written$stopped || -s $snapshot/restore.sh ]] || return 0
 
   start_units "$snapshot"
   restore_containers "$snapshot"

@@ -101,11 +101,15 @@ stop_affected_units() {
   systemctl stop -- "${units[@]}" 2>/dev/null || true
 }
 
+reload_units() {
+  [[ -d /run/systemd/system ]] || return 0
+  if grep -aqE '/systemd/|/etc/(init\.d|fstab)' "$lists"/changed{,-in-usr}; then systemctl daemon-reload; fi
+}
+
 # A unit that had failed is started too, so that it fails again.
 start_units() {
   local units
   [[ -d /run/systemd/system ]] || return 0
-  if grep -aqE '/systemd/|/etc/(init\.d|fstab)' "$lists"/changed{,-in-usr}; then systemctl daemon-reload; fi
   describe_system | sort >"$lists/system"
   mapfile -t units < <(only unit "$1/state" "$lists/system" | cut -f1)
   ((${#units[@]})) || return 0
