@@ -13,9 +13,8 @@ use crate::source::{Fault, Place};
 const MAX_ASSETS: usize = 1000;
 /// The keys under `assets` that mean the machine in the first terminal.
 const FIRST_HOST: [&str; 4] = ["host01", "client", "controlplane", "master"];
-/// Keys that only say how the service lists or lays out a scenario.
-const COSMETIC: &str = "$schema icon noindex private tags pathwayTitle hideintro hidefinish hideHiddenFiles uilayout \
-                        uisettings uimessage1 uieditorpath showdashboard showide exampleUsage delayToDisplayControls";
+/// Keys that only say how the service lists or lays out a scenario, as the rest of `environment` does.
+const COSMETIC: &str = "$schema icon id noindex pathwayTitle private tags type";
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -46,7 +45,8 @@ pub(super) struct Page {
     pub background: Vec<Named>,
     pub foreground: Vec<Named>,
     pub verify: Option<Named>,
-    pub answer: Option<Named>,
+    /// Katacoda's hint and answer.
+    pub hints: Vec<Named>,
 }
 
 pub(super) struct Asset {
@@ -114,7 +114,8 @@ fn page(node: &Node<'_>, is_step: bool, notes: &mut Notes) -> Result<Page, Fault
         ..Page::default()
     };
     if is_step {
-        (page.verify, page.answer) = (keys.string("verify")?, keys.string("answer")?);
+        page.verify = keys.string("verify")?;
+        page.hints = [keys.string("hint")?, keys.string("answer")?].into_iter().flatten().collect();
     }
     keys.finish(notes);
     Ok(page)
@@ -231,7 +232,9 @@ impl<'a> Object<'a> {
 
     fn finish(self, notes: &mut Notes) {
         for (key, node) in self.keys {
-            if COSMETIC.split_whitespace().any(|known| known.eq_ignore_ascii_case(&key)) {
+            if node.path.starts_with("environment.")
+                || COSMETIC.split_whitespace().any(|known| known.eq_ignore_ascii_case(&key))
+            {
                 notes.changed(
                     &node.place(),
                     format!("{} is dropped: it only sets how the service looks", node.path),

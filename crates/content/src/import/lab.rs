@@ -114,7 +114,7 @@ fn refuse_long_texts(index: &Index, tree: &dyn Tree, folder: &str) -> Result<(),
     let mut reader = Reader { tree, folder, notes: Notes::default() };
     let mut texts = index
         .pages()
-        .flat_map(|page| page.text.iter().chain(&page.answer))
+        .flat_map(|page| page.text.iter().chain(&page.hints))
         .filter_map(|named| reader.text(named));
     match texts.find(|text| text.content.chars().count() > 2 * limits::TEXT) {
         Some(text) => Err(text
@@ -206,11 +206,18 @@ impl Builder<'_> {
             self.reader.notes.warn(&page.place, "the step has no text");
         }
         let task = framed(&task, page, &scripts.typed);
-        if let Some(answer) = page.answer.as_ref().and_then(|named| self.reader.text(named)) {
-            self.reader.notes.changed(&answer.line(0), "the answer became the step's hint");
-            let hint = self.markdown(&answer, "../../");
-            self.add(&format!("steps/{id}/hint.md"), hint);
+        let mut hints = Vec::new();
+        for named in &page.hints {
+            if named.name.ends_with(".sh") {
+                let message = format!("{}, a script that prints hints; write a hint.md", named.name);
+                self.reader.notes.left_out(&named.place, message);
+                continue;
+            }
+            let Some(hint) = self.reader.text(named) else { continue };
+            self.reader.notes.changed(&named.place, format!("{} went into the step's hint", named.name));
+            hints.push(self.markdown(&hint, "../../"));
         }
+        self.add(&format!("steps/{id}/hint.md"), hints.join("\n"));
         let verify =
             page.verify.as_ref().map(|named| scripts::verify(named, &mut self.reader)).transpose()?;
         self.add(&format!("steps/{id}/verify.sh"), verify.flatten().unwrap_or_default());

@@ -102,7 +102,7 @@ fn a_marker_after_a_fence_becomes_its_info_string_however_it_is_spelt() {
         ),
         ("{{exec}|{exec}}|exec}}| {{exec}}|{{exec|{{EXEC}}|\n{{exec}}|{{exec}}x{{other}}", "sh run"),
         ("{{exec interrupt}}|{{execute interrupt T1}}", "sh run interrupt"),
-        ("{{copy}}|{{ecopy}}|{{cope}}|{{fmt}}|{{novel}}|{{execute HOST2}}|", ""),
+        ("{{copy}}|{{ecopy}}|{{cope}}|{{fmt}}|{{novel}}|{{execute ctrl-seq}}|{{execute HOST2}}|", ""),
         ("{{}}", "nocopy"),
     ] {
         for marker in markers.split('|') {
@@ -252,7 +252,7 @@ fn each_image_is_copied_once_and_one_that_cannot_be_shown_is_named() {
 fn steps_get_readable_ids_and_titles() {
     let steps = json!([
         {"title": "Step 1: Let's mount the disk", "text": "a.md", "verify": "v.sh"},
-        {"title": "Let's mount the disk", "text": "b.md", "answer": "b.md"},
+        {"title": "Let's mount the disk", "text": "b.md", "hint": "b.md", "answer": "b.md"},
         {"text": "a.md"}, {"text": "03_make_a_user\\text.md"}, {"text": "step5.md"},
         {"title": "3 ways", "text": "empty.md"}, {"title": "ディスク", "text": "gone.md", "verify": "gone.sh"},
         {"title": "Copy every one of these large files to the other disk"},
@@ -272,7 +272,7 @@ fn steps_get_readable_ids_and_titles() {
     assert_eq!(ids, Vec::from_iter(expected.split(' ')));
     assert_eq!(lab.text("steps/lets-mount-the-disk/task.md"), "Do\n");
     assert_eq!(lab.text("steps/lets-mount-the-disk/verify.sh"), "test -d /mnt\n");
-    assert_eq!([lab.text("steps/lets-mount-the-disk-2/hint.md"), lab.text("finish.md")], ["B\n", "B\n"]);
+    assert_eq!([lab.text("steps/lets-mount-the-disk-2/hint.md"), lab.text("finish.md")], ["B\n\nB\n", "B\n"]);
     assert_eq!(lab.text("steps/step-7/task.md"), "ディスク\n");
     lab.assert_says(
         Kind::Warning,
@@ -368,8 +368,7 @@ fn a_setup_runs_each_script_whatever_became_of_the_one_before() {
 
 #[test]
 fn the_scripts_of_later_pages_become_their_steps_setups() {
-    let step =
-        json!({"title": "One", "text": "a.md", "courseData": "b.sh", "code": "f.sh", "verify": "bad.sh"});
+    let step = json!({"title": "One", "text": "a.md", "courseData": "b.sh", "code": "f.sh", "hint": "b.sh", "verify": "bad.sh"});
     let details = json!({"steps": [step], "finish": {"text": "a.md", "background": "b.sh"}});
     let lab = import(
         scenario(details),
@@ -381,7 +380,7 @@ fn the_scripts_of_later_pages_become_their_steps_setups() {
         [lab.text("steps/finish/task.md"), lab.text("finish.md"), lab.text("shell.sh")],
         ["A\n", "", ""]
     );
-    lab.assert_says(Kind::LeftOut, &["bad.sh, which bash refuses"]);
+    lab.assert_says(Kind::LeftOut, &["b.sh, a script that prints hints", "bad.sh, which bash refuses"]);
 }
 
 #[test]
@@ -482,7 +481,7 @@ fn every_key_is_used_or_named() {
 
 #[test]
 fn katacodas_questions_become_quizzes() {
-    let text = "Read.\n\n>>Q1: Which are `even`?<<\n[*] 2\n[ ] 3\n[*] 4\n\n>>Name it<<\n=== ls\n";
+    let text = "Read.\n\n>>Q1: Which are `even`?<<\n[*] 2\n[ ] 3\n[*] 4\n\n>>Name it<<\n=== ls\n<pre>\n>>Shown<<\n=== a\n</pre>\n";
     let lab = import(scenario(json!({"steps": [{"title": "One", "text": "a.md"}]})), &[("a.md", text)]);
     let quiz = json!({"id": "q1-which-are-even", "title": "Q1: Which are even?", "quiz": {"choices": ["2", "3", "4"], "answer": [1, 3]}});
     assert_eq!(lab.outline()["steps"][1], quiz);

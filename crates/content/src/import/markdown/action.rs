@@ -58,6 +58,9 @@ impl<'a> Marker<'a> {
             _ if self.is_run() && pattern!(r"\b(?:host0?[2-9]|node[0-9]+)\b").is_match(&options) => {
                 (Action::Copy, Kind::LeftOut, "has no button to run it, since a lab has no second host")
             }
+            _ if self.is_run() && (options.contains("ctrl-seq") || options.contains("no-newline")) => {
+                (Action::Copy, Kind::Changed, "is dropped: the learner presses these keys")
+            }
             _ if self.is_run() => {
                 let action = if options.contains("interrupt") { Action::Interrupt } else { Action::Run };
                 let outcome = match (pattern!(r"\bt[2-9]\b").is_match(&options), action) {

@@ -16,7 +16,12 @@ pub(in crate::import) struct Question {
 pub(in crate::import) fn extract(text: &Text, notes: &mut Notes) -> (Text, Vec<Question>) {
     let mut lines: Vec<String> = text.content.lines().map(str::to_owned).collect();
     let mut questions = Vec::new();
+    let mut is_code = false;
     for at in 0..lines.len() {
+        is_code ^= pattern!("^ *```[^`]*$|</?pre[ >]").find_iter(&lines[at]).count() % 2 == 1;
+        if is_code {
+            continue;
+        }
         let Some(asked) = pattern!(r"^ *>>(.+)<< *$").captures(&lines[at]) else { continue };
         let (asked, place) = (asked[1].trim().to_owned(), text.line(at));
         let first = at + 1 + lines[at + 1..].iter().take_while(|line| line.trim().is_empty()).count();
