@@ -124,6 +124,16 @@ mod tests {
     }
 
     #[test]
+    fn a_folder_is_merged_through_a_linked_folder() {
+        let trial = "assets=$PWD; mkdir -p from/lib to/usr; ln -s usr to/lib; echo new >from/lib/a; chmod 700 to
+                     place from \"$PWD/to\"; cat to/usr/a; stat -c '%F %a' to to/lib";
+        let folder = tempfile::tempdir().unwrap();
+        let script = format!("{}{trial}", include_str!("scripts/files.sh"));
+        let output = Command::new("bash").args(["-c", &script]).current_dir(&folder).output().unwrap();
+        assert_eq!(String::from_utf8(output.stdout).unwrap(), "new\ndirectory 700\nsymbolic link 777\n");
+    }
+
+    #[test]
     fn quoted_text_reaches_bash_unchanged() {
         let text = "it's $(echo no) `no` \\ \"語\"\n'' !x *";
         let output = Command::new("bash").arg("-c").arg(failure(text)).output().unwrap();

@@ -15,7 +15,9 @@ unpack() {
 place() {
   local from=$assets/$1 to=$2 mode=${3-}
   if [[ -d $from ]]; then
-    mkdir -p "$to" && cp -R --remove-destination "$from/." "$to/" &&
+    # Unlike cp, tar goes through a folder that is a link, as /lib and /bin are.
+    mkdir -p "$to" && tar --create --directory "$from" . |
+      tar --extract --directory "$to" --keep-directory-symlink --no-overwrite-dir --no-same-owner --touch &&
       { [[ -z $mode ]] || find "$from/" -type f -printf '%P\0' | (cd "$to" && xargs -0r chmod "$mode" --); }
   else
     mkdir -p "${to%/*}/" && cp -T --remove-destination "$from" "$to" && { [[ -z $mode ]] || chmod "$mode" "$to"; }

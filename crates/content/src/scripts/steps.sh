@@ -17,7 +17,7 @@ give_up() {
 # lock ID SECONDS: it is kept from the first setup that has to run until this script ends.
 lock() {
   [[ ! -v is_locked ]] || return 0
-  { mkdir -p "$records" "$work" && exec 9>"$work/lock"; } || give_up "$1" 'could not be started, as the disk is full or read-only'
+  { mkdir -p "$records" "$work" && exec 9>"$work/.lock"; } || give_up "$1" 'could not be started, as the disk is full or read-only'
   flock --wait "$2" 9 || give_up "$1" 'is still waiting for another setup'
   is_locked=1
 }
