@@ -58,7 +58,7 @@ echo "${DISK_SUBSTITUTE:?}" >/etc/labyard/SUBSTITUTE
 
 echo "Collecting Docker's packages" >&2
 apt-get -qq -o Dir::Cache::Archives=/tmp/debs -o APT::Sandbox::User=root --download-only --no-install-recommends \
-    install docker.io docker-cli docker-compose docker-buildx jq bc "$@"
+    install docker.io docker-cli docker-compose docker-buildx jq bc sudo wget "$@"
 cd /tmp/out/debian
 for deb in /tmp/debs/*.deb; do
     # xz takes minutes to unpack under emulation, and zstd seconds.
