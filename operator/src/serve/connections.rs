@@ -57,6 +57,10 @@ pub async fn serve(
 ) {
     let number = listener.local_addr().map_or(0, |address| address.port());
     let port = Arc::new(Port { number, router, limits, closed, shutdown, waiting: Mutex::default() });
+    // A rate needs an earlier sample.
+    for limit in ["connections", "waiting", "header_timeout", "header_size", "stalled_reply"] {
+        port.counter(limit);
+    }
     let connections = TaskTracker::new();
     while let Some((stream, _)) = port.shutdown.run_until_cancelled(Listener::accept(&mut listener)).await {
         if connections.len() < limits.connections || port.waiting.lock().places.pop_first().is_some() {
@@ -145,8 +149,12 @@ impl Drop for Answering {
 }
 
 impl Port {
+    fn counter(&self, limit: &str) -> Counter {
+        self.closed.get_or_create(&[("port", self.number.to_string()), ("limit", limit.to_owned())]).clone()
+    }
+
     fn count(&self, limit: &str) {
-        self.closed.get_or_create(&[("port", self.number.to_string()), ("limit", limit.to_owned())]).inc();
+        self.counter(limit).inc();
     }
 
     async fn converse(self: Arc<Self>, stream: TcpStream) {

@@ -9,7 +9,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use kube::Client;
 use ring::signature::{
-    ECDSA_P256_SHA256_FIXED, RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents, UnparsedPublicKey,
+    ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents,
+    UnparsedPublicKey,
 };
 use serde::Deserialize;
 use tokio::sync::Mutex;
@@ -32,7 +33,7 @@ enum PublicKey {
     #[serde(rename = "RSA")]
     Rsa { n: String, e: String },
     #[serde(rename = "EC")]
-    EllipticCurve { x: String, y: String },
+    EllipticCurve { crv: String, x: String, y: String },
 }
 
 impl PublicKey {
@@ -43,11 +44,14 @@ impl PublicKey {
                 let key = RsaPublicKeyComponents { n: number(n)?, e: number(e)? };
                 key.verify(&RSA_PKCS1_2048_8192_SHA256, message, signature).ok()
             }
-            Self::EllipticCurve { x, y } => {
+            Self::EllipticCurve { crv, x, y } => {
+                let algorithm = match crv.as_str() {
+                    "P-256" => &ECDSA_P256_SHA256_FIXED,
+                    "P-384" => &ECDSA_P384_SHA384_FIXED,
+                    _ => return None,
+                };
                 let uncompressed_point = [vec![4], number(x)?, number(y)?].concat();
-                UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, uncompressed_point)
-                    .verify(message, signature)
-                    .ok()
+                UnparsedPublicKey::new(algorithm, uncompressed_point).verify(message, signature).ok()
             }
         }
     }
