@@ -52,7 +52,8 @@ impl Floor {
             "-initrd",
             "initrd",
         ]);
-        qemu.args(["-append", &format!("{arguments} -- --capabilities")]).current_dir(&folder);
+        // Without `rdinit`, the words that the kernel does not know would be passed to the program.
+        qemu.args(["-append", &format!("{arguments} rdinit=/init -- --capabilities")]).current_dir(&folder);
         let began = Instant::now();
         let mut guest = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let mut console = BufReader::new(guest.stdout.take().unwrap()).lines();
