@@ -222,7 +222,8 @@ impl Agent {
         let mut request = url.into_client_request().map_err(Error::unreachable)?;
         request.headers_mut().insert(TOKEN_HEADER, self.token.parse().map_err(Error::unreachable)?);
         let config = WebSocketConfig::default()
-            .read_buffer_size(16 << 10)
+            // The gateway has one of these for every open terminal.
+            .read_buffer_size(4 << 10)
             // Pongs queue up behind a peer that pings and never reads.
             .max_write_buffer_size(2 * limits::FRAME_BYTES)
             .max_frame_size(Some(limits::FRAME_BYTES))

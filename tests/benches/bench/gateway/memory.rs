@@ -30,7 +30,7 @@ pub async fn run(class: &Class) {
     let idle = megabytes().await;
 
     let (all, mut pages) = (class.members.len(), JoinSet::new());
-    let mut each_before = None;
+    let mut before = None;
     for count in [all / 10, all] {
         let members = stream::iter(&class.members[pages.len()..count]);
         let mut opened = members.map(|member| open_page(class, member, &address)).buffer_unordered(IN_FLIGHT);
@@ -39,10 +39,14 @@ pub async fn run(class: &Class) {
         }
         let used = megabytes().await;
         assert!(pages.try_join_next().is_none(), "the gateway closed a page's stream or terminal");
-        let each = 1000.0 * (used - idle) / count as f64;
-        let growth =
-            each_before.replace(each).map(|before| format!(", {:.2}x that with a tenth", each / before));
-        let comparison = format!("{each:.0} kB a page{}", growth.unwrap_or_default());
+        // The first pages fit in memory that the watches' lists have freed, so only later ones show what a page costs.
+        let comparison = match before.replace((count, used)) {
+            None => format!("{:.2}x", used / idle),
+            Some((fewer, less)) => {
+                let each = 1000.0 * (used - less) / (count - fewer) as f64;
+                format!("{:.1}x that with a tenth; {each:.0} kB for each further page", used / less)
+            }
+        };
         let cells = [format!("{used:.0} MB"), format!("{idle:.0} MB with none"), comparison];
         row(&format!("Gateway memory, {count} open pages with a terminal each"), cells);
     }
