@@ -46,6 +46,11 @@ pub fn advice(old: &LabSpec, new: &LabSpec) -> Vec<String> {
     for Step { id, .. } in edited_setups(old, new) {
         advice.push(format!("steps/{id}/setup.sh runs again when its step is next opened or checked. A reset undoes its last run."));
     }
+    for step in old.steps.iter().filter(|step| step.quiz.as_ref().is_some_and(|quiz| quiz.tries.is_some())) {
+        if new.steps.iter().any(|edited| edited.id == step.id && edited != step) {
+            advice.push(format!("The tries at {} still count. For new ones, serve the lab again.", step.id));
+        }
+    }
     if old.shell != new.shell {
         advice.push("shell.sh has changed: open a new terminal.".to_owned());
     }
@@ -89,6 +94,13 @@ mod tests {
             owed.add(&lab("", ""), &edited);
             assert_eq!(owed != Owed::default(), touches_guest, "{advice:?}");
         }
+    }
+
+    #[test]
+    fn an_edited_quiz_is_said_to_keep_its_tries() {
+        let quiz = |answer| lab("", &format!("quiz: {{choices: [a, b], answer: [{answer}], tries: 1}}"));
+        assert!(advice(&quiz(1), &quiz(1)).is_empty());
+        assert!(advice(&quiz(1), &quiz(2))[0].contains("serve the lab again"));
     }
 
     #[test]

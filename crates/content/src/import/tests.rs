@@ -152,6 +152,8 @@ fn no_fence_swallows_the_text_after_it() {
 fn inline_code_that_runs_gets_a_fence_and_other_braces_stay() {
     assert_rewrites(&[
         ("`ls`{{exec}}", "```sh run\nls\n```"),
+        (r"|`a \| b`{{exec}}|", "|`a \\| b`|\n```sh run\na | b\n```"),
+        (r"`grep 'a\|b'`{{exec}}", "```sh run\ngrep 'a\\|b'\n```"),
         ("```ls```{{exec}}", "```sh run\nls\n```"),
         ("- `a`{{exec}}\n- `b`{{exec}}", "- ```sh run\n  a\n  ```\n- ```sh run\n  b\n  ```"),
         ("List them: `ls`{{exec}}\nMore", "List them:\n```sh run\nls\n```\nMore"),
@@ -359,6 +361,29 @@ fn a_background_script_cannot_keep_a_setup_from_ending() {
 }
 
 #[test]
+fn a_wait_is_dropped_only_if_what_it_waits_for_has_happened() {
+    let flag = "until [ -f /tmp/flag ]; do sleep 1; done";
+    let own = "start\nuntil grep -q up /tmp/log; do sleep 1; done\ntouch /tmp/flag";
+    let learner = "while true; do\n  [ -f answer ] && break\n  sleep 1\ndone\ntouch /tmp/flag";
+    for (background, foreground, setup) in [
+        (own, flag, own.to_owned()),
+        ("", own, own.to_owned()),
+        ("touch /tmp/flag", &*format!("date\n{flag}"), "touch /tmp/flag\n\ndate".to_owned()),
+        (learner, flag, format!("(\n{learner}\n) &\n\n{flag}")),
+        (learner, "/opt/spin.sh", format!("(\n{learner}\n) &\n\n/opt/spin.sh")),
+        (
+            "docker run -p 1:1 a\ndocker run -d -p 2:2 a",
+            "",
+            "docker run -p 1:1 a &\ndocker run -d -p 2:2 a".to_owned(),
+        ),
+    ] {
+        assert_eq!(with_scripts(background, foreground).setup("setup.sh"), setup);
+    }
+    with_scripts("for a in b; do\n  tail -f $a\ndone", "true")
+        .assert_says(Kind::Warning, &["seems never to end"]);
+}
+
+#[test]
 fn a_setup_runs_each_script_whatever_became_of_the_one_before() {
     let lab = with_scripts("set -e\ncd /\npwd\nfalse\npwd", "basename \"$PWD\"\nfalse");
     let mut bash = std::process::Command::new("bash");
@@ -532,8 +557,14 @@ fn no_mixture_of_markup_or_shell_crashes_the_import() {
         let rest = markdown::quiz::extract(&text, &mut reader.notes).0;
         let written = markdown::convert(&rest, "", &mut markdown::Images::new(0), &mut reader);
         assert!(!written.contains('\u{fdd1}'), "{content:?} gave {written:?}");
-        let context =
-            scripts::adapt::Context { is_foreground: true, is_intro: true, words: "", assets: &assets };
+        let context = scripts::adapt::Context {
+            is_foreground: true,
+            is_intro: true,
+            words: "",
+            assets: &assets,
+            earlier: "",
+            follows_detached: false,
+        };
         scripts::adapt::script(&text, &context, &mut reader.notes);
     }
 }

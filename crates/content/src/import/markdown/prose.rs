@@ -157,7 +157,11 @@ impl Rewriter<'_, '_> {
             marker.as_ref().map(|marker| marker.action(true, &self.text.place(end), &mut self.reader.notes));
         match action {
             Some(action) if action != Action::Copy || code.trim().contains('\n') => {
-                self.commands.push(Command { span: one_line(span), code: code.trim().to_owned(), action });
+                // In a table, a pipe must be escaped even in code.
+                let line = content[..opening.start].rsplit('\n').next().unwrap_or_default();
+                let is_in_table = line[margin(line).len()..].starts_with('|');
+                let code = if is_in_table { code.trim().replace(r"\|", "|") } else { code.trim().to_owned() };
+                self.commands.push(Command { span: one_line(span), code, action });
                 self.output.push(COMMAND);
             }
             _ => self.output.push_str(span),

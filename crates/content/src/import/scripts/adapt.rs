@@ -17,6 +17,10 @@ pub(in crate::import) struct Context<'a> {
     /// All of the scenario's text, which may use a variable or a function of the script.
     pub words: &'a str,
     pub assets: &'a Assets,
+    /// The page's scripts that run before this one.
+    pub earlier: &'a str,
+    /// One of those is still running when this one starts.
+    pub follows_detached: bool,
 }
 
 #[derive(Default)]
@@ -25,6 +29,17 @@ pub(in crate::import) struct Adapted {
     pub work: Option<String>,
     pub shell: Vec<String>,
     pub typed: Vec<String>,
+    /// The setup does not wait for the work.
+    pub is_detached: bool,
+}
+
+/// What becomes of a statement that waits.
+#[derive(Clone, Copy, PartialEq)]
+enum Waiting {
+    Dropped,
+    Kept,
+    /// It may be waiting for the learner, who comes only after the setup.
+    Detaches,
 }
 
 pub(in crate::import) fn script(script: &Text, context: &Context<'_>, notes: &mut Notes) -> Adapted {
@@ -41,29 +56,40 @@ pub(in crate::import) fn script(script: &Text, context: &Context<'_>, notes: &mu
     } else {
         Adapted::default()
     };
+    let first_work = roles.iter().position(|role| matches!(role, Role::Work | Role::Endless));
+    let waiting = |(index, (role, text)): (usize, (&Role, &String))| {
+        context.waiting(*role, text, first_work.is_some_and(|first| first < index))
+    };
+    let waits: Vec<_> = roles.iter().zip(&resolved).enumerate().map(waiting).collect();
     let has_work = statements.iter().zip(&roles).any(|(statement, role)| match role {
         Role::Work | Role::Endless => true,
         Role::Define => statement.text(source).contains("$(") && !context.is_foreground,
         Role::State | Role::Interactive => !context.is_foreground,
         Role::Wait | Role::Sleep | Role::Print | Role::Tidy => false,
     });
-    if !has_work {
+    if !has_work && !waits.contains(&Some(Waiting::Kept)) {
         return adapted;
     }
 
     let mut edits = Vec::new();
-    let mut is_detached = false;
-    for ((statement, role), resolved) in statements.iter().zip(&roles).zip(&resolved) {
+    for ((statement, role), &wait) in statements.iter().zip(&roles).zip(&waits) {
         let (place, range) = (script.place(statement.range.start), statement.range.clone());
         match role {
-            Role::Wait
-                if !context.is_foreground && !context.assets.targets().any(|to| mentions(resolved, to)) =>
-            {
+            _ if wait == Some(Waiting::Detaches) => {
                 notes.changed(
                     &place,
-                    "this waits for a file that is no asset, so the lab does not wait for the script",
+                    "this may wait for the learner, so the lab does not wait for the script",
                 );
-                is_detached = true;
+                adapted.is_detached = true;
+            }
+            _ if wait == Some(Waiting::Kept) => {
+                notes.changed(&place, "the setup waits here, and fails if that takes too long; no learner can act before it ends");
+            }
+            Role::Work if role::holds_endless(statement.text(source)) => {
+                notes.warn(
+                    &place,
+                    "a command in here seems never to end, which would fail the setup; put `&` after it",
+                );
             }
             Role::Wait => {
                 notes.changed(&place, "a wait is dropped: files are copied first, and scripts run in order");
@@ -99,11 +125,35 @@ pub(in crate::import) fn script(script: &Text, context: &Context<'_>, notes: &mu
     }
     let work = pattern!(r"^\s*#![^\n]*").replace(&work, "");
     let work = work.trim().trim_end_matches('\\');
-    adapted.work = Some(if is_detached { format!("(\n{work}\n) &") } else { work.to_owned() });
+    adapted.work = Some(if adapted.is_detached { format!("(\n{work}\n) &") } else { work.to_owned() });
     adapted
 }
 
 impl Context<'_> {
+    /// None for a statement that does not wait. One that `follows_work` is taken to wait for that work.
+    fn waiting(&self, role: Role, text: &str, follows_work: bool) -> Option<Waiting> {
+        let is_loop = pattern!(r"^(?:while|until)\s").is_match(text);
+        let polls =
+            role == Role::Work && is_loop && !text.ends_with('&') && pattern!(r"\bsleep\b").is_match(text);
+        let is_for_asset = || is_loop && self.assets.targets().any(|to| mentions(text, to));
+        let is_for_earlier = || {
+            pattern!("/[A-Za-z0-9_./-]+")
+                .find_iter(text)
+                .any(|path| path.as_str() != "/dev/null" && self.earlier.contains(path.as_str()))
+        };
+        Some(match role {
+            _ if role != Role::Wait && !polls => return None,
+            Role::Wait if is_for_asset() => Waiting::Dropped,
+            _ if !self.is_foreground && !follows_work => Waiting::Detaches,
+            Role::Wait
+                if self.is_foreground && !self.follows_detached && (!follows_work || is_for_earlier()) =>
+            {
+                Waiting::Dropped
+            }
+            _ => Waiting::Kept,
+        })
+    }
+
     /// A foreground script often leaves its waiting, or its aliases, to an asset.
     fn role(&self, statement: &Statement, source: &str, resolved: &str) -> Role {
         let called = pattern!(r#"^(?:(?:ba)?sh +|(?<sourced>source +|\. +))?"?(?<path>[^\s"]+)"?$"#)

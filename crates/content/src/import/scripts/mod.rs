@@ -42,6 +42,7 @@ pub(super) fn convert(
     reader: &mut Reader<'_>,
 ) -> anyhow::Result<Scripts> {
     let mut scripts = Scripts::default();
+    let mut follows_detached = false;
     let background = page.background.iter().map(|named| (named, false));
     for (named, is_foreground) in background.chain(page.foreground.iter().map(|named| (named, true))) {
         let Some(script) = reader.text(named) else { continue };
@@ -52,9 +53,17 @@ pub(super) fn convert(
             scripts.parts.push(as_program(&script, named, setup, assets, notes));
             continue;
         }
-        let context = Context { is_foreground, is_intro: setup == "setup.sh", words, assets };
+        let earlier = &scripts.parts.join("\n");
+        let context = Context {
+            is_foreground,
+            is_intro: setup == "setup.sh",
+            words,
+            assets,
+            earlier,
+            follows_detached,
+        };
         let mut remarks = Notes::default();
-        let Adapted { work, shell, typed } = adapt::script(&script, &context, &mut remarks);
+        let Adapted { work, shell, typed, is_detached } = adapt::script(&script, &context, &mut remarks);
         // Bash has more syntax than `split` knows.
         if syntax_error(&[work.clone().unwrap_or_default(), shell.join("\n")].join("\n"))?.is_some() {
             notes.warn(
@@ -65,6 +74,7 @@ pub(super) fn convert(
             continue;
         }
         notes.append(remarks);
+        follows_detached |= is_detached;
         let outcome = match &work {
             Some(_) => format!("went into {setup}, which ignores how it ends"),
             None if shell.is_empty() && typed.is_empty() => {

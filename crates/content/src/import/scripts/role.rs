@@ -78,6 +78,14 @@ pub(super) fn only_sets_state(script: &str) -> bool {
         .all(|statement| matches!(of(statement, script), Role::State | Role::Define | Role::Print))
 }
 
+/// Whether a loop or a condition has a line that never ends.
+pub(super) fn holds_endless(text: &str) -> bool {
+    let is_endless = |line: &str| !line.ends_with(['&', '\\']) && of_command(line) == Role::Endless;
+    pattern!(r"^(?:for|if|case)\s").is_match(text)
+        && !text.ends_with('&')
+        && text.lines().map(str::trim).any(is_endless)
+}
+
 fn is_wait(text: &str) -> bool {
     let polls = pattern!(r"(?s)^(?:while|until)\s(?<test>.*?)[;\n]\s*do\s(?<body>.*)[;\n]\s*done$");
     let Some(found) = polls.captures(text) else { return false };
@@ -101,13 +109,16 @@ fn of_command(command: &str) -> Role {
     ));
     let is_attached = pattern!(r"^(?:sudo +)?docker[ -]compose\b.* up\b").is_match(&bare)
         && !pattern!(r" (?:-d|--detach|--wait|--no-start|--abort-on-container-exit)\b").is_match(&bare);
+    let is_served = pattern!(r"(?s)^(?:sudo +)?(?:docker|podman) +run\b.* (?:-p|--publish)[ =]*[0-9]")
+        .is_match(&bare)
+        && !pattern!(r"\s(?:-[a-z]*d[a-z]*|--detach)\b").is_match(&bare);
     let loops = pattern!(r"^while +(?:true|:|\[ +(?:1|true) +\])\s*[;\n]").is_match(&bare)
         && !pattern!(r"\b(?:break|exit|return)\b").is_match(&bare);
     let sources =
         pattern!(r"^(?:source|\\?\.) +(?:<\(|.*(?:rc|profile|activate|env|nvm\.sh|completion|aliases)\b)");
     if pattern!(r#"^(?:clear|reset|history +-c|stty .*|tput .*|rm +(?:-f +)?(?:-- +)?"?\$\{?0\}?"?)$"#).is_match(command) {
         Role::Tidy
-    } else if servers.is_match(&bare) || is_attached || loops {
+    } else if servers.is_match(&bare) || is_attached || is_served || loops {
         Role::Endless
     } else if pattern!(r"^sleep +\S+$").is_match(command) {
         Role::Sleep
