@@ -52,13 +52,19 @@ pub fn pack(folder: &Folder, outline: &Document, warnings: &mut Vec<Fault>) -> R
     warnings.extend(
         idle.map(|path| warn(path, "this is left out of the lab, as no entry of `files:` copies it")),
     );
-    let has_crlf =
-        |bytes: &[u8]| bytes.split(|&byte| byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r"));
-    let broken = copied.iter().filter(|(_, bytes)| bytes.starts_with(b"#!") && has_crlf(bytes));
-    warnings.extend(broken.map(|(path, _)| {
-        warn(path, "assets are copied as they are, and CRLF keeps this script from running")
-    }));
+    warnings.extend(copied.iter().filter_map(|(path, bytes)| Some(warn(path, why_unrunnable(bytes)?))));
     Ok(Some(archive(&copied)?))
+}
+
+/// What an editor has done to a script that hides its `#!` line from the kernel, or spoils it.
+fn why_unrunnable(bytes: &[u8]) -> Option<&'static str> {
+    let first = bytes.split(|&byte| byte == b'\n').next()?;
+    let with_marks: [&[u8]; 3] = [b"\xef\xbb\xbf#!", b"\xff\xfe#\0!\0", b"\xfe\xff\0#\0!"];
+    if with_marks.iter().any(|start| first.starts_with(start)) {
+        return Some("assets are copied as they are, and a byte order mark keeps this script from running");
+    }
+    (first.starts_with(b"#!") && first.ends_with(b"\r"))
+        .then_some("assets are copied as they are, and CRLF keeps this script from running")
 }
 
 /// Adds what one entry copies. It fails with a field and what is wrong with it.

@@ -70,6 +70,16 @@ fn the_archive_holds_what_is_copied_and_nothing_of_the_authors_disk() {
 }
 
 #[test]
+fn a_script_among_the_assets_that_an_editor_has_spoilt_is_named() {
+    let files =
+        [("assets/a", "\u{feff}#!/bin/sh\n"), ("assets/b", "#!/bin/sh\r\n"), ("assets/c", "\u{feff}x\r\n")];
+    let expected = [("a", "a byte order mark"), ("b", "CRLF")].map(|(name, cause)| {
+        format!("assets/{name}:1: assets are copied as they are, and {cause} keeps this script from running")
+    });
+    assert_eq!(warnings(&lab(ALL, &files)), expected);
+}
+
+#[test]
 fn a_bad_entry_of_files_is_refused_by_name() {
     let files = [("assets/a", ""), ("assets/b", ""), ("assets/tree/a", "")];
     for (entries, message) in [
