@@ -100,7 +100,7 @@ pub fn assemble(folder: &Folder) -> Result<Manifest> {
     if let Some(archive) = assets::pack(folder, &outline, &mut warnings)? {
         spec.insert("assets".to_owned(), json!(store(&archive)));
     }
-    let images = images::gather(folder, &outline, &mut warnings)?;
+    let images = images::gather(folder, &outline, &mut warnings);
     if !images.is_empty() {
         let images = images.into_iter().map(|(path, bytes)| LabImage { path, blob: store(bytes) });
         spec.insert("images".to_owned(), json!(images.collect::<Vec<_>>()));

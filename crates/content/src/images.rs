@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use labyard_api::LabImage;
 
 use crate::document::{Document, items};
 use crate::folder::{Folder, is_shown};
 use crate::markdown;
-use crate::source::{self, Fault, Place};
+use crate::source::{Fault, Place};
 
 pub struct Named {
     pub place: Place,
@@ -61,11 +60,13 @@ pub fn gather<'a>(
     folder: &'a Folder,
     outline: &Document,
     warnings: &mut Vec<Fault>,
-) -> Result<BTreeMap<String, &'a [u8]>> {
-    let (mut images, mut faults) = (BTreeMap::new(), Vec::new());
+) -> BTreeMap<String, &'a [u8]> {
+    let mut images = BTreeMap::new();
     for Named { place, name, path } in named(folder, outline) {
         let Some(path) = path else {
-            faults.push(place.fault(format!("the image {name:?} is outside the lab's folder; move it in")));
+            warnings.push(place.fault(format!(
+                "the image {name:?} is outside the lab's folder, and is not shown; move it in"
+            )));
             continue;
         };
         match (LabImage::media_type(&path), folder.binaries.get(&path)) {
@@ -78,6 +79,5 @@ pub fn gather<'a>(
             (_, Some(bytes)) => _ = images.insert(path, &bytes[..]),
         }
     }
-    source::refuse(faults)?;
-    Ok(images)
+    images
 }

@@ -125,7 +125,8 @@ mod tests {
 
     #[test]
     fn a_folder_is_merged_through_a_linked_folder() {
-        let trial = "assets=$PWD; mkdir -p from/lib to/usr; ln -s usr to/lib; echo new >from/lib/a; chmod 700 to
+        let trial =
+            "assets=$PWD; mkdir -p from/lib to/usr; ln -s usr to/lib; echo new >from/lib/a; chmod 700 to
                      place from \"$PWD/to\"; cat to/usr/a; stat -c '%F %a' to to/lib";
         let folder = tempfile::tempdir().unwrap();
         let script = format!("{}{trial}", include_str!("scripts/files.sh"));

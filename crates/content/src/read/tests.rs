@@ -123,12 +123,6 @@ fn a_link_that_leaves_the_folder_or_leads_nowhere_is_refused_by_name() {
         symlink(target, root.path().join(link)).unwrap();
         assert!(refusal(&root).starts_with(message), "{}", refusal(&root));
     }
-    let root = lab("", &[("intro.md", "Look:\n\n![](../a.png)")]);
-    assert!(
-        refusal(&root).starts_with("intro.md:3: the image \"../a.png\" is outside"),
-        "{}",
-        refusal(&root)
-    );
 }
 
 #[test]
@@ -168,7 +162,7 @@ fn images_are_found_from_the_text_that_names_them_and_stored_once() {
 
 #[test]
 fn what_is_left_out_is_named_and_the_lab_is_the_same_without_it() {
-    let task = ("steps/one/task.md", "Read\n\n![](gone.png)\n![](check.txt)");
+    let task = ("steps/one/task.md", "Read\n\n![](gone.png)\n![](check.txt)\n![](../../../a.png)");
     let strays = ["README.md", "assets/a", "notes/a/b", "steps/one/chek.sh", "steps/one/notes.txt"];
     let mut files = strays.map(|path| (path, "")).to_vec();
     files.extend([task, ("steps/one/wrong/a.sh", ""), ("tests/cheats.yaml", "{}")]);
@@ -181,6 +175,7 @@ fn what_is_left_out_is_named_and_the_lab_is_the_same_without_it() {
         "steps/one/notes.txt:1: this is left out",
         "steps/one/task.md:3: the image \"gone.png\" is missing",
         "steps/one/task.md:4: the image \"check.txt\" is not shown",
+        "steps/one/task.md:5: the image \"../../../a.png\" is outside",
     ];
     let warnings = warnings(&root);
     assert_eq!(warnings.len(), expected.len(), "{warnings:#?}");
