@@ -59,7 +59,7 @@ pub async fn open_step(
 /// `LABYARD_LANGUAGE`.
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/steps/{step}/check", tag = "grading",
     params(SessionPath, StepPath, CheckQuery, LanguageQuery),
-    request_body(content = Option<CheckRequest>, description = "Only for a quiz"),
+    request_body(content = CheckRequest, description = "Only for a quiz"),
     responses((status = 200, description = "What the grader decided", body = CheckReply)))]
 pub async fn check_step(
     allowed: Allowed<access::Check>,

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::map_request_with_state;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -115,8 +115,19 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
         .routes(routes!(results::erase_user))
         .split_for_parts();
     describe_what_all_share(&mut document);
+    make_choices_optional(&mut document);
     let document = Arc::new(document);
     (router.route_layer(map_request_with_state(document.clone(), parameters::refuse_unknown)), document)
+}
+
+/// utoipa's own way also makes the body nullable, with which a generated client fails unless it is given one.
+fn make_choices_optional(document: &mut utoipa::openapi::OpenApi) {
+    let posts = document.paths.paths.values_mut().filter_map(|path| path.post.as_mut());
+    for check in posts.filter(|post| post.operation_id.as_deref() == Some("check_step")) {
+        if let Some(RefOr::T(body)) = &mut check.request_body {
+            body.required = Some(Required::False);
+        }
+    }
 }
 
 fn describe_what_all_share(document: &mut utoipa::openapi::OpenApi) {
