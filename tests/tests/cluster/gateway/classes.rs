@@ -60,7 +60,7 @@ async fn a_member_who_was_ended_comes_back_with_their_passes_disk_and_link() {
     assert_eq!((&third["class"], &third["score"]), (&json!("monday"), &json!("1/2")));
     let csv = backend.call("GET", "classes/monday/grades.csv").await.ok();
     let row = csv.as_str().unwrap().lines().nth(1).unwrap().replace('"', "");
-    assert!(row.starts_with("Ada,yes,1,2,2,") && row.ends_with(",1,0,'=Ada L,,"), "{row}");
+    assert!(row.starts_with("Ada,yes,1,2,2,") && row.ends_with(",1,0,'=Ada L,,,1,2"), "{row}");
     ns.delete("LabSession", first_name).await;
     ns.gone("LabResult", first_name).await;
     assert_eq!(disk(&ns, &third).await, first_disk);
@@ -212,7 +212,7 @@ async fn a_roster_knows_other_capitals_and_a_course_adds_its_classes_up() {
     let csv = backend.call("GET", "grades.csv?classes=monday,later").await.ok();
     let printed = ns.labyard(["class", "grades", "monday", "later"]).await.success();
     assert_eq!(csv.as_str().unwrap().trim_start_matches('\u{feff}'), printed.trim_start_matches('\u{feff}'));
-    assert_eq!(printed.lines().nth(1).unwrap().replace('"', ""), "Ada,,B,1,4,1,2,0,2");
+    assert_eq!(printed.lines().nth(1).unwrap().replace('"', ""), "Ada,,B,1,4,1,2,0,2,1,4,1,2,0,2");
 }
 
 #[tokio::test]
