@@ -67,6 +67,13 @@ impl Store {
         self.reads_cache.then_some(&self.cache)
     }
 
+    /// For a read that would otherwise list. When a class's pages all reconnect to a new replica, their lists would
+    /// keep the API server from finishing the one that can answer them all.
+    async fn cache_after_its_list<K: Kind>(&self) -> Option<&Cache> {
+        let cache = self.cache()?;
+        timeout(CALL_TIME, K::watched(cache).wait_for_list()).await.ok().map(|()| cache)
+    }
+
     fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.connection.client(), &self.namespace)
     }
@@ -79,7 +86,7 @@ impl Store {
     }
 
     pub async fn labs(&self) -> Result<Listing<Arc<Lab>>> {
-        match self.cache().and_then(|cache| Lab::watched(cache).all()) {
+        match self.cache_after_its_list::<Lab>().await.and_then(|cache| Lab::watched(cache).all()) {
             Some(labs) => Ok(labs.into_iter().collect()),
             None => self.list(ListParams::default()).await,
         }
@@ -88,7 +95,8 @@ impl Store {
     /// Every session that a class has had, ended ones included.
     pub async fn class_sessions(&self, class: &str) -> Result<Listing<Arc<LabSession>>> {
         let key = Key::Class(names::label_value(class));
-        match self.cache().and_then(|cache| LabSession::watched(cache).with_key(&key)) {
+        let cache = self.cache_after_its_list::<LabSession>().await;
+        match cache.and_then(|cache| LabSession::watched(cache).with_key(&key)) {
             Some(sessions) => Ok(sessions.into_iter().collect()),
             None => self.list(ListParams::default().labels(&gradebook::selector(class))).await,
         }
@@ -141,7 +149,8 @@ impl Store {
 
     /// The sessions that one member of the class has had.
     pub async fn sessions_of(&self, class: &LabClass, user: &str) -> Result<Vec<Arc<LabSession>>> {
-        let mut sessions = match self.cache().and_then(|cache| cache.sessions_of(user)) {
+        let cache = self.cache_after_its_list::<LabSession>().await;
+        let mut sessions = match cache.and_then(|cache| cache.sessions_of(user)) {
             Some(sessions) => sessions,
             None => {
                 self.list(ListParams::default().fields(&starting::selector(None, Some(user)))).await?.items

@@ -62,6 +62,8 @@ struct State<T> {
     subscribers: HashMap<Key, watch::Sender<()>>,
     /// Whether the list is complete, and the watch has not failed since.
     is_listed: bool,
+    /// Whether a list is under way, or the first is about to be.
+    is_listing: bool,
     /// The latest version that the watch has shown.
     seen: u64,
     /// The latest version that was written and that the watch was too slow to show.
@@ -75,6 +77,7 @@ impl<T> Default for Watched<T> {
             index: HashMap::new(),
             subscribers: HashMap::new(),
             is_listed: false,
+            is_listing: true,
             seen: 0,
             overdue: 0,
         };
@@ -116,6 +119,11 @@ impl<T> Watched<T> {
         Subscription { watched: self.clone(), key, changes }
     }
 
+    /// Returns once no list is under way, whether it has succeeded or failed.
+    pub async fn wait_for_list(&self) {
+        drop(self.progress.subscribe().wait_for(|()| !self.state.lock().is_listing).await);
+    }
+
     /// Returns once no read can miss the write: either the watch has shown it, or the copy is not used until it has.
     pub async fn catch_up(&self, name: &str, write: Write) {
         let is_shown = |state: &State<T>| match write {
@@ -145,6 +153,7 @@ impl<T> Watched<T> {
         let mut is_failing = false;
         loop {
             let (began, mut pause) = (Instant::now(), BACKOFF);
+            self.state.lock().is_listing = true;
             let mut events = pin!(watcher::watcher(api.clone(), config.clone()));
             while let Some(event) = events.next().await {
                 match event {
@@ -161,6 +170,7 @@ impl<T> Watched<T> {
                     }
                 }
             }
+            self.state.lock().is_listing = false;
             self.apply(Event::Init, keep);
             // A watch that had lasted has given the API server its break already.
             sleep(pause.saturating_sub(began.elapsed()).max(BACKOFF.mul_f64(0.25 + fastrand::f64() / 2.0)))
@@ -177,7 +187,7 @@ impl<T> Watched<T> {
                 (state.objects, state.index) = Default::default();
             }
             Event::InitDone => {
-                state.is_listed = true;
+                (state.is_listed, state.is_listing) = (true, false);
                 state.subscribers.values().for_each(|subscriber| subscriber.send_replace(()));
             }
             Event::InitApply(object) | Event::Apply(object) => {

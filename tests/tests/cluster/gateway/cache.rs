@@ -144,6 +144,20 @@ async fn a_learners_reads_and_streams_ask_the_api_server_nothing_and_a_start_lis
 }
 
 #[tokio::test]
+async fn members_who_come_to_a_new_replica_share_its_list() {
+    let (ns, _) = room().await;
+    let staff = Caller::instructor(&ns).await.at_another_replica(&ns).await;
+    let (member, own) = class(&ns, &staff).await;
+    let (member, relay) = Relay::replica(&ns, &member).await;
+    for reply in futures::future::join_all((0..10).map(|_| member.call("GET", "classes/monday/member"))).await
+    {
+        assert_eq!(reply.ok()["session"]["name"], own);
+    }
+    let requests = relay.take_requests();
+    assert!(!requests.iter().any(|request| request.contains("fieldSelector")), "{requests:#?}");
+}
+
+#[tokio::test]
 async fn a_caller_reads_their_own_writes_while_the_watches_stall() {
     let (ns, _) = room().await;
     let (staff, relay) = Relay::replica(&ns, &Caller::instructor(&ns).await).await;

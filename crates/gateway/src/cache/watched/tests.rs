@@ -39,6 +39,12 @@ fn the_copy_is_used_only_between_the_end_of_a_list_and_a_failure() {
 }
 
 #[test]
+fn a_reader_can_wait_for_the_first_list() {
+    assert!(Watched::<u64>::default().wait_for_list().now_or_never().is_none());
+    assert!(listed().wait_for_list().now_or_never().is_some());
+}
+
+#[test]
 fn a_change_wakes_the_keys_that_it_leaves_and_joins_and_nothing_is_left_behind() {
     let watched = listed();
     let keys = [Key::Name("a".into()), user("ada"), user("bob"), user("eve")];
