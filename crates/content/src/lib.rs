@@ -28,3 +28,4 @@ pub use document::Document;
 pub use folder::Folder;
 pub use library::{check_script, in_language, locate_errors};
 pub use manifest::Manifest;
+pub use syntax::parse_with_bash;

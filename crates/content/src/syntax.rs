@@ -52,7 +52,8 @@ fn is_bash(program: &str) -> bool {
     interpreter.is_none_or(|line| line.split_whitespace().any(|word| word.rsplit('/').next() == Some("bash")))
 }
 
-fn first_error(script: &str) -> std::io::Result<Option<(usize, String)>> {
+/// What bash says of a script's syntax, without running any of it.
+pub fn parse_with_bash(script: &str) -> std::io::Result<std::process::Output> {
     let mut bash = Command::new("bash")
         // A script may turn extglob on, which `-n` would not see.
         .args(["-O", "extglob", "-n"])
@@ -63,11 +64,15 @@ fn first_error(script: &str) -> std::io::Result<Option<(usize, String)>> {
         .stderr(Stdio::piped())
         .spawn()?;
     let stdin = bash.stdin.take();
-    let output = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         // bash stops reading at the first error, so a failed write means nothing.
         scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(script.as_bytes())));
         bash.wait_with_output()
-    })?;
+    })
+}
+
+fn first_error(script: &str) -> std::io::Result<Option<(usize, String)>> {
+    let output = parse_with_bash(script)?;
     let report = String::from_utf8_lossy(&output.stderr);
     // An unclosed here-document is only a warning to bash, yet it swallows the rest of the script.
     let located = report.lines().find_map(|line| {

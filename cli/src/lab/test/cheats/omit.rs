@@ -1,8 +1,6 @@
 //! Makes a right answer's versions with one command left out. bash itself says where a command ends.
 
-use std::io::Write;
 use std::ops::Range;
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use labyard_content::answers::Answer;
@@ -72,20 +70,7 @@ fn commands(script: &str) -> std::io::Result<Vec<Range<usize>>> {
 
 /// An unclosed here-document is only a warning, so anything that bash says counts.
 fn parses(text: &str) -> std::io::Result<bool> {
-    let mut bash = Command::new("bash")
-        .args(["-O", "extglob", "-n"])
-        .env("LC_ALL", "C")
-        .env_remove("BASH_ENV")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    let stdin = bash.stdin.take();
-    let output = std::thread::scope(|scope| {
-        // bash stops reading at the first error, so a failed write means nothing.
-        scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(text.as_bytes())));
-        bash.wait_with_output()
-    })?;
+    let output = labyard_content::parse_with_bash(text)?;
     Ok(output.status.success() && output.stderr.is_empty())
 }
 
