@@ -46,7 +46,20 @@ impl Promises {
     }
 
     fn broken<'a>(&self, stored: &'a str) -> Vec<&'a str> {
-        stored.lines().filter(|promise| !self.0.contains(*promise)).collect()
+        let needs = |promise: &'a str| {
+            let (path, names) = promise.split_once(" needs only ")?;
+            Some((path, names.split('"').skip(1).step_by(2).collect::<BTreeSet<_>>()))
+        };
+        let (kept, changed): (Vec<_>, Vec<_>) = stored.lines().partition(|promise| self.0.contains(*promise));
+        // A stored promise to need less keeps an older one to need more.
+        let is_implied = |promise: &'a str| {
+            needs(promise).is_some_and(|(path, more)| {
+                kept.iter()
+                    .filter_map(|kept| needs(kept))
+                    .any(|(own, less)| own == path && less.is_subset(&more))
+            })
+        };
+        changed.into_iter().filter(|promise| !is_implied(promise)).collect()
     }
 
     #[track_caller]
