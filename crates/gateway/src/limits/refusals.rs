@@ -17,6 +17,7 @@ use super::{Bucket, Limit, Rate};
 
 /// Refusals that are sent without delay. Any others are held first.
 const PROMPT: Rate = Rate::per_second(200, 20);
+/// On average.
 const HOLD: Duration = Duration::from_secs(1);
 /// Refusals that are held at one time, so that they cannot take all of the port's connections.
 const HELD: usize = 4096;
@@ -48,7 +49,8 @@ pub async fn count_and_slow(State(refusals): State<Arc<Refusals>>, response: Res
         && refusals.prompt.take(Instant::now()).is_err()
         && let Ok(_held) = refusals.held.try_acquire()
     {
-        tokio::time::sleep(HOLD).await;
+        // Refusals that were all held equally long would be asked for again together, in waves.
+        tokio::time::sleep(HOLD.mul_f64(0.5 + fastrand::f64())).await;
     }
     response
 }
