@@ -1,28 +1,21 @@
-// What the browser scripts share: Chromium, the cluster's commands, and checks that every page must pass.
+// What the browser scripts share: a browser, the cluster's commands, and checks that every page must pass.
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { promisify } from "node:util";
+import { browsers, newPage } from "./browsers.mjs";
+
+export { isFirefox } from "./browsers.mjs";
 
 const require = createRequire(import.meta.url);
-const { NAMESPACE, PATH, CHROMIUM, LABYARD_SCREENSHOTS } = process.env;
+const { NAMESPACE, LABYARD_SCREENSHOTS } = process.env;
 
 /** It only ever costs time when a test fails. */
 const PATIENCE_MS = 120_000;
 
-const candidates = PATH.split(delimiter).flatMap((folder) =>
-  ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)),
-);
-const executablePath = CHROMIUM ?? candidates.find(existsSync);
-assert(executablePath, "install chromium, or set CHROMIUM to a browser's path");
-const browser = await require("playwright-core").chromium.launch({
-  executablePath,
-  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"],
-});
 const faults = [];
 
 async function run(program, args, input = "") {
@@ -45,9 +38,8 @@ export async function classLinks(name, ready) {
 /** A page in a browser profile of its own. An exception or a breach of its policy fails the script. */
 export async function open(url, options = {}) {
   const defaults = { viewport: { width: 1280, height: 720 }, locale: "en-US", reducedMotion: "reduce" };
-  const context = await browser.newContext({ ...defaults, ...options });
-  context.setDefaultTimeout(PATIENCE_MS);
-  const page = await context.newPage();
+  const page = await newPage({ ...defaults, ...options });
+  page.context().setDefaultTimeout(PATIENCE_MS);
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
   page.on("request", (request) => {
@@ -96,12 +88,13 @@ export async function play(...scenes) {
     for (const scene of scenes) await scene();
     assert.deepEqual(faults, []);
   } catch (error) {
-    for (const page of browser.contexts().flatMap((context) => context.pages())) {
+    const contexts = (await browsers()).flatMap((browser) => browser.contexts());
+    for (const page of contexts.flatMap((context) => context.pages())) {
       console.error(`--- ${await page.title()}\n${await page.locator("body").innerText()}`);
     }
     console.error(faults);
     throw error;
   } finally {
-    await browser.close();
+    for (const browser of await browsers()) await browser.close();
   }
 }

@@ -1,7 +1,7 @@
-//! The pages in real headless Chromium, and the OpenAPI document in the hands of standard tools.
+//! The pages in real headless Chromium and Firefox, and the OpenAPI document in the hands of standard tools.
 //!
 //! Each test here sets a cluster up and runs the script beside it. Set `LABYARD_SCREENSHOTS` to a folder to get a
-//! picture of every state that the pages pass through.
+//! picture of every state that the pages pass through, and `LABYARD_BROWSER=firefox` to run every script there.
 
 // clippy.toml lets tests panic, but it does not know their helpers for tests.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
@@ -28,12 +28,22 @@ fn in_browser(ns: &Namespace, script: &str) -> Command {
     node.env("NODE_PATH", tool("browser/node_modules")).env("NAMESPACE", &ns.name)
 }
 
+fn in_firefox(ns: &Namespace, script: &str) -> Command {
+    in_browser(ns, script).env("LABYARD_BROWSER", "firefox")
+}
+
 #[tokio::test]
 async fn a_learner_works_through_a_real_lab_while_the_instructor_watches() {
     let cluster = Cluster::sandbox().await;
     let ns = cluster.default_namespace().await;
     in_browser(&ns, "journey.mjs").await.success();
     assert!(!cluster.log("operator").contains("labyard1."), "a link reached the log");
+}
+
+#[tokio::test]
+async fn a_learner_works_through_a_real_lab_in_firefox() {
+    let ns = Cluster::sandbox().await.default_namespace().await;
+    in_firefox(&ns, "journey.mjs").await.success();
 }
 
 #[tokio::test]
