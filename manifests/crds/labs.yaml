@@ -502,6 +502,32 @@ spec:
                 - fieldPath: .providers
                   message: providers need the tool opentofu; add it to tools
                   rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"
+              ports:
+                description: >-
+                  The machine's web ports, each of which has a tab on the learner's page from the
+                  start.
+                items:
+                  properties:
+                    port:
+                      description: A port on which something in the machine serves plain HTTP.
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1.0
+                      type: integer
+                    title:
+                      description: The name of its tab. The default is the port's number.
+                      maxLength: 200
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - port
+                  type: object
+                maxItems: 10
+                type: array
+                x-kubernetes-list-map-keys:
+                - port
+                x-kubernetes-list-type: map
               requires:
                 description: >-
                   Tools that the lab cannot do without. A session fails, and says so, on a guest
@@ -693,6 +719,30 @@ spec:
                       maxLength: 200
                       nullable: true
                       type: string
+                    ports:
+                      description: The titles of the lab's ports, in any order.
+                      items:
+                        properties:
+                          port:
+                            description: A port on which something in the machine serves plain HTTP.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            type: integer
+                          title:
+                            description: The name of its tab. The default is the port's number.
+                            maxLength: 200
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - port
+                        type: object
+                      maxItems: 10
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - port
+                      x-kubernetes-list-type: map
                     steps:
                       description: The steps' text, in any order.
                       items:

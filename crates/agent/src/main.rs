@@ -1,13 +1,14 @@
 //! The one listener inside a Labyard guest.
 //!
 //! [`server`] is the whole HTTP surface. [`provisioning`] and [`setup`] report the way to Ready;
-//! [`script`], [`exec`], [`files`] and [`terminal`] do the work after it, on top of [`process`].
+//! [`script`], [`exec`], [`files`], [`ports`] and [`terminal`] do the work after it, on top of [`process`].
 //! One thread serves everything and nothing ticks while nobody is connected, because guests may be emulated.
 
 mod activity;
 mod exec;
 mod files;
 mod oom;
+mod ports;
 mod process;
 mod provisioning;
 mod root;
@@ -74,9 +75,10 @@ async fn main() -> anyhow::Result<()> {
             .collect::<Result<Vec<_>, _>>()?;
     eprintln!("listening on {}", listener.local_addr()?);
 
+    let router = server::router(root, token.trim(), ports::own_port(&listener)?);
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     tokio::select! {
-        served = axum::serve(listener, server::router(root, token.trim())).into_future() => Ok(served?),
+        served = axum::serve(listener, router).into_future() => Ok(served?),
         _ = futures::future::select_all(stops.iter_mut().map(|stop| Box::pin(stop.recv()))) => Ok(()),
     }
 }

@@ -20,6 +20,7 @@ use subtle::ConstantTimeEq;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::activity::Activity;
+use crate::ports::{Listening, Tunnels};
 use crate::root::{self, Root};
 use crate::terminal::{self, Terminals};
 use crate::{exec, files, provisioning, script, setup, socket};
@@ -32,6 +33,8 @@ struct Guest {
     token: String,
     setup: Arc<setup::Runner>,
     terminals: Terminals,
+    listening: Arc<Listening>,
+    tunnels: Tunnels,
     /// Held by the one check that is running. Waiters are served in order.
     turn: Arc<tokio::sync::Mutex<()>>,
 }
@@ -46,13 +49,16 @@ impl Guest {
 type Shared = State<Arc<Guest>>;
 type Refusal = (StatusCode, String);
 
-pub fn router(root: Root, token: &str) -> Router {
+/// `own_port` is the agent's port, if the learner's loopback reaches it.
+pub fn router(root: Root, token: &str, own_port: Option<u16>) -> Router {
     let guest = Arc::new(Guest {
         root,
         activity: Arc::default(),
         token: token.into(),
         setup: Arc::default(),
         terminals: Terminals::default(),
+        listening: Listening::new(own_port),
+        tunnels: Tunnels::new(own_port),
         turn: Arc::default(),
     });
     let work = Router::new()
@@ -60,6 +66,8 @@ pub fn router(root: Root, token: &str) -> Router {
         .route("/v1/check", post(check))
         .route("/v1/exec", get(exec))
         .route("/v1/files", get(download).put(upload))
+        .route("/v1/ports", get(ports))
+        .route("/v1/ports/{port}/tunnel", get(tunnel))
         .route("/v1/terminal", get(terminal))
         .route_layer(middleware::from_fn_with_state(guest.clone(), require_booted));
     Router::new()
@@ -210,6 +218,14 @@ async fn terminal(
         })?;
     Ok(socket::bounded(upgrade)
         .on_upgrade(async move |socket| terminal::serve(&guest.activity, viewer, socket).await))
+}
+
+async fn ports(State(guest): Shared) -> Result<Json<Vec<u16>>, Refusal> {
+    guest.listening.ports().await.map(Json).map_err(failed("list the listening ports"))
+}
+
+async fn tunnel(State(guest): Shared, Path(port): Path<u16>, request: Request) -> Response {
+    guest.tunnels.open(port, request, guest.activity.clone()).await.into_response()
 }
 
 fn failed(action: &'static str) -> impl Fn(io::Error) -> Refusal {

@@ -84,6 +84,21 @@ pub struct LabSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::IMAGES), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["path"]))]
     pub images: Vec<LabImage>,
+    /// The machine's web ports, each of which has a tab on the learner's page from the start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::PORTS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["port"]))]
+    pub ports: Vec<LabPort>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LabPort {
+    /// A port on which something in the machine serves plain HTTP.
+    #[schemars(range(min = 1), extend("format" = "int32"))]
+    pub port: u16,
+    /// The name of its tab. The default is the port's number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = limits::TITLE))]
+    pub title: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -114,6 +129,10 @@ pub struct Translation {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = limits::TEXT))]
     pub finish: Option<String>,
+    /// The titles of the lab's ports, in any order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::PORTS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["port"]))]
+    pub ports: Vec<LabPort>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -306,6 +325,10 @@ impl LabSpec {
         lab.intro = translation.intro.clone().or(lab.intro);
         lab.description = translation.description.clone().or(lab.description);
         lab.finish = translation.finish.clone().or(lab.finish);
+        for port in &mut lab.ports {
+            let text = translation.ports.iter().find(|text| text.port == port.port);
+            port.title = text.and_then(|text| text.title.clone()).or(port.title.take());
+        }
         for step in &mut lab.steps {
             let Some(text) = translation.steps.iter().find(|text| text.id == step.id) else { continue };
             step.title = text.title.as_ref().unwrap_or(&step.title).clone();

@@ -23,6 +23,8 @@ pub(crate) const TRIES: u32 = 100;
 /// Entries in a lab's `files`, and its images.
 pub const FILES: usize = 200;
 pub const IMAGES: usize = 200;
+/// Entries in a lab's `ports`.
+pub const PORTS: usize = 10;
 /// Characters in the path of an asset or an image.
 pub const PATH: usize = 1024;
 /// Bytes of one lab's assets and images in all, before they are packed.

@@ -1,6 +1,7 @@
 //! The gateway's requests and replies. Their doc comments are the descriptions in `/openapi.json`.
 
 mod classes;
+mod previews;
 mod results;
 
 use jiff::Timestamp;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 pub use self::classes::*;
+pub use self::previews::*;
 pub use self::results::*;
 
 /// Every error, as RFC 9457 describes.
@@ -217,6 +219,14 @@ pub struct Session {
     /// Changes with each edit of its Lab, whose text is then worth reading again. A class's rows leave it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lab_version: Option<String>,
+    /// When its `ttl` or its class ends it, however busy it is. An earlier `expiresAt` is the idle deadline, which use moves on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ends_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_timeout_seconds: Option<u64>,
+    /// How much time extensions can still add, if it is `extendable` and that has a limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extendable_seconds: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -239,6 +249,9 @@ pub struct StepProgress {
     pub overridden: bool,
     /// How often a quiz with a limit can still be answered. At 0 it locks nothing.
     pub tries_left: Option<u32>,
+    /// Whether its last check was of files that the machine has lost since, as in a reset.
+    #[serde(default)]
+    pub predates_disk: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
@@ -298,6 +311,9 @@ pub struct CheckReply {
     /// How often a quiz with a limit can still be answered.
     #[serde(rename = "triesLeft")]
     pub tries_left: Option<u32>,
+    /// What this run of the grader found, where an earlier pass or an override makes `result` another.
+    #[serde(rename = "thisRun", skip_serializing_if = "Option::is_none")]
+    pub this_run: Option<CheckResult>,
 }
 
 /// Provisioning as the guest reports it at this moment.
@@ -339,6 +355,21 @@ pub struct MachineState {
     pub troubled: bool,
     /// The provisioning stages and the lab's setup, once the guest reports them.
     pub stages: Vec<Stage>,
+    /// Whether its VM was running when it was last seen, even if the guest never answered.
+    #[serde(default)]
+    pub running: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TerminalList {
+    /// The one that was last typed in comes first.
+    pub items: Vec<Terminal>,
+}
+
+/// A shell that runs in the guest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Terminal {
+    pub id: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -391,6 +422,21 @@ pub struct LabText {
     pub description: Option<String>,
     /// HTML, for the last page.
     pub finish: Option<String>,
+    /// The web ports that have a tab from the start.
+    #[serde(default)]
+    pub ports: Vec<PortText>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PortText {
+    pub port: u16,
+    pub title: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ListeningPorts {
+    /// In rising order, and at most 100.
+    pub ports: Vec<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

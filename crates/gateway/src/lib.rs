@@ -22,6 +22,7 @@ mod routes;
 mod setups;
 mod shutdown;
 mod store;
+mod tunnel;
 mod view;
 mod warnings;
 

@@ -51,6 +51,11 @@ pub enum Error {
     Exceeded(#[from] Exceeded),
     #[error(transparent)]
     Guest(#[from] labyard_protocol::Error),
+    /// It holds the feature, as in "the editor".
+    #[error("this machine's image is too old for {0}; bake it again with this version of Labyard")]
+    AgentTooOld(&'static str),
+    #[error("{0}")]
+    PortClosed(String),
     #[error("{0}")]
     Unavailable(String),
 }
@@ -74,6 +79,8 @@ impl Error {
             Self::Throttled(..) | Self::Exceeded(_) => (StatusCode::TOO_MANY_REQUESTS, "Throttled"),
             Self::Guest(Guest::Timeout(_)) => (StatusCode::GATEWAY_TIMEOUT, "GuestTimeout"),
             Self::Guest(_) => (StatusCode::BAD_GATEWAY, "GuestFailed"),
+            Self::AgentTooOld(_) => (StatusCode::NOT_IMPLEMENTED, "AgentTooOld"),
+            Self::PortClosed(_) => (StatusCode::BAD_GATEWAY, "PortClosed"),
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "Unavailable"),
         }
     }
@@ -97,6 +104,17 @@ impl Error {
             StatusCode::PAYLOAD_TOO_LARGE => Self::TooLarge(message),
             StatusCode::TOO_MANY_REQUESTS => Self::Throttled(message, Duration::from_secs(1)),
             _ => error.into(),
+        }
+    }
+
+    /// [`Self::from_guest`] for the calls about a guest's ports.
+    pub fn from_tunnel(error: labyard_protocol::Error) -> Self {
+        let labyard_protocol::Error::Refused { status, message } = &error else { return error.into() };
+        match *status {
+            StatusCode::NOT_FOUND => Self::AgentTooOld("previews and port-forwards"),
+            StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => Self::PortClosed(message.clone()),
+            StatusCode::SERVICE_UNAVAILABLE => Self::NotReady(message.clone()),
+            _ => Self::from_guest(error),
         }
     }
 }

@@ -3,6 +3,8 @@
 //! Each call has a connection of its own, a deadline and a size limit, so an agent that stalls or never
 //! stops talking costs that call and nothing more.
 
+mod ports;
+
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{WebSocketStream, tungstenite};
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::ports::Tunnel;
 use crate::{
     Check, CheckOutcome, Dial, DialOutcome, GuestState, Notice, READY_PATH, Run, RunOutcome, Setup,
     TOKEN_HEADER, TerminalQuery, limits, printable, printable_line,

@@ -18,8 +18,14 @@ pub mod capability {
     pub const STAGE_MANIFEST: &str = "stage-manifest";
     /// It reports whether a Persistent disk keeps the whole system, so the stages may arrange that.
     pub const WHOLE_DISK: &str = "whole-disk";
+    /// It keeps each terminal's screen, acknowledges input, and shows a learner who is helping.
+    pub const SCREEN: &str = "screen";
+    /// It lists, reads and saves files for the editor.
+    pub const EDITOR: &str = "editor";
+    /// It lists the listening ports, and opens tunnels to them.
+    pub const PORTS: &str = "ports";
 
-    pub const ALL: [&str; 2] = [STAGE_MANIFEST, WHOLE_DISK];
+    pub const ALL: [&str; 5] = [STAGE_MANIFEST, WHOLE_DISK, SCREEN, EDITOR, PORTS];
 }
 
 /// The reply to `GET /v1/state`. A guest is untrusted, so every string is only a claim.

@@ -14,7 +14,7 @@ mod text;
 mod work;
 
 #[cfg(feature = "client")]
-pub use client::{Agent, Error, Socket};
+pub use client::{Agent, Error, Socket, Tunnel};
 pub use frame::{Control, Encoded, Frame, HEARTBEAT, TerminalQuery};
 pub use guest::*;
 pub use text::{last_lines, printable, printable_line};
@@ -26,5 +26,7 @@ pub const VERSION: u32 = 1;
 pub const PORT: u16 = 8080;
 /// Answers 200 once provisioning has succeeded. The only route that needs no token.
 pub const READY_PATH: &str = "/readyz";
+/// What a tunnel to a port gives as its `Upgrade`.
+pub const TUNNEL_PROTOCOL: &str = "labyard-tunnel";
 /// Not `Authorization`, which belongs to the API server on a proxied request.
 pub const TOKEN_HEADER: &str = "x-labyard-token";

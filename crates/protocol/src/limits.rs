@@ -12,6 +12,10 @@ pub const VERDICT_BYTES: usize = 2000;
 pub const FRAME_BYTES: usize = 1 << 20;
 /// One file copy, as an archive.
 pub const ARCHIVE_BYTES: u64 = 1 << 30;
+/// Connections to one guest's ports, previews and port-forwards together.
+pub const TUNNELS: usize = 256;
+/// The listening ports that a guest reports. It leaves out the highest.
+pub const LISTENING_PORTS: usize = 100;
 /// Shells in one guest.
 pub const TERMINALS: usize = 8;
 /// What a terminal replays to a new connection.

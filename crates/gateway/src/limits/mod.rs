@@ -18,6 +18,8 @@ pub const BODY_BYTES: usize = 16 << 10;
 pub const ROSTER_BYTES: usize = 2 << 20;
 /// The longest pause within a request's body.
 pub const BODY_PAUSE: Duration = Duration::from_secs(60);
+/// One WebSocket message of a tunnel.
+pub const TUNNEL_MESSAGE_BYTES: usize = 128 << 10;
 /// Classes in one course.
 pub const COURSE_CLASSES: usize = 50;
 /// The longest `wait`.
@@ -35,6 +37,9 @@ const LARGE_REPLIES: usize = 4;
 const CONNECTIONS: usize = 64;
 /// How many of those its links may have, so that staff always have a slot.
 const LINK_CONNECTIONS: usize = 48;
+/// Connections that are forwarded to one session's ports. They take none of its other slots, and leave the rest
+/// of the agent's tunnels to previews.
+const TUNNELS: usize = labyard_protocol::limits::TUNNELS / 2;
 const CHECKS: Rate = Rate::per_second(30, 5);
 /// Resets by a learner's link, each of which may take a spare from a pool. Restarts have as many.
 const RESETS: Rate = Rate { burst: 2, interval: Duration::from_secs(120) };

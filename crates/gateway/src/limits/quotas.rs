@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
     CHECKS, CONFIRMATIONS, CONNECTIONS, CallerLimits, Exceeded, LINK_CONNECTIONS, LargeReplies, Limit,
-    RESETS, Rate,
+    RESETS, Rate, TUNNELS,
 };
 
 /// The advice to a caller who has to wait for something else to end.
@@ -164,6 +164,7 @@ pub struct SessionQuota {
     pub restarts: Bucket,
     connections: Arc<Semaphore>,
     link_connections: Arc<Semaphore>,
+    tunnels: Arc<Semaphore>,
 }
 
 impl Default for SessionQuota {
@@ -174,29 +175,36 @@ impl Default for SessionQuota {
             restarts: Bucket::new(RESETS),
             connections: Arc::new(Semaphore::new(CONNECTIONS)),
             link_connections: Arc::new(Semaphore::new(LINK_CONNECTIONS)),
+            tunnels: Arc::new(Semaphore::new(TUNNELS)),
         }
     }
 }
 
 impl SessionQuota {
     pub fn connect(&self, is_link: bool) -> Result<Slot, Exceeded> {
-        let take = |slots: &Arc<Semaphore>, most: usize, whose: &str| {
-            slots.clone().try_acquire_owned().map_err(|_| Exceeded {
-                limit: Limit::SessionConnections,
-                rule: format!("it already has {most} open connections{whose}; close one"),
-                retry_after: SOON,
-            })
-        };
         let of_links =
             is_link.then(|| take(&self.link_connections, LINK_CONNECTIONS, " from links")).transpose()?;
         Ok(Slot { _permits: (take(&self.connections, CONNECTIONS, "")?, of_links) })
     }
+
+    pub fn tunnel(&self) -> Result<Slot, Exceeded> {
+        Ok(Slot { _permits: (take(&self.tunnels, TUNNELS, " to its ports")?, None) })
+    }
+}
+
+fn take(slots: &Arc<Semaphore>, most: usize, which: &str) -> Result<OwnedSemaphorePermit, Exceeded> {
+    slots.clone().try_acquire_owned().map_err(|_| Exceeded {
+        limit: Limit::SessionConnections,
+        rule: format!("it already has {most} open connections{which}; close one"),
+        retry_after: SOON,
+    })
 }
 
 impl Expires for SessionQuota {
     fn has_expired(&self, now: Instant) -> bool {
         [&self.checks, &self.resets, &self.restarts].iter().all(|bucket| bucket.is_full(now))
             && self.connections.available_permits() == CONNECTIONS
+            && self.tunnels.available_permits() == TUNNELS
     }
 }
 
@@ -236,6 +244,14 @@ mod tests {
         assert_eq!((of_links.len(), of_staff.len()), (48, 16));
         of_links.pop();
         assert_eq!(open(true).len(), 1);
+    }
+
+    #[test]
+    fn tunnels_take_no_slot_from_terminals_and_checks() {
+        let quota = SessionQuota::default();
+        let tunnels: Vec<_> = (0..200).filter_map(|_| quota.tunnel().ok()).collect();
+        assert_eq!(tunnels.len(), 128);
+        assert!(!quota.has_expired(Instant::now()) && quota.connect(true).is_ok());
     }
 
     #[test]

@@ -3,12 +3,12 @@
 use std::sync::{Arc, Weak};
 
 use axum::body::Bytes;
-use labyard_api::{Lab, LabSpec, Language, Translation};
+use labyard_api::{Lab, LabPort, LabSpec, Language, Translation};
 use labyard_content::markdown;
 use parking_lot::Mutex;
 
 use crate::view;
-use crate::wire::{LabText, StepText};
+use crate::wire::{LabText, PortText, StepText};
 
 /// Each lab's text, rendered once for all its learners and kept for as long as the cache keeps that version of it.
 #[derive(Default)]
@@ -62,6 +62,7 @@ fn lab_text(lab: &LabSpec, wanted: &str) -> LabText {
         intro: lab.intro.as_deref().map(markdown::to_html),
         steps: steps.collect(),
         finish: lab.finish.as_deref().map(markdown::to_html),
+        ports: lab.ports.into_iter().map(|LabPort { port, title }| PortText { port, title }).collect(),
         description: lab.description,
         title: lab.title,
     }

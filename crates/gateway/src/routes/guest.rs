@@ -9,6 +9,7 @@ use axum::extract::{Path, Query, State, WebSocketUpgrade};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
+use labyard_api::LabSession;
 use labyard_protocol::limits::ARCHIVE_BYTES;
 use labyard_protocol::{Agent, FileQuery, STAGES, TerminalQuery, printable_line};
 use serde::Deserialize;
@@ -157,9 +158,17 @@ fn guest_path(file: &FileQuery) -> Result<&str> {
     Ok(&file.path)
 }
 
-async fn enter<P: 'static>(allowed: &Allowed<P>, gateway: &Gateway) -> Result<(Agent, Slot)> {
+pub async fn enter<P: 'static>(allowed: &Allowed<P>, gateway: &Gateway) -> Result<(Agent, Slot)> {
+    enter_with(allowed, |session| allowed.connect(gateway, session)).await
+}
+
+/// [`enter`] for a connection that counts against a limit of its own.
+pub async fn enter_with<P: 'static>(
+    allowed: &Allowed<P>,
+    take_slot: impl FnOnce(&LabSession) -> Result<Slot>,
+) -> Result<(Agent, Slot)> {
     let mut session = allowed.session().await?;
-    let slot = allowed.connect(gateway, &*session)?;
+    let slot = take_slot(&session)?;
     // A caller with a watch of their own may have seen it become ready before the cache has.
     if !view::is_enterable(&session) && allowed.link().is_none() {
         session = allowed.store.uncached().get(allowed.name()).await?;

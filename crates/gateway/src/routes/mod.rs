@@ -10,6 +10,7 @@ mod images;
 mod lifecycle;
 mod links;
 mod parameters;
+mod ports;
 mod results;
 mod sessions;
 
@@ -72,6 +73,14 @@ struct StepPath {
     step: String,
 }
 
+#[derive(serde::Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct PortPath {
+    /// A TCP port of the guest.
+    #[param(value_type = u16, minimum = 1, maximum = 65535, example = 80)]
+    port: std::num::NonZeroU16,
+}
+
 pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
     let with_members = OpenApiRouter::new()
         .routes(routes!(classes::put_class))
@@ -96,6 +105,8 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
         .routes(routes!(guest::open_terminal))
         .routes(routes!(guest::exec))
         .routes(routes!(guest::download, guest::upload))
+        .routes(routes!(ports::list_ports))
+        .routes(routes!(ports::open_tunnel))
         .routes(routes!(links::link_session, links::revoke_session_links))
         .routes(routes!(links::link_class, links::revoke_class_links))
         .routes(routes!(links::get_lab_text))

@@ -41,6 +41,8 @@ pub fn router() -> Router {
             get(async |guest: Guest, ws: WebSocketUpgrade| ws.on_upgrade(|s| terminal(guest, s))),
         )
         .route("/v1/files", any(files))
+        .route("/v1/ports", get(Json([0_u16; 0])))
+        .route("/v1/ports/{port}/tunnel", get((StatusCode::BAD_GATEWAY, RUNS_NOTHING)))
         .layer(axum::middleware::from_fn(authenticate))
         .route(labyard_protocol::READY_PATH, get(ready))
         .with_state(())
