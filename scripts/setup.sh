@@ -8,7 +8,7 @@ declare -A needs=(
     docker-registry uidmap jq"
   [unit]="docker-registry qemu-utils unzip zip"
   [test]="bubblewrap docker-registry e2fsprogs jq procps qemu-utils unzip util-linux zip python3-configobj python3-jinja2
-    python3-jsonpatch python3-jsonschema python3-netifaces python3-requests python3-serial python3-yaml"
+    python3-jsonpatch python3-jsonschema python3-netifaces python3-requests python3-serial python3-yaml less tmux vim"
   [browser]="fonts-dejavu-core"
   [lint]="jq shellcheck"
   [image]="skopeo umoci"
@@ -36,6 +36,15 @@ if asked browser && [[ -z ${CHROMIUM:-} ]] && ! has chromium chromium-browser go
   needs[browser]+=" chromium"
   if grep -qsx ID=ubuntu /etc/os-release; then
     lacks "Ubuntu's chromium is a snap. Install Google Chrome, or set CHROMIUM to a browser's path, and run this again."
+  fi
+fi
+if asked browser && [[ -z ${FIREFOX:-} ]]; then
+  if grep -qsx ID=ubuntu /etc/os-release; then
+    # Its own firefox is a script that starts the snap, which cannot read a profile in /tmp.
+    has firefox-esr || [[ -x /usr/lib/firefox/firefox ]] ||
+      lacks "Ubuntu's firefox is a snap. Install Mozilla's own package, or set FIREFOX to a browser's path, and run this again."
+  elif ! has firefox-esr firefox; then
+    needs[browser]+=" firefox-esr"
   fi
 fi
 

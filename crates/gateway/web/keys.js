@@ -24,7 +24,10 @@ export function openKeys(current) {
 
 /** What was typed, with Ctrl applied to it if that button is down. @param {string} text */
 export function withControl(text) {
-  if (control.ariaPressed !== "true" || !/^[@-~]$/.test(text)) return text;
+  if (control.ariaPressed !== "true") return text;
+  // An input method may give the letter at full width.
+  const letter = text.normalize("NFKC");
+  if (!/^[@-~]$/.test(letter)) return text;
   control.ariaPressed = "false";
-  return String.fromCharCode(text.charCodeAt(0) & 0x1f);
+  return String.fromCharCode(letter.charCodeAt(0) & 0x1f);
 }

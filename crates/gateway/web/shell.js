@@ -2,84 +2,113 @@
 
 import { withControl } from "./keys.js";
 import { t } from "./language.js";
-import { backoff, call, retryAfter, sleep, socket, THROTTLE_MS } from "./link.js";
+import { backoff, call, Refusal, retryAfter, sleep, THROTTLE_MS, untilVisible } from "./link.js";
+import { FindBar } from "./shell-find.js";
+import { Input } from "./shell-input.js";
+import { guardLeaving, interceptKey } from "./shell-keys.js";
+import { Screen } from "./shell-screen.js";
+import { ShellSocket } from "./shell-socket.js";
+import { Status } from "./shell-status.js";
+
+export { hasXterm } from "./shell-screen.js";
 
 /** Output that may wait to be drawn. A browser cannot slow a WebSocket, so beyond this it hangs up for a while. */
 const BACKLOG_BYTES = 512 << 10;
-/** One message of input. A longer paste is split. */
-const INPUT_BYTES = 16 << 10;
+/** A replay may be larger, since hanging up would only bring it again. */
+const REPLAY_BYTES = 16 << 20;
 /** Longer than the gateway holds back a refusal. */
 const REFUSAL_MS = 3000;
 /** How long an interrupted program is given to hand the terminal back, and how often the page looks. */
 const INTERRUPT_MS = 2000;
 const GLANCE_MS = 200;
+/** What follows ESC when the terminal reports the focus or the mouse. Later, that would no longer be true. */
+const REPORT = /^\[(I$|O$|M|<)/;
 
-const THEME = {
-  background: "#10151c",
-  foreground: "#dde3ea",
-  cursor: "#4fd6be",
-  selectionBackground: "#2f4a63",
-  black: "#2a323d",
-  red: "#ff8080",
-  green: "#6fdc9c",
-  yellow: "#f0cc70",
-  blue: "#7db4ff",
-  magenta: "#d7a2ff",
-  cyan: "#5fd7d7",
-  white: "#c9d1da",
-  brightBlack: "#8592a1",
-  brightRed: "#ffa3a3",
-  brightGreen: "#9aeabb",
-  brightYellow: "#f7de9b",
-  brightBlue: "#a5cbff",
-  brightMagenta: "#e5c1ff",
-  brightCyan: "#8fe7e7",
-  brightWhite: "#ffffff",
-};
+/** Seconds to wait for an answer. They grow, in case the network is slow and not dead. @param {number} failures */
+const patience = (failures) => Math.min(4 + failures / 2, 10);
+
+/**
+ * @typedef {object} Options
+ * @property {string} path The socket's route.
+ * @property {string} id
+ * @property {HTMLElement} element
+ * @property {boolean} [watch] Takes no keys, and sets no size.
+ * @property {() => void} [onChange] Of the state.
+ * @property {(control: Control) => void} [onControl]
+ * @property {() => void} [onOutput]
+ * @property {import("./shell-screen.js").OnLink} [onLink]
+ */
 
 export class Shell {
   /** @type {"idle" | "connecting" | "attached" | "dropped" | "drawing" | "exited"} */
   state = "idle";
-  /** @type {WebSocket | undefined} */
+  /** An old agent acknowledges no input and announces no size. @type {"old" | "new" | undefined} */
+  #agent;
+  /** @type {ShellSocket | undefined} */
   #socket;
   /** Where this screen has got to in the shell's output. @type {{shell: number, offset: number} | undefined} */
   #place;
+  /** The bytes of this connection's replay that have yet to come, and to be drawn. */
+  #replay = { toCome: 0, toDraw: 0, isFresh: false };
+  #writer = [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(36)).join("");
+  #input = new Input();
+  #heardAt = 0;
   #backlog = 0;
   #failures = 0;
-  #retry = 0;
-  /** Old output may hold questions to the terminal, whose answers must not be typed again. */
-  #replaying = false;
-  /** Keys pressed while the page itself kept the connection waiting. @type {Uint8Array[]} */
-  #typedAhead = [];
-  #fit = new FitAddon.FitAddon();
-  #sessionPath;
-  #id;
-  #onChange;
+  /** Aborted by each change of the connection, which ends the wait for the next attempt. */
+  #attempt = new AbortController();
+  #life = new AbortController();
+  #options;
+  #screen;
+  #findBar;
+  #status;
 
-  /** @param {string} sessionPath @param {string} id @param {HTMLElement} element @param {() => void} onChange */
-  constructor(sessionPath, id, element, onChange) {
-    this.#sessionPath = sessionPath;
-    this.#id = id;
-    this.#onChange = onChange;
+  /** @param {Options} options */
+  constructor(options) {
+    const { element, watch, onLink } = options;
+    const { signal } = this.#life;
+    this.#options = options;
     this.element = element;
-    this.terminal = new Terminal({
-      theme: THEME,
-      fontFamily: getComputedStyle(element).getPropertyValue("--mono"),
-      fontSize: 14,
-      lineHeight: 1.2,
-      scrollback: 5000,
-      cursorBlink: !matchMedia("(prefers-reduced-motion)").matches,
+    element.classList.add("shell");
+    this.#status = new Status(() => {
+      this.#input.pause = undefined;
+      this.draw();
+      this.focus();
     });
-    this.terminal.loadAddon(this.#fit);
-    this.terminal.open(element);
-    this.terminal.attachCustomKeyEventHandler((event) => !this.#isForPage(event));
-    this.terminal.onData((text) => this.#type(new TextEncoder().encode(withControl(text))));
-    this.terminal.onBinary((text) => this.#type(Uint8Array.from(text, (byte) => byte.charCodeAt(0))));
-    this.terminal.onResize(() => this.#sendSize());
+    element.append(this.#status.element);
+    this.#screen = new Screen(element, () => this.#sendSize(), onLink);
+    this.terminal = this.#screen.terminal;
+    this.#findBar = new FindBar(this.terminal);
+    element.append(this.#findBar.element);
+
+    this.terminal.options.disableStdin = Boolean(watch);
+    this.terminal.attachCustomKeyEventHandler((event) => {
+      const leavesForStatus = this.#input.pause && event.shiftKey && event.key === "Tab";
+      return !(leavesForStatus || interceptKey(event, this.terminal, () => this.find()) || watch);
+    });
+    this.terminal.onData((text) => this.#type(text, new TextEncoder().encode(withControl(text))));
+    const bytesOf = (/** @type {string} */ text) => Uint8Array.from(text, (byte) => byte.charCodeAt(0));
+    this.terminal.onBinary((text) => this.#type(text, bytesOf(text)));
+    if (!watch) guardLeaving(this.terminal, () => this.state === "dropped" && !this.#input.isEmpty, signal);
+    addEventListener("online", () => this.state === "dropped" && this.connect(), { signal });
   }
 
-  fit() {
-    if (this.element.clientWidth > 0) this.#fit.fit();
+  get canRun() {
+    return ["attached", "connecting", "drawing"].includes(this.state);
+  }
+
+  focus() {
+    this.terminal.focus();
+  }
+
+  find() {
+    this.#findBar.open();
+  }
+
+  draw() {
+    this.element.dataset.state = this.state;
+    this.#status.draw(this.state === "dropped" || Boolean(this.#socket?.isLate), this.#input, this.terminal);
+    this.#findBar.draw();
   }
 
   /** Enters a block of commands, after Ctrl+C if it `interrupts`. @type {(text: string, interrupts: boolean) => Promise<void>} */
@@ -102,115 +131,173 @@ export class Shell {
   }
 
   connect() {
+    const { path, id, watch } = this.#options;
     this.#hangUp(this.state === "dropped" ? "dropped" : "connecting");
-    this.fit();
-    const query = Object.entries({ id: this.#id, cols: this.terminal.cols, rows: this.terminal.rows, ...this.#place });
-    this.#socket = socket(`${this.#sessionPath}/terminal?${query.map((pair) => pair.join("=")).join("&")}`);
-    this.#socket.binaryType = "arraybuffer";
-    this.#socket.onmessage = ({ data }) =>
-      typeof data === "string" ? this.#obey(JSON.parse(data)) : this.#draw(new Uint8Array(data, 1));
-    let hasOpened = false;
-    this.#socket.onopen = () => {
-      hasOpened = true;
-    };
-    this.#socket.onclose = () => (hasOpened ? this.drop() : this.#waitOutRefusal());
+    this.#screen.measure();
+    const query = { id, writer: this.#writer, ...(watch && { watch }), ...this.#screen.room, ...this.#place };
+    const pairs = Object.entries(query).map((pair) => pair.map(encodeURIComponent).join("="));
+    this.#socket = new ShellSocket(`${path}?${pairs.join("&")}`, patience(this.#failures), {
+      onControl: (control) => this.#obey(control),
+      onOutput: (output) => this.#write(output),
+      onLate: () => this.draw(),
+      onEnd: (cause) => this.drop(cause),
+    });
   }
 
-  /** Gives up on the connection and tries again soon. @param {number} least Milliseconds that must pass first. */
-  drop(least = 0) {
+  /** Gives up on the connection and tries again soon. @param {"refused" | "closed" | "silent"} cause */
+  async drop(cause = "closed") {
+    if (this.#agent === "old") this.#input.lose();
+    this.#input.expire(this.#heardAt, Date.now());
     this.#hangUp("dropped");
-    this.#typedAhead = [];
-    this.#retry = setTimeout(() => this.connect(), least + backoff(this.#failures++));
-  }
-
-  /** A browser does not show why a WebSocket was refused, so a plain request finds out whether the link must wait. */
-  async #waitOutRefusal() {
-    const refused = this.#socket;
-    [this.state, this.#typedAhead] = ["dropped", []];
-    this.#onChange();
-    const asked = call(this.#sessionPath, { signal: AbortSignal.timeout(REFUSAL_MS) });
-    const wait = await asked.then(() => 0, retryAfter);
-    // Otherwise the terminal has been closed or connected meanwhile.
-    if (this.#socket === refused) this.drop(Math.max(wait, THROTTLE_MS));
+    const { signal } = this.#attempt;
+    const failures = this.#failures++;
+    if (cause === "refused") await this.#waitOutRefusal(signal);
+    // A silent connection has been waited for already.
+    await sleep(backoff(cause === "silent" ? 0 : Math.min(failures, 4)));
+    await untilVisible();
+    if (!signal.aborted) this.connect();
   }
 
   disconnect() {
+    if (this.#agent === "old") this.#input.lose();
     this.#hangUp("idle");
-    this.#typedAhead = [];
+  }
+
+  dispose() {
+    this.disconnect();
+    this.#life.abort();
+    this.#screen.dispose();
+  }
+
+  /**
+   * A browser does not show why a WebSocket was refused, so a plain request finds out whether the link must wait. That is
+   * also what is repeated while nothing answers, since Firefox delays a WebSocket for up to a minute after many failures.
+   * @param {AbortSignal} signal
+   */
+  async #waitOutRefusal(signal) {
+    const session = this.#options.path.replace(/\/[^/]*$/, "");
+    for (let failures = 0; !signal.aborted; failures++) {
+      const error = await call(session, { signal: AbortSignal.timeout(REFUSAL_MS) }).then(null, (error) => error);
+      const isAnswered = error instanceof Response || (error instanceof Refusal && error.reason !== "");
+      if (isAnswered) return sleep(Math.max(retryAfter(error), THROTTLE_MS));
+      this.#input.expire(this.#heardAt, Date.now());
+      this.draw();
+      await sleep(backoff(failures + 1));
+      await untilVisible();
+    }
   }
 
   /** @param {Shell["state"]} state */
   #hangUp(state) {
-    clearTimeout(this.#retry);
-    if (this.#socket) this.#socket.onclose = this.#socket.onmessage = null;
+    this.#attempt.abort();
+    this.#attempt = new AbortController();
     this.#socket?.close();
     this.#socket = undefined;
-    this.state = state;
-    this.#onChange();
+    this.#enter(state);
   }
 
-  /** @param {{type: string, shell: number, offset: number, replay: number, message?: string}} control */
-  #obey({ type, shell, offset, replay, message }) {
-    if (type === "attached") {
-      const isNew = shell !== this.#place?.shell;
-      // A full reset clears the last shell's screen and modes. Cancel ends an escape that a gap has cut.
-      this.terminal.write(isNew ? "\x1bc" : offset === this.#place?.offset ? "" : "\x18");
-      [this.#place, this.#failures, this.state] = [{ shell, offset }, 0, "attached"];
-      this.#sendSize();
-      for (const keys of this.#typedAhead.splice(0)) this.#send(keys);
-      this.#replaying = isNew && replay > 0;
-      this.#onChange();
-    } else if (type === "exit" || type === "error") {
-      this.terminal.write(`\r\n\x1b[0;2m${message ?? t("shellExited")}\x1b[0m\r\n`);
+  /** @param {Shell["state"]} state */
+  #enter(state) {
+    this.state = state;
+    this.draw();
+    this.#options.onChange?.();
+  }
+
+  /** @param {Control} control */
+  #obey(control) {
+    if (control.type === "attached") this.#attach(control);
+    this.#heardAt = Date.now();
+    if (control.type === "ack") {
+      this.#input.acknowledge(control.received);
+      if (this.#agent !== "new" || this.state !== "attached") this.#begin("new");
+      else this.#flush();
+    } else if (control.type === "resize") {
+      this.#screen.resize(control);
+    } else if (control.type === "notice" && control.kind === "inputDiscarded") {
+      this.#input.pause = "pasteDiscarded";
+      this.draw();
+    } else if (control.type === "exit" || control.type === "error") {
+      this.terminal.write(`\r\n\x1b[0;2m${control.type === "exit" ? t("shellExited") : control.message}\x1b[0m\r\n`);
+      [this.#place, this.#agent, this.#input] = [undefined, undefined, new Input()];
       this.#hangUp("exited");
     }
+    this.#options.onControl?.(control);
+  }
+
+  /** @param {{shell: number, offset: number, replay: number}} greeting */
+  #attach({ shell, offset, replay }) {
+    const isSame = shell === this.#place?.shell;
+    const isFresh = !isSame || offset !== this.#place?.offset;
+    this.#input.expire(this.#heardAt, Date.now());
+    if (this.#place && !(isSame && this.#agent)) this.#input.lose();
+    this.#input.rewind();
+    // Cancel ends an escape that a gap has cut. A full reset clears the last shell's screen and modes.
+    if (isFresh) this.terminal.write(isSame ? "\x18" : "\x18\x1bc\x1b[?25h");
+    [this.#place, this.#replay] = [
+      { shell, offset },
+      { toCome: replay, toDraw: replay, isFresh },
+    ];
+    if (replay === 0) this.#failures = 0;
+    if (!isSame) this.#agent = undefined;
+    // An old agent may have nothing more to say.
+    else if (this.#agent !== "new") this.#begin("old");
+  }
+
+  /** Keys can flow once it is known whether the agent acknowledges them. @param {"old" | "new"} agent */
+  #begin(agent) {
+    if (!this.#socket) return;
+    [this.#agent, this.state, this.#socket.answersPings] = [agent, "attached", agent === "new"];
+    this.#sendSize();
+    this.#flush();
+    this.#enter("attached");
   }
 
   /** @param {Uint8Array} output */
-  #draw(output) {
+  #write(output) {
+    if (!this.#agent) this.#begin("old");
+    const replay = this.#replay;
+    this.#heardAt = Date.now();
+    this.#input.confirm(output);
     if (this.#place) this.#place.offset += output.length;
     this.#backlog += output.length;
     this.terminal.write(output, () => {
-      this.#replaying = false;
+      replay.toDraw -= output.length;
       this.#backlog -= output.length;
       if (this.#backlog === 0 && this.state === "drawing") this.connect();
     });
-    if (this.#backlog > BACKLOG_BYTES) this.#hangUp("drawing");
+    const most = replay.toCome > 0 ? REPLAY_BYTES : BACKLOG_BYTES;
+    replay.toCome -= output.length;
+    if (replay.toCome <= 0) this.#failures = 0;
+    if (this.#backlog > most) this.#hangUp("drawing");
+    this.#options.onOutput?.();
   }
 
-  /** @param {Uint8Array} keys */
-  #type(keys) {
-    if (this.#replaying && keys[0] === 0x1b) return;
-    if (this.state === "attached") this.#send(keys);
-    else if (this.state === "connecting" || this.state === "drawing") this.#typedAhead.push(keys);
-    else if (this.state === "exited" && keys[0] === 0x0d) this.connect();
-  }
-
-  /** @param {Uint8Array} keys */
-  #send(keys) {
-    for (let start = 0; start < keys.length; start += INPUT_BYTES) {
-      this.#socket?.send(Uint8Array.of(0, ...keys.subarray(start, start + INPUT_BYTES)));
+  /** @type {(text: string, keys: Uint8Array) => void} */
+  #type(text, keys) {
+    const isReplaying = this.#replay.isFresh && this.#replay.toDraw > 0;
+    if (text[0] === "\x1b") {
+      if (REPORT.test(text.slice(1)) && (isReplaying || this.state !== "attached")) return;
+      // An old agent replays questions to the terminal, whose answers must not be typed again.
+      if (isReplaying && this.#agent === "old") return;
     }
+    if (this.state === "exited") {
+      if (text === "\r") this.connect();
+      return;
+    }
+    if (this.#agent === "old" && this.state === "dropped") this.#input.pause ??= "typingRefused";
+    else this.#input.add(keys, Date.now());
+    this.#flush();
+    this.draw();
+  }
+
+  #flush() {
+    if (this.state !== "attached") return;
+    this.#socket?.type(this.#agent === "new" ? this.#input.take() : this.#input.takeUnacknowledged());
   }
 
   #sendSize() {
-    const { cols, rows } = this.terminal;
-    if (this.state === "attached") this.#socket?.send(JSON.stringify({ type: "resize", cols, rows }));
-  }
-
-  /** The page's shortcuts, and the browser's copy and paste. @param {KeyboardEvent} event */
-  #isForPage(event) {
-    const { key, ctrlKey, altKey } = event;
-    // Linux terminals copy with Ctrl+Shift+C, for which a browser would open its developer tools.
-    if (ctrlKey && event.shiftKey && key === "C") {
-      event.preventDefault();
-      document.execCommand("copy");
-      return true;
-    }
-    const isPaste = key.toLowerCase() === "v" && !/Mac|iPad/.test(navigator.userAgent);
-    const isCopy = key === "c" && this.terminal.hasSelection();
-    // Once copied, the selection goes, so that the next Ctrl+C interrupts.
-    if (ctrlKey && isCopy) setTimeout(() => this.terminal.clearSelection());
-    return key === "F6" || (ctrlKey && !altKey && (key === "Enter" || isPaste || isCopy));
+    if (this.state !== "attached" || this.#options.watch) return;
+    this.#socket?.send({ type: "resize", ...this.#screen.room });
+    if (this.#agent === "old") this.#screen.resize(this.#screen.room);
   }
 }
