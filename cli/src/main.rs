@@ -66,6 +66,8 @@ enum Command {
     Exec(guest::exec::Args),
     /// Copy a file or a directory to or from a session
     Cp(guest::cp::Args),
+    /// Forward local ports to a session's machine, until Ctrl-C
+    PortForward(guest::port_forward::Args),
     /// Grade a step. Exits 0 for passed, 2 for not yet and 1 for could not check
     Check(guest::check::Args),
     /// Give a session more time, up to its lab's cap and its class's end
@@ -133,6 +135,7 @@ async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
         Command::Shell(args) => guest::shell::run(args, options).await,
         Command::Exec(args) => guest::exec::run(args, options).await,
         Command::Cp(args) => guest::cp::run(args, options).await,
+        Command::PortForward(args) => guest::port_forward::run(args, options).await,
         Command::Check(args) => guest::check::run(args, options).await,
         Command::Extend(args) => lifecycle::extend(args, options).await,
         Command::Stop(args) => lifecycle::run(Edit::Stop, args, options).await,

@@ -1,5 +1,6 @@
 //! The client of the gateway, through which everything that touches a guest goes.
 
+mod previews;
 mod route;
 mod token;
 
@@ -8,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use labyard_client::wire::{
     CheckQuery, CheckReply, CheckRequest, ClassGrades, HEARTBEAT, LanguageQuery, LateReply, Link, LinkQuery,
-    Problem, UserRequest,
+    ListeningPorts, Problem, UserRequest,
 };
 use labyard_content::scripts;
 use labyard_protocol::{FileQuery, TerminalQuery, archive, limits};
@@ -213,7 +214,17 @@ impl Gateway {
     }
 
     pub async fn terminal(&self, session: &str, query: &TerminalQuery) -> Result<Socket> {
-        self.upgrade(self.request(Method::GET, session, &["terminal"])?.query(query)).await
+        let route = if query.watch { "assist" } else { "terminal" };
+        self.upgrade(self.request(Method::GET, session, &[route])?.query(query)).await
+    }
+
+    pub async fn ports(&self, session: &str) -> Result<ListeningPorts> {
+        let request = self.request(Method::GET, session, &["ports"])?.timeout(REPLY_TIMEOUT);
+        self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
+    }
+
+    pub async fn tunnel(&self, session: &str, port: u16) -> Result<Socket> {
+        self.upgrade(self.request(Method::GET, session, &["ports", &port.to_string(), "tunnel"])?).await
     }
 
     /// Upgrades through the HTTP client, so that sockets get the same TLS, proxies and errors as requests.

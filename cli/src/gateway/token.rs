@@ -1,7 +1,7 @@
 //! The bearer token for the gateway: the caller's own, or else one minted for the instructor's account.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
 use http::header::AUTHORIZATION;
@@ -26,7 +26,8 @@ pub struct Tokens {
     /// What signs requests to the API server. It reads token files, and runs exec plugins again as their tokens expire.
     own: Option<AuthLayer>,
     is_own_refused: AtomicBool,
-    minted: Mutex<Option<(SecretString, Instant)>>,
+    /// With its age by the wall clock, which runs on while a laptop sleeps.
+    minted: Mutex<Option<(SecretString, SystemTime)>>,
 }
 
 impl Tokens {
@@ -63,10 +64,14 @@ impl Tokens {
 
     pub async fn minted(&self) -> Result<String> {
         let mut minted = self.minted.lock().await;
-        let fresh = minted.take().filter(|(_, since)| since.elapsed() < LIFETIME / 2);
+        let fresh = minted.take().filter(|(_, since)| since.elapsed().is_ok_and(|age| age < LIFETIME / 2));
         let fresh = match fresh {
             Some(fresh) => fresh,
-            None => (self.mint().await?, Instant::now()),
+            None => {
+                // A command that runs for hours may find the kubeconfig's token renewed at its next request.
+                let retry_own = |_: &_| self.is_own_refused.store(false, Ordering::Relaxed);
+                (self.mint().await.inspect_err(retry_own)?, SystemTime::now())
+            }
         };
         Ok(minted.insert(fresh).0.expose_secret().to_owned())
     }

@@ -4,6 +4,7 @@ pub mod check;
 pub mod cp;
 pub mod exec;
 mod open;
+pub mod port_forward;
 pub mod shell;
 
 use std::process::ExitCode;

@@ -1,7 +1,7 @@
 //! A local cluster has no kubelet to forward a port, so a small server speaks that protocol here.
 
 use std::net::SocketAddr;
-use std::process::Output;
+use std::process::{Output, Stdio};
 
 use axum::body::Bytes;
 use axum::extract::ws::{Message, WebSocket};
@@ -13,7 +13,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::{labyard, refused, succeeded};
@@ -56,6 +56,19 @@ async fn gateway(name: &'static str) -> SocketAddr {
             _ => next.run(request).await,
         };
     let routes = Router::new().route("/", get(())).route("/files", get(download).put(upload));
+    // Its guest says back each message of a tunnel.
+    let echo = async |upgrade: WebSocketUpgrade| {
+        upgrade.on_upgrade(async |mut socket| {
+            while let Some(Ok(message)) = socket.recv().await {
+                let answer = match message {
+                    Message::Binary(data) => Message::binary([&[1], &data[1..]].concat()),
+                    other => other,
+                };
+                let _ = socket.send(answer).await;
+            }
+        })
+    };
+    let routes = routes.route("/ports", get(Json(json!({"ports": []})))).route("/ports/7/tunnel", get(echo));
     let routes = routes.route("/link", post(link)).layer(from_fn(authenticate));
     serve(Router::new().nest("/v1/namespaces/class/sessions/alice", routes)).await
 }
@@ -105,8 +118,13 @@ async fn copy(server: SocketAddr, user: serde_json::Value, flags: &[&str]) -> (T
     run(server, user, &[&["cp", "alice:notes", "into"], flags].concat()).await
 }
 
-/// Runs the command as a user whose kubeconfig is the local cluster's.
 async fn run(server: SocketAddr, user: serde_json::Value, args: &[&str]) -> (TempDir, Output) {
+    let (home, mut command) = command(server, user, args);
+    (home, command.output().await.unwrap())
+}
+
+/// The command of a user whose kubeconfig is the local cluster's.
+fn command(server: SocketAddr, user: serde_json::Value, args: &[&str]) -> (TempDir, tokio::process::Command) {
     let home = TempDir::new().unwrap();
     let kubeconfig = json!({
         "current-context": "c",
@@ -117,7 +135,7 @@ async fn run(server: SocketAddr, user: serde_json::Value, args: &[&str]) -> (Tem
     std::fs::write(home.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
     std::fs::create_dir(home.path().join("into")).unwrap();
     let command = labyard(home.path(), args);
-    (home, tokio::process::Command::from(command).output().await.unwrap())
+    (home, command.into())
 }
 
 fn copied((home, output): (TempDir, Output)) -> String {
@@ -220,4 +238,23 @@ async fn a_link_that_would_die_with_the_command_is_not_printed() {
     let url = format!("http://{gateway}");
     let direct = run(server, json!({}), &["open", "alice", "--print", "--gateway", &url]).await.1;
     assert_eq!(succeeded(direct), format!("{url}/learn#signed\n"));
+}
+
+#[tokio::test]
+async fn a_guests_port_is_forwarded_through_the_port_forward_to_the_gateway() {
+    let server = api_server(gateway("notes").await, "True").await;
+    let (_home, mut command) = command(server, json!({"token": "rancher"}), &["port-forward", "alice", ":7"]);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let line = lines.next_line().await.unwrap().unwrap();
+    let address = line.split(' ').nth(2).unwrap();
+    let exchanges = (0..8).map(async |number| {
+        let (mut stream, mut heard) = (TcpStream::connect(address).await.unwrap(), String::new());
+        let said = number.to_string().repeat(40_000);
+        stream.write_all(said.as_bytes()).await.unwrap();
+        stream.shutdown().await.unwrap();
+        stream.read_to_string(&mut heard).await.unwrap();
+        assert!(heard == said);
+    });
+    futures::future::join_all(exchanges).await;
 }

@@ -11,9 +11,9 @@ use crate::folder::Folder;
 use crate::manifest::Manifest;
 use crate::schema::key_faults;
 use crate::source::{self, Fault, Place};
-use crate::{assets, images, strays, syntax, translations};
+use crate::{assets, images, ports, strays, syntax, translations};
 
-const LAB_KEYS: [&str; 10] = [
+const LAB_KEYS: [&str; 11] = [
     "name",
     "title",
     "description",
@@ -21,6 +21,7 @@ const LAB_KEYS: [&str; 10] = [
     "requires",
     "lifetime",
     "files",
+    "ports",
     "steps",
     "language",
     "translations",
@@ -107,6 +108,7 @@ pub fn assemble(folder: &Folder) -> Result<Manifest> {
     }
     let mut seen = HashSet::new();
     config_maps.retain(|part| seen.insert(part.metadata.name.clone()));
+    warnings.extend(ports::link_warnings(folder, &outline));
     warnings.sort();
     lab.value =
         json!({"apiVersion": "labyard.dev/v1", "kind": "Lab", "metadata": {"name": name}, "spec": spec});
@@ -150,6 +152,7 @@ fn outline_faults(folder: &Folder, outline: &Document) -> Vec<Fault> {
     let stray =
         |id| outline.fault("steps", format!("no step has the id `{id}`; list it here, or remove steps/{id}"));
     faults.extend(unlisted.into_iter().map(stray));
+    faults.extend(ports::outline_faults(outline));
     faults.extend(translations::faults(folder, outline));
     faults
 }

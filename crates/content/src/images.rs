@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use labyard_api::LabImage;
 
-use crate::document::{Document, items};
-use crate::folder::{Folder, is_shown};
-use crate::markdown;
+use crate::document::Document;
+use crate::folder::Folder;
 use crate::source::{Fault, Place};
+use crate::{markdown, texts};
 
 pub struct Named {
     pub place: Place,
@@ -19,40 +19,12 @@ pub struct Named {
 
 pub fn named(folder: &Folder, outline: &Document) -> Vec<Named> {
     let mut named = Vec::new();
-    let mut add = |within: &str, text: &str, place: &dyn Fn(&str) -> Place| {
+    texts::each(folder, outline, |within, text, place| {
         let image =
             |name: String| Named { place: place(&name), path: LabImage::resolve(within, &name), name };
         named.extend(markdown::images(text).into_iter().map(image));
-    };
-    // A longer text is refused, and is not worth searching line by line.
-    let is_within_limit = |text: &str| text.trim_end().chars().count() <= labyard_api::limits::TEXT;
-    for (file, text) in folder.files().filter(|(file, text)| is_shown(file) && is_within_limit(text)) {
-        let within = file.rsplit_once('/').map_or("", |(within, _)| within);
-        add(within, text, &|name| Place::new(folder.root.join(file), line_of(text, name)));
-    }
-    let translations = items(outline.value.get("translations")).enumerate();
-    let lists = translations.map(|(index, text)| (format!("translations[{index}].steps"), text.get("steps")));
-    for (list, steps) in lists.chain([("steps".to_owned(), outline.value.get("steps"))]) {
-        for (index, step) in items(steps).enumerate() {
-            let within = format!("steps/{}", step["id"].as_str().unwrap_or_default());
-            for (field, choices) in
-                [("quiz.choices", step["quiz"].get("choices")), ("choices", step.get("choices"))]
-            {
-                for (number, choice) in items(choices).enumerate() {
-                    let place = |_: &str| outline.origin(&format!("{list}[{index}].{field}[{number}]"));
-                    add(&within, choice.as_str().unwrap_or_default(), &place);
-                }
-            }
-        }
-    }
+    });
     named
-}
-
-/// The name has been decoded, so the text may have it in another spelling.
-fn line_of(text: &str, name: &str) -> usize {
-    let spellings = [format!("]({name}"), name.to_owned(), name.replace(' ', "%20"), "![".to_owned()];
-    let offset = spellings.iter().find_map(|spelling| text.find(spelling)).unwrap_or(0);
-    text[..offset].matches('\n').count() + 1
 }
 
 /// The content of each image, by its path. One that cannot be shown leaves a gap on the page, and a warning.

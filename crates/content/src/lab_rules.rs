@@ -3,6 +3,7 @@
 use labyard_api::{Lab, LabFile, Step, StepKind, limits};
 
 use crate::document::Document;
+use crate::ports;
 use crate::source::Fault;
 
 /// A field, and what is wrong with it.
@@ -46,6 +47,7 @@ pub fn faults(document: &Document, lab: &Lab) -> Vec<Fault> {
             }
         }
     }
+    faults.extend(ports::faults(document, &lab.spec));
     let lifetime = lab.spec.lifetime.clone().unwrap_or_default();
     if lifetime.ttl.zip(lifetime.max_ttl).is_some_and(|(ttl, cap)| ttl.seconds() > cap.seconds()) {
         faults.push(document.fault("spec.lifetime.ttl", "ttl must not be longer than maxTtl"));

@@ -15,12 +15,14 @@ mod lab_rules;
 mod library;
 mod manifest;
 pub mod markdown;
+mod ports;
 mod read;
 mod schema;
 pub mod scripts;
 pub mod source;
 mod strays;
 mod syntax;
+mod texts;
 mod translations;
 
 pub use compile::{assemble, compile};

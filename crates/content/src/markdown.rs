@@ -4,6 +4,7 @@
 //! between the allowed tags, and `details` balances them. All other HTML is shown as it was typed.
 
 mod details;
+mod port_link;
 mod source;
 mod tag;
 #[cfg(test)]
@@ -16,6 +17,8 @@ use labyard_api::LabImage;
 use percent_encoding::percent_decode_str;
 use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
+use self::port_link::PortLink;
+
 /// [`to_html_in`] for a text at the lab's root.
 pub fn to_html(markdown: &str) -> String {
     to_html_in("", markdown)
@@ -25,6 +28,7 @@ pub fn to_html(markdown: &str) -> String {
 ///
 /// `folder` is where the text is in its lab, such as `steps/one`. A relative image gets no `src`, but its path
 /// from the lab's root in `data-path`. A marked fence gets `data-action`: `run`, `interrupt` or `nocopy`.
+/// A `port:` link gets no `href`, but `data-port` and `data-path`.
 pub fn to_html_in(folder: &str, markdown: &str) -> String {
     let source = source::prepare(markdown);
     let mut events = details::balance(source::parse(&source)).into_iter();
@@ -40,6 +44,10 @@ pub fn to_html_in(folder: &str, markdown: &str) -> String {
                     None => written.push(event),
                 }
             }
+            Event::Start(Tag::Link { dest_url, title, .. }) => {
+                let tag = PortLink::parse(dest_url).and_then(|link| link.start_tag(title));
+                written.push(tag.map_or(event.clone(), |html| Event::InlineHtml(html.into())));
+            }
             _ => written.push(event),
         }
     }
@@ -50,6 +58,7 @@ pub fn to_html_in(folder: &str, markdown: &str) -> String {
         .url_relative(UrlRelative::Deny)
         .set_tag_attribute_value("a", "target", "_blank")
         .add_allowed_classes("code", SHELLS)
+        .add_tag_attributes("a", ["data-port", "data-path"])
         .add_tag_attributes("details", ["open"])
         .add_tag_attributes("img", ["data-path"])
         .add_tag_attributes("pre", ["data-action"])
@@ -65,6 +74,16 @@ pub fn images(markdown: &str) -> Vec<String> {
         _ => None,
     });
     names.filter(|name| seen.insert(name.clone())).collect()
+}
+
+/// The targets of the `port:` links that name no port.
+pub(crate) fn malformed_port_links(markdown: &str) -> Vec<String> {
+    let source = source::prepare(markdown);
+    let urls = source::parse(&source).filter_map(|event| match event {
+        Event::Start(Tag::Link { dest_url, .. }) => Some(dest_url.into_string()),
+        _ => None,
+    });
+    urls.filter(|url| PortLink::parse(url) == Some(PortLink::Malformed)).collect()
 }
 
 /// The classes of code that the page offers to paste into the terminal.
@@ -102,6 +121,9 @@ fn image<'a>(path: &str, title: &str, events: impl Iterator<Item = Event<'a>>) -
             _ => {}
         }
     }
-    let title = if title.is_empty() { String::new() } else { format!(" title=\"{}\"", clean_text(title)) };
-    format!("<img data-path=\"{}\" alt=\"{}\"{title}>", clean_text(path), clean_text(&alt))
+    format!("<img data-path=\"{}\" alt=\"{}\"{}>", clean_text(path), clean_text(&alt), title_attribute(title))
+}
+
+fn title_attribute(title: &str) -> String {
+    if title.is_empty() { String::new() } else { format!(" title=\"{}\"", clean_text(title)) }
 }

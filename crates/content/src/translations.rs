@@ -7,7 +7,7 @@ use crate::folder::{Folder, language_of};
 use crate::schema::key_faults;
 use crate::source::Fault;
 
-const TRANSLATION_KEYS: [&str; 5] = ["language", "note", "title", "description", "steps"];
+const TRANSLATION_KEYS: [&str; 6] = ["language", "note", "title", "description", "steps", "ports"];
 const STEP_KEYS: [&str; 3] = ["id", "title", "choices"];
 
 type Fields = Map<String, Value>;

@@ -22,6 +22,7 @@ mod monitoring;
 mod outages;
 mod plan;
 mod pools;
+mod port_forward;
 mod restarts;
 mod rosters;
 mod schema;

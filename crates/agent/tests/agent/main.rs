@@ -5,10 +5,16 @@
 
 mod checks;
 mod commands;
+mod editor;
 mod files;
+mod flaky;
 mod guest;
+mod ports;
 mod provisioning;
+mod screens;
 mod terminals;
+mod viewers;
+mod xterm;
 
 /// The types of an ELF64 file's program headers.
 fn segments(elf: &[u8]) -> Vec<usize> {

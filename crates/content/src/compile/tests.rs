@@ -151,3 +151,40 @@ fn a_step_that_could_not_be_graded_as_written_is_refused() {
         "demo/lab.yaml:5: step `one` has 0 choices, and this has 1"
     );
 }
+
+#[test]
+fn ports_keep_their_order_and_take_their_titles_from_a_translation() {
+    let more = "ports: [{port: 8080, title: Site}, {port: 80}, {port: 81, title: Admin}]\n\
+                translations: [{language: ja, ports: [{port: 8080, title: サイト}]}]";
+    let lab = compile(&[("lab.yaml", &format!("{OUTLINE}{more}"))]).unwrap().spec;
+    let expected = json!([{"port": 8080, "title": "サイト"}, {"port": 80}, {"port": 81, "title": "Admin"}]);
+    assert_eq!(json!(lab.translated(&lab.translations[0]).ports), expected);
+}
+
+#[test]
+fn a_bad_port_is_refused_with_its_line() {
+    let many = format!("ports: {}", json!(Vec::from_iter((1..=11).map(|port| json!({"port": port})))));
+    for (more, message) in [
+        ("ports: [80]", "demo/lab.yaml:5: write each port as {port: 8080"),
+        ("ports:\n  - title: A\n    port: '80'", "demo/lab.yaml:7: write each port as"),
+        ("ports: 80", "demo/lab.yaml:5: ports: invalid type: integer `80`, expected a sequence"),
+        ("ports: [{port: 0}]", "demo/lab.yaml:5: port must be at least 1"),
+        ("ports: [{port: 65536}]", "demo/lab.yaml:5: port must be at most 65535"),
+        ("ports: [{port: 80, name: A}]", "unknown key `name`; the keys here are port, title"),
+        ("ports:\n  - port: 80\n  - port: 80", "demo/lab.yaml:7: port 80 is listed twice"),
+        ("translations: [{language: ja, ports: [{port: 80}]}]", "demo/lab.yaml:5: the lab has no port 80"),
+        (&many, "ports has 11 entries; the limit is 10"),
+    ] {
+        let refusal = refusal(&[("lab.yaml", &format!("{OUTLINE}{more}"))]);
+        assert!(refusal.contains(message), "{refusal}");
+    }
+}
+
+#[test]
+fn a_port_link_that_opens_nothing_is_named_with_its_line() {
+    let files = [("lab.yaml", OUTLINE), ("steps/one/task.md", "[a](port:80)\n`[b](port:b)`\n[c](port:http)")];
+    let folder = Folder::new("demo".into(), "demo", files.map(|(path, text)| (path.into(), text.into())));
+    let warnings: Vec<_> = assemble(&folder).unwrap().warnings.iter().map(ToString::to_string).collect();
+    let expected = "demo/steps/one/task.md:3: the link \"port:http\" opens nothing; write port:8080";
+    assert!(warnings.len() == 1 && warnings[0].starts_with(expected), "{warnings:?}");
+}

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use labyard_api::{LabPort, limits};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::notes::Notes;
+use super::ports::Address;
 use super::reader::Named;
-use super::text::{Text, one_line};
+use super::text::{TITLE, Text, one_line, shorten};
 use crate::source::{Fault, Place};
 
 const MAX_ASSETS: usize = 1000;
@@ -28,6 +30,8 @@ pub(super) struct Index {
     pub steps: Vec<Page>,
     pub finish: Page,
     pub assets: Vec<Asset>,
+    /// Katacoda's dashboards.
+    pub ports: Vec<LabPort>,
 }
 
 impl Index {
@@ -91,12 +95,15 @@ pub(super) fn parse(text: &Text, notes: &mut Notes) -> Result<Index, Fault> {
         details.finish(notes);
     }
     for key in ["interface", "environment"] {
-        if let Some(layout) = root.object(key)? {
+        if let Some(mut layout) = root.object(key)? {
+            for node in layout.list("dashboards")? {
+                dashboard(&node, &mut index.ports, notes)?;
+            }
             note_layout(layout, notes)?;
         }
     }
     for file in root.list("files")? {
-        notes.changed(&file.place(), "no editor opens this file; the learner has vim and nano");
+        notes.changed(&file.place(), "this file is not opened for the learner, who finds it in the editor");
     }
     root.finish(notes);
     Ok(index)
@@ -146,13 +153,42 @@ fn assets(mut hosts: Object<'_>, notes: &mut Notes) -> Result<Vec<Asset>, Fault>
     Ok(assets)
 }
 
+fn dashboard(node: &Node<'_>, ports: &mut Vec<LabPort>, notes: &mut Notes) -> Result<(), Fault> {
+    let (mut keys, place) = (node.object()?, node.place());
+    let title = keys.string("name")?.map(|name| shorten(&one_line(&name.name), TITLE));
+    let is_here = keys.string("host")?.is_none_or(|host| FIRST_HOST.contains(&host.name.as_str()));
+    let (href, port) = (keys.string("href")?, keys.string("port")?);
+    let address = match &href {
+        Some(href) => Address::starting(&href.name),
+        None => port.map(|port| (Address::on_first_host(&port.name), "")),
+    };
+    match address.filter(|_| is_here) {
+        Some((Address::Port(port), _)) if ports.iter().any(|known| known.port == port) => {
+            notes.changed(&place, format!("this dashboard shares the tab of port {port}"));
+        }
+        Some((Address::Port(_), _)) if ports.len() == limits::PORTS => {
+            notes.left_out(
+                &place,
+                format!("a dashboard's tab, since a lab has at most {} ports", limits::PORTS),
+            );
+        }
+        Some((Address::Port(port), path)) => {
+            notes.changed(&place, format!("this dashboard became port {port} in `ports`"));
+            if !matches!(path, "" | "/") {
+                notes
+                    .left_out(&place, format!("the dashboard's path; link to port:{port}{path} in the text"));
+            }
+            ports.push(LabPort { port, title: title.filter(|title| !title.is_empty()) });
+        }
+        _ => notes.left_out(&place, "a dashboard that shows no port of this machine; link to it in the text"),
+    }
+    Ok(())
+}
+
 fn note_layout(mut keys: Object<'_>, notes: &mut Notes) -> Result<(), Fault> {
     if let Some(layout) = keys.string("layout")? {
-        let message = format!("the layout `{}` became a terminal, with vim and nano", layout.name);
+        let message = format!("the layout `{}` is dropped: the page always has an editor", layout.name);
         notes.changed(&layout.place, message);
-    }
-    for dashboard in keys.list("dashboards")? {
-        notes.left_out(&dashboard.place(), "a dashboard's tab, since a lab has no previews");
     }
     for terminal in keys.list("terminals")? {
         let mut fields = terminal.object()?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use labyard_api::{LabFile, limits};
+use labyard_api::{LabFile, LabPort, limits};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde::Serialize;
 
@@ -16,11 +16,8 @@ use super::names::{self, Taken};
 use super::notes::{Note, Notes};
 use super::reader::{Named, Reader, Tree, base_name, join};
 use super::scripts::{self, Scripts};
-use super::text::{Text, one_line, shorten};
+use super::text::{TITLE, Text, one_line, shorten};
 use crate::source::{self, Fault, Place};
-
-/// The limit on a title.
-const TITLE: usize = 200;
 
 pub struct Imported {
     /// By their paths in the lab's folder. No path leaves it.
@@ -39,6 +36,8 @@ struct Outline<'a> {
     machine: Machine,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     files: Vec<LabFile>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    ports: &'a [LabPort],
     #[serde(skip_serializing_if = "Vec::is_empty")]
     steps: Vec<Step>,
 }
@@ -162,8 +161,15 @@ impl Builder<'_> {
                 shorten(folder.unwrap_or("Untitled"), TITLE)
             }
         };
-        let outline =
-            Outline { name, title, description, machine, files: self.assets.entries(), steps: self.steps };
+        let outline = Outline {
+            name,
+            title,
+            description,
+            machine,
+            files: self.assets.entries(),
+            ports: &index.ports,
+            steps: self.steps,
+        };
         self.texts.insert("lab.yaml".to_owned(), labyard_api::yaml::to_string(&outline)?);
 
         let texts = self.texts.into_iter().map(|(path, text)| (path, text.into_bytes()));

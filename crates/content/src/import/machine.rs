@@ -36,7 +36,12 @@ const PACKAGES: [(&str, &str); 22] = [
     ("add-apt-repository apt-add-repository", "software-properties-common"),
 ];
 /// What the machine needs before a scenario's scripts, if its code has these words.
-const PREPARATIONS: [(&str, &str, &str); 4] = [
+const PREPARATIONS: [(&str, &str, &str); 5] = [
+    (
+        "/etc/killercoda/host",
+        "An address of localhost in the terminal opens its preview.",
+        "mkdir -p /etc/killercoda && echo http://localhost:PORT >/etc/killercoda/host",
+    ),
     ("172.30.1.2", "This is the machine's address on Killercoda.", "ip address add 172.30.1.2/32 dev lo"),
     ("host01", "This is the machine's name on Katacoda.", "echo '127.0.0.1 host01' >>/etc/hosts"),
     (

@@ -1,72 +1,250 @@
-//! The placeholders for a machine's web ports and other hosts. A lab has neither previews nor a second host.
+//! The placeholders for a machine's web ports and other hosts.
+//!
+//! A preview's own address is known only to the learner's page. So text gets a `port:` link, and code gets the
+//! port's address on localhost, which works in the machine and opens the preview when the terminal shows it.
+
+use std::collections::HashSet;
+use std::fmt;
 
 use regex::Captures;
 
-use super::notes::Notes;
+use super::notes::{Kind, Notes};
 use super::text::{Text, group};
 
-const ADDRESS: &str = r"(?:https?://)?(?:\{\{ *TRAFFIC_(?:SELECTOR|HOST(?<host>[0-9X])_(?<port>[0-9A-Z]+)) *\}\}|\[\[(?:HOST(?<old_host>[0-9]?)|CLIENT)_SUBDOMAIN\]\]-(?<old_port>[0-9A-Za-z]+)-\[\[KATACODA_HOST\]\](?:\.environments\.katacoda\.com|\.\[\[KATACODA_DOMAIN\]\])?)";
+const PLACEHOLDER: &str = concat!(
+    r"(?:https?://)?(?:\{\{ *TRAFFIC_(?:SELECTOR|HOST(?<host>[0-9X])_(?<port>[0-9A-Z]+)) *\}\}",
+    r"|\[\[(?:HOST(?<old_host>[0-9]?)|CLIENT)_SUBDOMAIN\]\]-(?<old_port>[0-9A-Za-z]+)-\[\[KATACODA_HOST\]\]",
+    r"(?:\.environments\.katacoda\.com|\.\[\[KATACODA_DOMAIN\]\])?)",
+);
+const ONLY_INSIDE: &str = "the preview's own address: localhost stands in, which a browser cannot use";
 
-/// Gives the address that a port has from inside the machine. A link would lead nowhere, so it becomes text.
-/// Every line keeps its number.
-pub(super) fn replace(text: &Text, notes: &mut Notes) -> Text {
-    let link = pattern!(format!(
-        r#"\[(?<label>(?:[^\[\]]|\[[^\[\]]*\])*)\]\( *{ADDRESS}(?<path>[^\s)]*)(?: +"[^"\n]*")? *\)"#
-    ));
-    let text = text.with(String::from(link.replace_all(&text.content, |found: &Captures<'_>| {
-        let label = group(found, "label");
-        match address(text, found, notes).map(|address| address + group(found, "path")) {
-            None => label.to_owned(),
-            Some(address) if label.trim_matches(['`', '/']) == address.trim_end_matches('/') => {
-                format!("`{address}`")
-            }
-            Some(address) => format!("{label} (`{address}`)"),
-        }
-    })));
-    let text =
-        text.with(String::from(pattern!(ADDRESS).replace_all(&text.content, |found: &Captures<'_>| {
-            address(&text, found, notes).unwrap_or_else(|| "http://localhost".to_owned())
-        })));
-    let own = pattern!(r"\[\[HOST1?_IP\]\]");
-    for found in own.find_iter(&text.content) {
-        notes.changed(&text.place(found.start()), format!("{} became 127.0.0.1", found.as_str()));
+/// What a placeholder stands for.
+pub(super) enum Address {
+    Port(u16),
+    /// An example, such as `{{TRAFFIC_HOSTX_Y}}`.
+    AnyPort,
+    /// The page that lists the ports.
+    List,
+    SecondHost {
+        host: String,
+        port: String,
+    },
+}
+
+impl Address {
+    /// The placeholder that `text` begins with, and what follows it.
+    pub fn starting(text: &str) -> Option<(Self, &str)> {
+        let found = pattern!(format!("^{PLACEHOLDER}")).captures(text)?;
+        Some((Self::of(&found), &text[found[0].len()..]))
     }
-    let text = text.with(own.replace_all(&text.content, "127.0.0.1").into());
-    note_others(&text, notes);
+
+    pub fn on_first_host(port: &str) -> Self {
+        port.parse().ok().filter(|port| *port > 0).map_or(Self::AnyPort, Self::Port)
+    }
+
+    fn of(found: &Captures<'_>) -> Self {
+        let port = [group(found, "port"), group(found, "old_port")].concat();
+        let host = [group(found, "host"), group(found, "old_host")].concat();
+        match host.as_str() {
+            _ if port.is_empty() => Self::List,
+            "" | "1" | "X" => Self::on_first_host(&port),
+            _ => Self::SecondHost { host, port },
+        }
+    }
+
+    /// The target of a link to it, if a lab has one.
+    fn link(&self) -> Option<String> {
+        match self {
+            Self::Port(port) => Some(format!("port:{port}")),
+            Self::List => Some("port:".to_owned()),
+            Self::AnyPort | Self::SecondHost { .. } => None,
+        }
+    }
+}
+
+/// As it is reached from inside the machine.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Port(port) => write!(f, "http://localhost:{port}"),
+            Self::AnyPort | Self::List => write!(f, "http://localhost:PORT"),
+            Self::SecondHost { host, port } => write!(f, "http://host0{host}:{port}"),
+        }
+    }
+}
+
+/// Where in a text something stands.
+enum Position<'a> {
+    /// With its line of the code.
+    Code(&'a str),
+    LinkTarget,
+    LinkLabel,
+    Prose,
+}
+
+struct Rewriter<'a> {
+    prose_lines: &'a HashSet<usize>,
+    notes: &'a mut Notes,
+}
+
+/// Every line keeps its number.
+pub(super) fn in_markdown(text: &Text, prose_lines: &HashSet<usize>, notes: &mut Notes) -> Text {
+    let mut rewriter = Rewriter { prose_lines, notes };
+    let text = rewriter.local_links(text);
+    let text = rewriter.dead_links(&text);
+    let text = rewriter.placeholders(&text);
+    let text = rewriter.own_ip(&text);
+    rewriter.note_others(&text);
     text
 }
 
-/// Notes what only works with a preview or a second host, and has no stand-in.
+pub(super) fn in_script(text: &Text, notes: &mut Notes) -> Text {
+    in_markdown(text, &HashSet::new(), notes)
+}
+
+/// For an asset, which is copied as it is.
 pub(super) fn note_others(text: &Text, notes: &mut Notes) {
-    let previews = pattern!(r"/etc/killercoda/host\b|\[\[(?:HOST[0-9]?_SUBDOMAIN|KATACODA_[A-Z]+)\]\]");
-    for found in previews.find_iter(&text.content) {
-        let message = format!("what {} stands for, since a lab has no previews", found.as_str());
-        notes.left_out(&text.place(found.start()), message);
+    Rewriter { prose_lines: &HashSet::new(), notes }.note_others(text);
+}
+
+impl Rewriter<'_> {
+    /// A link to localhost would lead to the learner's own computer.
+    fn local_links(&mut self, text: &Text) -> Text {
+        let link = pattern!(
+            r"(?<start>\]\( *)http://(?:localhost|127\.0\.0\.1)(?::(?<port>[0-9]+))?(?<next>[/?#) ])"
+        );
+        replace(text, link, |found, offset| {
+            let port = found.name("port").map_or("80", |port| port.as_str());
+            let target = Address::on_first_host(port).link()?;
+            if matches!(self.position(text, offset), Position::Code(_)) {
+                return None;
+            }
+            self.notes.changed(&text.place(offset), "a link to localhost became a `port:` link");
+            Some([group(found, "start"), &target, group(found, "next")].concat())
+        })
     }
-    let hosts = pattern!(r"\[\[HOST[2-9]_IP\]\]|\b(?:ssh|scp) [^\n`]*\b(?:node01|host02)\b");
-    for found in hosts.find_iter(&text.content) {
-        notes.left_out(&text.place(found.start()), "the second host that this reaches");
+
+    /// A link that a lab cannot have becomes its label, with the placeholder as code.
+    fn dead_links(&mut self, text: &Text) -> Text {
+        let link = pattern!(format!(
+            r#"!?\[(?<label>(?:[^\[\]]|\[[^\[\]]*\])*)\]\( *(?<url>{PLACEHOLDER}[^\s)]*)(?: +"[^"\n]*")? *\)"#
+        ));
+        replace(text, link, |found, offset| {
+            if matches!(self.position(text, offset), Position::Code(_)) {
+                None
+            } else if Address::of(found).link().is_none() {
+                Some(format!("{} (`{}`)", group(found, "label"), group(found, "url")))
+            } else {
+                let link = found[0].strip_prefix('!')?;
+                self.notes
+                    .left_out(&text.place(offset), "an image from the machine; a link opens it instead");
+                Some(link.to_owned())
+            }
+        })
+    }
+
+    fn placeholders(&mut self, text: &Text) -> Text {
+        // A path ends before the punctuation of its sentence.
+        let url = pattern!(format!(
+            r#"(?<open><)?{PLACEHOLDER}(?<path>/(?:[^\s<>"'`()\[\]{{}}]*[^\s<>"'`()\[\]{{}}.,;:!?*])?)?(?<close>>)?"#
+        ));
+        replace(text, url, |found, offset| {
+            let (address, position) = (Address::of(found), self.position(text, offset));
+            let (kind, outcome) = outcome(&address, &position);
+            self.notes.add(kind, &text.place(offset), outcome);
+            let [open, path, close] = ["open", "path", "close"].map(|name| group(found, name));
+            Some(match (address.link(), position) {
+                (Some(link), Position::LinkTarget) => format!("{open}{link}{path}{close}"),
+                (Some(link), Position::Prose) if open.len() == close.len() => {
+                    format!("[{address}{path}]({link}{path})")
+                }
+                _ => format!("{open}{address}{path}{close}"),
+            })
+        })
+    }
+
+    fn own_ip(&mut self, text: &Text) -> Text {
+        replace(text, pattern!(r"\[\[HOST1?_IP\]\]"), |found, offset| {
+            self.notes.changed(&text.place(offset), format!("{} became 127.0.0.1", &found[0]));
+            Some("127.0.0.1".to_owned())
+        })
+    }
+
+    /// Notes what needs a preview's own address or a second host.
+    fn note_others(&mut self, text: &Text) {
+        for found in pattern!(r"/etc/killercoda/host\b").find_iter(&text.content) {
+            if matches!(self.position(text, found.start()), Position::Code(line) if !only_fetches_or_shows(line))
+            {
+                self.notes.left_out(&text.place(found.start()), ONLY_INSIDE);
+            }
+        }
+        for found in pattern!(r"\[\[(?:HOST[0-9]?_SUBDOMAIN|KATACODA_[A-Z]+)\]\]").find_iter(&text.content) {
+            let message =
+                format!("what {} stands for, since only the page knows a preview's address", found.as_str());
+            self.notes.left_out(&text.place(found.start()), message);
+        }
+        let hosts = pattern!(r"\[\[HOST[2-9]_IP\]\]|\b(?:ssh|scp) [^\n`]*\b(?:node01|host02)\b");
+        for found in hosts.find_iter(&text.content) {
+            self.notes.left_out(&text.place(found.start()), "the second host that this reaches");
+        }
+    }
+
+    fn position<'t>(&self, text: &'t Text, offset: usize) -> Position<'t> {
+        let content = text.content.as_str();
+        let start = content[..offset].rfind('\n').map_or(0, |end| end + 1);
+        let line = content[start..].lines().next().unwrap_or_default();
+        let before = &content[start..offset];
+        if !self.prose_lines.contains(&text.place(offset).line) {
+            return Position::Code(line);
+        }
+        let paragraph = &content[content[..offset].rfind("\n\n").unwrap_or(0)..offset];
+        let delimiter = pattern!("`+|</?(?:code|pre)(?: [^>]*)?>");
+        if delimiter.find_iter(paragraph).count() % 2 == 1 {
+            let span = delimiter.split(line).nth(delimiter.find_iter(before).count());
+            Position::Code(span.unwrap_or(line))
+        } else if pattern!(r#"(?:\]\(|^ *\[[^\]]+\]:|\b(?:href|src)=["']?) *$"#).is_match(before) {
+            Position::LinkTarget
+        } else if pattern!(r"\[[^\]]*$|<a [^>]*>[^<]*$").is_match(before) {
+            Position::LinkLabel
+        } else {
+            Position::Prose
+        }
     }
 }
 
-/// None for the page that lists the ports.
-fn address(text: &Text, found: &Captures<'_>, notes: &mut Notes) -> Option<String> {
-    let place = text.place(found.get(0)?.start());
-    let port = [group(found, "port"), group(found, "old_port")].concat();
-    let host = [group(found, "host"), group(found, "old_host")].concat();
-    if port.is_empty() {
-        notes.left_out(&place, "a link to the list of ports, since a lab has no previews");
-        return None;
+fn outcome(address: &Address, position: &Position<'_>) -> (Kind, String) {
+    match (address, position) {
+        (Address::SecondHost { port, .. }, _) => {
+            (Kind::LeftOut, format!("the preview of port {port} on a second host"))
+        }
+        (Address::List, Position::Code(_)) => (Kind::LeftOut, "the address of the list of ports".to_owned()),
+        (Address::List, _) => (Kind::Changed, "the link to the list of ports became `port:`".to_owned()),
+        (Address::Port(_), Position::Code(line)) if !only_fetches_or_shows(line) => {
+            (Kind::LeftOut, ONLY_INSIDE.to_owned())
+        }
+        (Address::Port(port), Position::LinkTarget | Position::Prose) => {
+            (Kind::Changed, format!("the preview of port {port} became a `port:` link"))
+        }
+        _ => (Kind::Changed, format!("a preview's address became {address}")),
     }
-    let port = if port.bytes().all(|byte| byte.is_ascii_digit()) { &port } else { "PORT" };
-    if matches!(host.as_str(), "" | "1" | "X") {
-        notes.left_out(
-            &place,
-            format!("the preview of port {port}; its address in the machine is given instead"),
-        );
-        Some(format!("http://localhost:{port}"))
-    } else {
-        notes.left_out(&place, format!("the preview of port {port} on a second host"));
-        Some(format!("http://host0{host}:{port}"))
-    }
+}
+
+/// Any other line may hand the address to a browser, as an app's settings do.
+fn only_fetches_or_shows(line: &str) -> bool {
+    pattern!(
+        r"^[\s$]*(?:#|(?:curl|wget) |(?:echo|printf|cat|sed [^-])[^>|]*$|(?:<pre>)?(?:https?://|\{\{|\[\[|/)\S*\s*$)"
+    )
+    .is_match(line)
+}
+
+/// `rewrite` takes a match and its offset, and gives None if it is to stay.
+fn replace(
+    text: &Text,
+    pattern: &regex::Regex,
+    mut rewrite: impl FnMut(&Captures<'_>, usize) -> Option<String>,
+) -> Text {
+    let content = pattern.replace_all(&text.content, |found: &Captures<'_>| {
+        found.get(0).and_then(|whole| rewrite(found, whole.start())).unwrap_or_else(|| found[0].to_owned())
+    });
+    text.with(content.into())
 }

@@ -4,6 +4,9 @@ use regex::Regex;
 
 use crate::source::Place;
 
+/// The limit on a title.
+pub(super) const TITLE: usize = 200;
+
 pub(super) struct Text {
     /// From the root of the tree.
     pub file: String,

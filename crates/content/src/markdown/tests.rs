@@ -133,3 +133,25 @@ fn relative_images_are_listed_and_get_a_path_from_the_root() {
         assert!(html.contains(image), "{image} is not in {html}");
     }
 }
+
+#[test]
+fn a_port_link_names_its_port_and_path_and_leads_nowhere_by_itself() {
+    for (markdown, tag) in [
+        ("[a](port:80)", r#"<a data-port="80" data-path="/" "#),
+        ("[a](PORT:8080/b?c=d#e 'Title')", r#"<a data-port="8080" data-path="/b?c=d#e" title="Title" "#),
+        ("<port:65535?b>", r#"<a data-port="65535" data-path="/?b" "#),
+        ("[a]\n\n[a]: port:1/", r#"<a data-port="1" data-path="/" "#),
+        (r#"[a](<port:80/" onclick="b>)"#, r#"<a data-port="80" data-path="/&quot; onclick=&quot;b" "#),
+        ("[a](port:)", r#"<a data-port="" "#),
+    ] {
+        let html = to_html(markdown);
+        assert!(html.contains(tag) && html.contains("</a>") && !html.contains("href"), "{html}");
+        assert_eq!(malformed_port_links(markdown), [""; 0]);
+    }
+    for url in ["port:0", "port:65536", "port:http", "port://80", "port:80a", "port:+80", "port:/a"] {
+        let markdown = format!("[a]({url})");
+        assert!(!to_html(&markdown).contains("data-port"), "{url}");
+        assert_eq!(malformed_port_links(&markdown), [url]);
+    }
+    assert!(!to_html("a <a data-port=\"80\">b</a>").contains("<a "));
+}

@@ -74,9 +74,7 @@ impl<'a> Marker<'a> {
                 (Action::Copy, Kind::Changed, "is dropped: inline code is copied like any other text")
             }
             "" => (Action::NoCopy, Kind::Changed, "became a `nocopy` fence"),
-            "open" => {
-                (Action::Copy, Kind::Changed, "is dropped: the learner opens the file with vim or nano")
-            }
+            "open" => (Action::Copy, Kind::Changed, "is dropped: the learner opens the file in the editor"),
             _ if self.is_copy() => (Action::Copy, Kind::Changed, "is dropped: any fence can be copied"),
             _ => (Action::Copy, Kind::Warning, "is no action, and is dropped"),
         };

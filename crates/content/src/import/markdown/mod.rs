@@ -11,17 +11,20 @@ mod images;
 mod prose;
 pub(super) mod quiz;
 
+use std::collections::HashSet;
+
 use self::block::Block;
 pub(super) use self::block::run_fence;
 use self::fences::Piece;
 pub(super) use self::images::Images;
+use super::notes::Notes;
 use super::ports;
 use super::reader::Reader;
 use super::text::Text;
 
 /// `to_root` leads from the new text's folder to the lab's, such as `../../`.
 pub(super) fn convert(text: &Text, to_root: &str, images: &mut Images, reader: &mut Reader<'_>) -> String {
-    let text = ports::replace(text, &mut reader.notes);
+    let text = ports::in_markdown(text, &prose_lines(text), &mut reader.notes);
     let mut blocks = Vec::new();
     for piece in fences::split(&text, &mut reader.notes) {
         match piece {
@@ -30,6 +33,17 @@ pub(super) fn convert(text: &Text, to_root: &str, images: &mut Images, reader: &
         }
     }
     block::write(blocks)
+}
+
+/// The numbers of the lines that are in no fence.
+fn prose_lines(text: &Text) -> HashSet<usize> {
+    let mut lines = HashSet::new();
+    for piece in fences::split(text, &mut Notes::default()) {
+        if let Piece::Prose(prose) = piece {
+            lines.extend((0..prose.content.lines().count()).map(|index| prose.line(index).line));
+        }
+    }
+    lines
 }
 
 /// The heading on a text's first line, if no later one is its equal, and the text after it.

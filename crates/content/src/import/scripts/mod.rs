@@ -47,7 +47,7 @@ pub(super) fn convert(
     for (named, is_foreground) in background.chain(page.foreground.iter().map(|named| (named, true))) {
         let Some(script) = reader.text(named) else { continue };
         let notes = &mut reader.notes;
-        let script = ports::replace(&script, notes);
+        let script = ports::in_script(&script, notes);
         // A terminal takes a #! line for a comment.
         if (!is_foreground && !is_shell(&script.content)) || has_syntax_error(&script, notes)? {
             scripts.parts.push(as_program(&script, named, setup, assets, notes));
@@ -93,7 +93,7 @@ pub(super) fn convert(
 /// A step's verify.sh.
 pub(super) fn verify(named: &Named, reader: &mut Reader<'_>) -> anyhow::Result<Option<String>> {
     let Some(script) = reader.text(named) else { return Ok(None) };
-    let script = ports::replace(&script, &mut reader.notes);
+    let script = ports::in_script(&script, &mut reader.notes);
     let content = format!("{}\n", script.content.trim());
     if is_shell(&content) && has_syntax_error(&script, &mut reader.notes)? {
         reader
