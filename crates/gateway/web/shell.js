@@ -33,6 +33,7 @@ const patience = (failures) => Math.min(4 + failures / 2, 10);
  * @property {string} id
  * @property {HTMLElement} element
  * @property {boolean} [watch] Takes no keys, and sets no size.
+ * @property {boolean} [keepsSize] Wants whatever size the shell has, so that its typing shrinks nobody's font.
  * @property {() => void} [onChange] Of the state.
  * @property {(control: Control) => void} [onControl]
  * @property {() => void} [onOutput]
@@ -213,6 +214,7 @@ export class Shell {
       else this.#flush();
     } else if (control.type === "resize") {
       this.#screen.resize(control);
+      if (this.#options.keepsSize) this.#socket?.send(control);
     } else if (control.type === "notice" && control.kind === "inputDiscarded") {
       this.#input.pause = "pasteDiscarded";
       this.draw();
@@ -296,7 +298,7 @@ export class Shell {
   }
 
   #sendSize() {
-    if (this.state !== "attached" || this.#options.watch) return;
+    if (this.state !== "attached" || this.#options.watch || this.#options.keepsSize) return;
     this.#socket?.send({ type: "resize", ...this.#screen.room });
     if (this.#agent === "old") this.#screen.resize(this.#screen.room);
   }

@@ -14,14 +14,6 @@ const NUMBERS = [1, 2, 3, 4, 5, 6];
 /** The first is the shell that `labyard shell` joins. @param {number} number */
 const idOf = (number) => (number === 1 ? "main" : `tab-${number}`);
 
-/** Long enough to read, and too short for a time in it to become untrue. */
-const NOTICE_MS = 20_000;
-
-/** The operator warns of an expiry. When time is short the page does so itself, with a countdown. @param {string} text */
-function showNotice(text) {
-  if (!$("time").classList.contains("short")) setTimeout(notify(text, true), NOTICE_MS);
-}
-
 export class Terminals {
   /** @type {Map<number, Shell>} */
   #shells = new Map();
@@ -173,7 +165,8 @@ export class Terminals {
 
   /** @param {Control} control */
   #onControl(control) {
-    if (control.type === "notice" && !control.kind) showNotice(control.text);
+    // One without a kind warns of the expiry, which the page's clock does itself. The shell shows a discarded paste.
+    if (control.type === "notice" && control.kind && control.kind !== "inputDiscarded") notify(control.text, true);
     if (control.type === "error") notify(control.message, true);
     if (control.type === "ports") this.#workbench.emit("ports", control.ports);
     if (control.type !== "helpers") return;

@@ -1,8 +1,9 @@
 // The two browsers. LABYARD_BROWSER says which one a script runs in.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 
 const { chromium, firefox } = createRequire(import.meta.url)("playwright-core");
@@ -10,6 +11,9 @@ const { PATH, LABYARD_BROWSER = "chromium" } = process.env;
 assert(["chromium", "firefox"].includes(LABYARD_BROWSER), "LABYARD_BROWSER must be chromium or firefox");
 
 export const isFirefox = LABYARD_BROWSER === "firefox";
+
+const downloadsPath = mkdtempSync(join(tmpdir(), "labyard-downloads-"));
+process.on("exit", () => rmSync(downloadsPath, { recursive: true, force: true }));
 
 function find(variable, names) {
   const candidates = names.flatMap((name) => PATH.split(delimiter).map((folder) => join(folder, name)));
@@ -31,6 +35,7 @@ const [COARSE, FINE_WITH_HOVER] = [1, 6];
 const launchFirefox = ({ hasTouch, colorScheme }) =>
   firefox.launch({
     channel: "moz-firefox",
+    downloadsPath,
     executablePath: find("FIREFOX", ["firefox-esr", "firefox"]),
     firefoxUserPrefs: {
       // Only loopback has names then, so nothing in the background finds a host to call.
@@ -64,8 +69,42 @@ export async function newPage(options) {
 
   const context = await browser.newContext({ ...options, permissions: undefined, isMobile: undefined });
   const page = await context.newPage();
-  // Playwright sends no touches over BiDi, and would report a tap that never happened.
-  const locators = Object.getPrototypeOf(page.locator("body"));
-  locators.tap = locators.click;
+  if (!isAdapted) adaptInput(page);
   return page;
+}
+
+let isAdapted = false;
+
+/** Makes up for what BiDi lacks, for every page. */
+function adaptInput(page) {
+  isAdapted = true;
+  const locators = Object.getPrototypeOf(page.locator("body"));
+  // Only the window in front has the focus, where Chromium pretends that all have.
+  for (const name of ["click", "dblclick", "check", "fill", "focus", "press"]) {
+    const act = locators[name];
+    locators[name] = async function (...args) {
+      await this.page().bringToFront();
+      return act.apply(this, args);
+    };
+  }
+  // Playwright sends no touches, and would report a tap that never happened.
+  locators.tap = locators.click;
+}
+
+/** The bytes, which must be some, of the file that `act` has the browser save. */
+export async function downloaded(page, act) {
+  if (!isFirefox) {
+    const [file] = await Promise.all([page.waitForEvent("download"), act()]);
+    return readFileSync(await file.path());
+  }
+  // Playwright does not hear of a blob that Firefox saves. Until it is whole, the file is empty or named .part.
+  const before = readdirSync(downloadsPath);
+  await act();
+  for (let tries = 0; tries < 1200; tries++) {
+    const name = readdirSync(downloadsPath).find((name) => !before.includes(name) && !name.endsWith(".part"));
+    const bytes = name && readFileSync(join(downloadsPath, name));
+    if (bytes?.length) return bytes;
+    await page.waitForTimeout(100);
+  }
+  assert.fail("nothing was downloaded");
 }
