@@ -50,5 +50,12 @@ httpRoute:
   gatewayNamespace: labyard-system
   # That Gateway's listener, which must have TLS for the host.
   listener: https
+previews:
+  # A domain for previews alone. Setting it adds all its subdomains to the Ingress or the HTTPRoute, and is the default for `config.previews.domain`.
+  domain: ""
+  # For the Ingress, the Secret in labyard-system with the wildcard certificate.
+  tlsSecret: labyard-previews-tls
+  # For the HTTPRoute, the Gateway's listener that has TLS for the wildcard.
+  listener: previews
 # The operator's settings.
 config: {}

@@ -48,6 +48,9 @@ pub struct Options {
     /// Serve only the gateway, health and metrics, beside replicas that run the controllers
     #[arg(long)]
     gateway_only: bool,
+    /// Also serve the gateway on this port of localhost, where browsers look for previews at *.localhost
+    #[arg(long, value_name = "PORT")]
+    localhost_port: Option<u16>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -198,7 +201,8 @@ impl Servers {
             gateway.clone(),
         )?;
         let monitor = serve::Monitor { leadership: leadership.clone(), metrics: metrics.clone(), registry };
-        let tasks = serve::start(options.listen, routes, downloads, monitor, &listening)?;
+        let tasks =
+            serve::start(options.listen, options.localhost_port, routes, downloads, monitor, &listening)?;
         info!(address = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");
         Ok(Self { tasks, listening, gateway, leadership, metrics })
     }

@@ -4,6 +4,12 @@
 {{- with .Values.ingress.host | default (.Values.httpRoute).host }}
 {{- $config = merge $config (dict "links" (dict "publicUrl" (printf "https://%s" .))) }}
 {{- end }}
+{{- with (.Values.previews).domain }}
+{{- if not (or $.Values.ingress.host ($.Values.httpRoute).host) }}
+{{- fail "previews.domain needs ingress.host or httpRoute.host; if you route it yourself, set config.previews.domain" }}
+{{- end }}
+{{- $config = merge $config (dict "previews" (dict "domain" .)) }}
+{{- end }}
 {{- toYaml $config }}
 {{- end }}
 

@@ -1,3 +1,4 @@
+{{- $previews := .Values.previews | default dict }}
 {{- with .Values.httpRoute }}
 {{- if .host -}}
 apiVersion: gateway.networking.k8s.io/v1
@@ -11,7 +12,12 @@ spec:
     - name: {{ required "httpRoute.gateway must name a Gateway" .gateway | quote }}
       namespace: {{ .gatewayNamespace | default "labyard-system" | quote }}
       sectionName: {{ .listener | default "https" | quote }}
-  hostnames: [{{ quote .host }}]
+    {{- if $previews.domain }}
+    - name: {{ quote .gateway }}
+      namespace: {{ .gatewayNamespace | default "labyard-system" | quote }}
+      sectionName: {{ $previews.listener | default "previews" | quote }}
+    {{- end }}
+  hostnames: [{{ quote .host }}{{ with $previews.domain }}, {{ print "*." . | quote }}{{ end }}]
   rules:
     - backendRefs:
         - {name: labyard, port: 7470}

@@ -1,3 +1,4 @@
+{{- $previews := .Values.previews | default dict }}
 {{- with .Values.ingress }}
 {{- if .host -}}
 apiVersion: networking.k8s.io/v1
@@ -15,13 +16,21 @@ spec:
   tls:
     - hosts: [{{ quote .host }}]
       secretName: {{ quote .tlsSecret }}
+    {{- $hosts := list .host }}
+    {{- with $previews.domain }}
+    {{- $hosts = append $hosts (print "*." .) }}
+    - hosts: [{{ print "*." . | quote }}]
+      secretName: {{ $previews.tlsSecret | default "labyard-previews-tls" | quote }}
+    {{- end }}
   rules:
-    - host: {{ quote .host }}
+    {{- range $hosts }}
+    - host: {{ quote . }}
       http:
         paths:
           - path: /
             pathType: Prefix
             backend:
               service: {name: labyard, port: {name: gateway}}
+    {{- end }}
 {{- end }}
 {{- end }}

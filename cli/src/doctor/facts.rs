@@ -92,6 +92,8 @@ pub struct Facts {
     /// Those of the setting `namespaces` in which the operator may not list sessions.
     pub lost_namespaces: Seen<Vec<String>>,
     pub gateway: Result<(), String>,
+    /// Whether a name under `previews.domain` reaches the gateway. It is tried only if that is set.
+    pub previews: Result<(), String>,
     pub denied_to_you: Seen<Vec<String>>,
     pub denied_to_operator: Seen<Vec<String>>,
     pub denied_to_gateway: Seen<Vec<String>>,
@@ -132,6 +134,7 @@ impl Facts {
             now: Timestamp::now(),
             lease: own("coordination.k8s.io/v1", "Lease").await,
             gateway: gateway.await.map_err(|error| format!("{error:#}")),
+            previews: Ok(()),
             denied_to_you: denied(cluster, &cluster.namespace, None, &YOU_NEED).await,
             denied_to_operator: denied(cluster, &cluster.namespace, Some(OPERATOR), &OPERATOR_NEEDS).await,
             denied_to_gateway: Ok(Vec::new()),
@@ -143,6 +146,10 @@ impl Facts {
         if facts.gateway_deployment.as_ref().is_ok_and(Value::is_object) {
             facts.denied_to_gateway =
                 denied(cluster, &cluster.namespace, Some(OWN_DEPLOYMENT), &GATEWAY_NEEDS).await;
+        }
+        if let Some(domain) = facts.config().previews.domain.filter(|_| facts.gateway.is_ok()) {
+            let reached = async { Gateway::connect(cluster, options).await?.reach_previews(&domain).await };
+            facts.previews = reached.await.map_err(|error| format!("{error:#}"));
         }
         if facts.config().download_urls().next().is_some() {
             facts.other_services =
@@ -317,6 +324,7 @@ impl Facts {
             key: Ok(json!({})),
             lost_namespaces: Ok(Vec::new()),
             gateway: Ok(()),
+            previews: Ok(()),
             denied_to_you: Ok(Vec::new()),
             denied_to_operator: Ok(Vec::new()),
             denied_to_gateway: Ok(Vec::new()),

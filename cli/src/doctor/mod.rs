@@ -1,10 +1,12 @@
 //! `labyard doctor`: finds what breaks real installations, and says how to mend it.
 //!
-//! [`facts`] reads the cluster; [`platform`], [`network`] and [`setup`] judge what it read; [`smoke`] tries a session.
+//! [`facts`] reads the cluster; [`platform`], [`network`], [`setup`] and [`previews`] judge what it read; [`smoke`] tries
+//! a session.
 
 pub mod facts;
 mod network;
 mod platform;
+mod previews;
 mod setup;
 mod smoke;
 
@@ -72,7 +74,7 @@ pub struct Check {
 /// Gives a verdict, or why a fact that it needs could not be read.
 type Judge = fn(&Facts) -> Seen<Verdict>;
 
-const JUDGES: [(&str, Judge); 23] = [
+const JUDGES: [(&str, Judge); 25] = [
     ("kubernetes", platform::kubernetes),
     ("kubevirt", platform::kubevirt),
     ("image-volume", platform::image_volume),
@@ -96,6 +98,8 @@ const JUDGES: [(&str, Judge); 23] = [
     ("mirrors", network::mirrors),
     ("security-updates", network::security_updates),
     ("console", platform::console),
+    ("previews", previews::reach),
+    ("preview-domain", previews::neighbours),
 ];
 
 pub fn judge(facts: &Facts) -> Vec<Check> {

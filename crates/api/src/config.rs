@@ -10,7 +10,7 @@ use ipnet::{IpNet, Ipv4Net};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, Lab, Machine, MachineSpec, ObjectName, Origin};
+use crate::{Domain, Duration, Lab, Machine, MachineSpec, ObjectName, Origin};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -52,6 +52,7 @@ pub struct Config {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub webhooks: Vec<Webhook>,
     pub links: Links,
+    pub previews: Previews,
 }
 
 impl Default for Config {
@@ -75,6 +76,7 @@ impl Default for Config {
             namespaces: Vec::new(),
             webhooks: Vec::new(),
             links: Links::default(),
+            previews: Previews::default(),
         }
     }
 }
@@ -106,6 +108,16 @@ impl Default for Links {
             extension: Duration::from_seconds(30 * 60),
         }
     }
+}
+
+/// Previews of the web servers in guests.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Previews {
+    /// A domain whose every subdomain leads to the gateway by HTTPS, with a port unless that is 443. Unset, previews are in
+    /// the basic mode, which shows only plain pages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain: Option<Domain>,
 }
 
 /// Where guests download from, in place of the public hosts.

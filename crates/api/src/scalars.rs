@@ -140,6 +140,13 @@ checked_string!(
     r"^https?://([a-z0-9]([a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:.]+\])(:[0-9]{1,5})?$"
 );
 checked_string!(
+    /// A DNS name, with or without a port.
+    Domain,
+    "a domain such as previews.example.net: in lower case, with no scheme and no '*.'",
+    200,
+    r"^([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)*[a-z]([a-z0-9-]*[a-z0-9])?(:[0-9]{1,5})?$"
+);
+checked_string!(
     /// An amount of memory or storage.
     Size,
     "a size with a unit, such as 512Mi or 10Gi",
@@ -153,6 +160,35 @@ checked_string!(
     32,
     r"^([0-9]{1,5}(\.[0-9]{1,3})?h|[0-9]{1,6}(\.[0-9]{1,3})?m|[0-9]{1,8}s){1,3}$"
 );
+
+impl Origin {
+    /// Without the scheme and the port.
+    pub fn host(&self) -> &str {
+        let authority = self.0.split_once("://").map_or("", |(_, authority)| authority);
+        authority
+            .rsplit_once(':')
+            .filter(|(_, port)| !port.ends_with(']'))
+            .map_or(authority, |(host, _)| host)
+    }
+}
+
+impl Domain {
+    /// Without the port.
+    pub fn name(&self) -> &str {
+        self.0.split_once(':').map_or(&self.0, |(name, _)| name)
+    }
+
+    /// Whether browsers take it for their own machine, and so trust it without TLS.
+    pub fn is_localhost(&self) -> bool {
+        self.name().rsplit('.').next() == Some("localhost")
+    }
+
+    /// The origin of the name `label` under it, as a browser writes that.
+    pub fn origin_of(&self, label: &str) -> String {
+        let (scheme, usual_port) = if self.is_localhost() { ("http", ":80") } else { ("https", ":443") };
+        format!("{scheme}://{label}.{}", self.0.strip_suffix(usual_port).unwrap_or(&self.0))
+    }
+}
 
 impl Size {
     pub fn bytes(&self) -> u64 {

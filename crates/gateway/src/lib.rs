@@ -3,7 +3,7 @@
 //! A request is let in by `access` within its caller's `limits`. Through `store` it reads the `cache` and writes to
 //! the `api` server, and it is answered with a type from [`wire`] or a `problem`. The decisions are in `view`, `room`,
 //! `grading`, `setups` and `link`, which do no I/O. A replica keeps nothing that another would need, so any number can serve
-//! side by side.
+//! side by side. `previews` takes its own requests before any of this.
 
 mod access;
 mod api;
@@ -15,6 +15,7 @@ mod heartbeat;
 mod limits;
 mod link;
 mod pages;
+mod previews;
 mod problem;
 mod relay;
 mod room;
@@ -24,6 +25,7 @@ mod shutdown;
 mod store;
 mod tunnel;
 mod view;
+mod visit;
 mod warnings;
 
 use std::sync::Arc;
@@ -75,7 +77,7 @@ pub fn router_with_shutdown(
     metrics: &mut Registry,
     shutdown: Shutdown,
 ) -> kube::Result<Router> {
-    let pages = pages::router(&config.links);
+    let pages = pages::router(&config);
     let gateway = Gateway {
         access: access::Access::new(api::Clients::new(api_server)?),
         config,
@@ -90,7 +92,8 @@ pub fn router_with_shutdown(
     metrics.register("checks", "Checks by result, dry runs aside", gateway.checks.clone());
     let (routes, document) = routes::all();
     let document = Json(document);
-    Ok(routes
+    let (gateway, refusals) = (Arc::new(gateway), Refusals::register(metrics));
+    let api = routes
         .route("/", get(FRONT_DOOR))
         .route("/openapi.json", get(move || std::future::ready(document.clone())))
         .merge(pages)
@@ -98,8 +101,9 @@ pub fn router_with_shutdown(
         .layer(middleware::map_response(|response| {
             problem::normalise(response, [limits::BODY_BYTES, limits::ROSTER_BYTES])
         }))
-        .layer(middleware::map_response_with_state(Refusals::register(metrics), refusals::count_and_slow))
+        .layer(middleware::map_response_with_state(refusals.clone(), refusals::count_and_slow))
         .layer(RequestBodyTimeoutLayer::new(limits::BODY_PAUSE))
         .layer(middleware::from_fn_with_state(heartbeat::INTERVAL, heartbeat::while_slow))
-        .with_state(Arc::new(gateway)))
+        .with_state(gateway.clone());
+    Ok(previews::in_front_of(api, gateway, refusals))
 }

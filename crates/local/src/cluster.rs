@@ -1,6 +1,6 @@
 //! A cluster's identity and addresses, which are chosen once and kept in its home.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -54,6 +54,9 @@ pub struct Cluster {
     pub(crate) overlay: serde_json::Value,
     /// The processes that should be running, in the order in which they start.
     pub(crate) processes: Vec<String>,
+    /// The port of localhost on which the gateway serves previews.
+    #[serde(default)]
+    pub(crate) preview_port: Option<u16>,
 }
 
 fn no_paths() -> Paths {
@@ -73,6 +76,7 @@ impl Cluster {
             substitutes: Vec::new(),
             overlay: serde_json::Value::Null,
             processes: Vec::new(),
+            preview_port: None,
         };
         // A cluster that is still starting has no operator yet, but it has an etcd.
         let sockets = fs::read_to_string("/proc/net/tcp").unwrap_or_default();
@@ -138,7 +142,43 @@ impl Cluster {
         }
     }
 
+    /// The port that previews had, or else another that is free.
+    ///
+    /// Each range of ClusterIPs has candidates of its own, so clusters that start together never choose the same. All
+    /// are below the ports that the kernel gives to outgoing connections.
+    pub(crate) fn free_preview_port(&self) -> Result<u16> {
+        let [_, second, third, _] = self.services.network().octets();
+        let first = 20_000 + u16::from(second) * 4 + u16::from(third >> 6);
+        let is_taken = |address: SocketAddr| {
+            TcpListener::bind(address).is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
+        };
+        (self.preview_port.into_iter().chain((first..32_768).step_by(1024)))
+            .find(|&port| {
+                !is_taken((Ipv4Addr::LOCALHOST, port).into()) && !is_taken((Ipv6Addr::LOCALHOST, port).into())
+            })
+            .with_context(|| format!("previews need a port of localhost; stop what listens on {first}"))
+    }
+
     fn nth(&self, n: u32) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.services.network().to_bits() + n)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn previews_keep_their_port_unless_another_program_has_taken_it() {
+        let mut cluster = Cluster::new(no_paths(), NodeKind::Simulated).unwrap();
+        let first = cluster.free_preview_port().unwrap();
+        let other_program = TcpListener::bind((Ipv4Addr::LOCALHOST, first)).unwrap();
+        cluster.preview_port = Some(first);
+        let second = cluster.free_preview_port().unwrap();
+        assert_ne!(second, first);
+
+        drop(other_program);
+        cluster.preview_port = Some(second);
+        assert_eq!(cluster.free_preview_port().unwrap(), second);
     }
 }

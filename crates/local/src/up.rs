@@ -99,6 +99,15 @@ async fn start<B: Backend>(cluster: &mut Cluster, labs: &[Lab]) -> Result<()> {
     let prepared = B::prepare(cluster, &mut config).await?;
     let mut config = overlay::apply(&config, &cluster.overlay)?;
     config.machine.image = cluster.image.clone().or(config.machine.image);
+    let preview_port = match cluster.preview_port {
+        Some(port) if Process::find(&cluster.paths, "operator").is_some() => port,
+        _ => cluster.free_preview_port()?,
+    };
+    cluster.preview_port = Some(preview_port);
+    // A public URL is for browsers on other machines, whose localhost is not this one.
+    if cluster.overlay["previews"].is_null() && config.links.public_url.is_none() {
+        config.previews.domain = Some(format!("localhost:{preview_port}").parse()?);
+    }
     B::fetch(cluster, &config.machine_for(None, None).image).await?;
     let settings = serde_json::to_string(&prepared.settings)?;
     files::write(&cluster.paths.node_settings(), &settings)?;

@@ -3,7 +3,8 @@
 pub mod agents;
 mod connections;
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,6 +55,7 @@ pub struct Monitor {
 /// Without `agents` the ports that guests dial are left out.
 pub fn start(
     address: IpAddr,
+    localhost_port: Option<u16>,
     gateway: Router,
     agents: Option<Router>,
     mut monitor: Monitor,
@@ -78,6 +80,9 @@ pub fn start(
         .route("/metrics", get(metrics))
         .with_state(Arc::new(monitor));
     let mut tasks = JoinSet::new();
+    for listener in localhost_port.map(listen_on_localhost).transpose()?.into_iter().flatten() {
+        tasks.spawn(connections::serve(listener, gateway.clone(), GATEWAY, closed.clone(), shutdown.clone()));
+    }
     let mut ports: Vec<_> = gateway_addresses(address)
         .map(|address| (address, names::GATEWAY_PORT, gateway.clone(), GATEWAY))
         .collect();
@@ -107,6 +112,19 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(4096)
+}
+
+/// Browsers try both of localhost's addresses, so neither may be left to another program.
+fn listen_on_localhost(port: u16) -> anyhow::Result<Vec<TcpListener>> {
+    let listeners = match listen((Ipv6Addr::LOCALHOST, port).into()) {
+        // This machine has no IPv6.
+        Err(error) if error.kind() != ErrorKind::AddrInUse => vec![],
+        listener => vec![listener],
+    };
+    let listeners = listeners.into_iter().chain([listen((Ipv4Addr::LOCALHOST, port).into())]);
+    listeners.collect::<Result<_, _>>().with_context(|| {
+        format!("cannot listen on localhost port {port}; free it or change --localhost-port")
+    })
 }
 
 /// A kubelet's port-forward, which is the CLI's way in, dials localhost inside the pod.

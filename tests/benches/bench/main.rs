@@ -1,6 +1,6 @@
 //! `make bench`: each figure beside its baseline from the same run, as a Markdown table.
 //!
-//! Arguments choose among the parts: `warm`, `scale`, `day`, `roster`, `terminals`, `gateway` and `boot`.
+//! Arguments choose among the parts: `warm`, `scale`, `day`, `roster`, `terminals`, `previews`, `gateway` and `boot`.
 //! `gateway` is `gateway-reads`, `gateway-flood`, `gateway-ended`, `gateway-class` and `gateway-memory` together.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
@@ -10,6 +10,7 @@ mod boot;
 mod control;
 mod day;
 mod gateway;
+mod previews;
 mod roster;
 mod terminals;
 
@@ -34,6 +35,9 @@ async fn main() {
     }
     if wants("terminals") {
         terminals::run().await;
+    }
+    if wants("previews") {
+        previews::run().await;
     }
     gateway::run(wants).await;
     if wants("boot") {

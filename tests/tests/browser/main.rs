@@ -7,6 +7,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod openapi;
+mod preview_guards;
 
 use std::path::PathBuf;
 
@@ -47,9 +48,39 @@ async fn a_learner_works_through_a_real_lab_in_firefox() {
 }
 
 #[tokio::test]
+async fn keys_arrive_once_and_in_order_or_nothing_partial_runs() {
+    let ns = Cluster::sandbox().await.namespace().await;
+    in_browser(&ns, "terminal.mjs").await.success();
+}
+
+#[tokio::test]
+async fn the_workbench_has_panes_links_search_and_room_for_a_keyboard() {
+    let ns = Cluster::sandbox().await.namespace().await;
+    in_browser(&ns, "workbench.mjs").await.success();
+}
+
+#[tokio::test]
+async fn a_learner_writes_a_labs_files_in_the_editor_and_loses_nothing() {
+    let ns = Cluster::sandbox().await.default_namespace().await;
+    in_browser(&ns, "editor.mjs").await.success();
+}
+
+#[tokio::test]
+async fn the_editor_works_in_firefox() {
+    let ns = Cluster::sandbox().await.default_namespace().await;
+    in_firefox(&ns, "editor.mjs").await.success();
+}
+
+#[tokio::test]
 async fn a_learner_takes_a_lab_with_pages_quizzes_setups_and_images() {
     let ns = Cluster::sandbox().await.namespace().await;
     in_browser(&ns, "tour.mjs").await.success();
+}
+
+#[tokio::test]
+async fn a_learner_sees_their_servers_in_preview_tabs() {
+    let ns = Cluster::sandbox().await.namespace().await;
+    in_browser(&ns, "preview-tabs.mjs").await.success();
 }
 
 #[tokio::test]
@@ -78,6 +109,24 @@ async fn the_pages_explain_every_state_and_obey_no_text() {
     let cluster = Cluster::builder(Node::Simulated).config(&settings).start().await;
     let ns = cluster.default_namespace().await;
     in_browser(&ns, "states.mjs").env("PORTAL", portal).await.success();
+}
+
+#[tokio::test]
+async fn an_instructor_watches_and_joins_a_learners_terminal() {
+    let ns = Cluster::sandbox().await.namespace().await;
+    in_browser(&ns, "help.mjs").await.success();
+}
+
+#[tokio::test]
+async fn the_learners_page_says_what_is_true_of_time_verdicts_and_the_machine() {
+    let cluster = Cluster::builder(Node::Simulated).config("startDeadline: 10s").start().await;
+    in_browser(&cluster.namespace().await, "honesty.mjs").await.success();
+}
+
+#[tokio::test]
+async fn both_pages_get_over_a_proxy_that_swallows_their_data() {
+    let ns = Cluster::sandbox().await.namespace().await;
+    in_browser(&ns, "outage.mjs").await.success();
 }
 
 #[tokio::test]

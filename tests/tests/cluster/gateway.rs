@@ -1,14 +1,17 @@
 //! The HTTP API on a real API server. This file has what its tests share.
 
 mod access;
+mod assist;
 mod cache;
 mod classes;
+mod editor;
 mod files;
 mod grades;
 mod guests;
 mod guide;
 mod limits;
 mod links;
+mod previews;
 mod races;
 mod results;
 mod sessions;

@@ -305,6 +305,9 @@ async fn the_chart_refuses_bad_values_by_name() {
         ("image.repository=labyard:1", "repository"),
         ("ingress.host=https://labs.example.com", "host"),
         ("httpRoute.host=labs.example.com", "httpRoute.gateway"),
+        ("previews.domain=example.net", "needs ingress.host or httpRoute.host"),
+        ("ingress.host=a.example,previews.domain=*.example.net", "domain"),
+        ("config.previews.domain=https://example.net", "domain"),
     ] {
         template(&["-n", "labyard-system", "--set", value]).await.fails_with(name);
     }
@@ -371,4 +374,26 @@ async fn both_ways_in_leave_room_for_long_requests() {
     let backend = json!({"name": labyard_api::names::OPERATOR, "port": labyard_api::names::GATEWAY_PORT});
     assert_eq!(route["rules"], json!([{"backendRefs": [backend], "timeouts": {"request": "0s"}}]));
     assert!(text(of_kind(&objects, "ConfigMap"), "/data/config.yaml").contains("https://b.example"));
+}
+
+#[tokio::test]
+async fn a_domain_for_previews_reaches_the_gateway_by_either_way_in() {
+    let ways_in = "ingress.host=a.example,httpRoute.host=a.example,httpRoute.gateway=edge";
+    for own_deployment in [false, true] {
+        let objects =
+            chart_objects(&format!("{ways_in},previews.domain=p.example,gateway.enabled={own_deployment}"))
+                .await;
+        let config = labyard_api::Config::parse(text(of_kind(&objects, "ConfigMap"), "/data/config.yaml"));
+        assert_eq!(config.unwrap().previews.domain.unwrap().as_str(), "p.example");
+
+        let ingress = &of_kind(&objects, "Ingress")["spec"];
+        assert_eq!(
+            ingress["tls"][1],
+            json!({"hosts": ["*.p.example"], "secretName": "labyard-previews-tls"})
+        );
+        assert_eq!(ingress["rules"][1], json!({"host": "*.p.example", "http": ingress["rules"][0]["http"]}));
+        let route = &of_kind(&objects, "HTTPRoute")["spec"];
+        assert_eq!(route["hostnames"], json!(["a.example", "*.p.example"]));
+        assert_eq!(route["parentRefs"][1]["sectionName"], "previews");
+    }
 }

@@ -71,6 +71,7 @@ pub fn values() -> Value {
     for way_in in ["ingress", "httpRoute"] {
         values[way_in]["properties"]["host"]["pattern"] = json!("^[a-z0-9.-]*$");
     }
+    values["previews"]["properties"]["domain"]["pattern"] = json!("^[a-z0-9.-]*$");
     values["ingress"]["properties"]["tlsSecret"]["minLength"] = json!(1);
     root
 }

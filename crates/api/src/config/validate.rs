@@ -43,6 +43,7 @@ pub fn problems(config: &Config) -> Vec<String> {
         );
     }
     problems.check_links(&config.links);
+    problems.check_previews(config);
     problems.check_downloads(config);
     problems.check_network(&config.network);
     problems.check_machine(&config.machine);
@@ -79,6 +80,21 @@ impl Problems {
         for (index, origin) in frame_origins.iter().enumerate() {
             self.require(is_http_url(origin.as_str()), format!("links.frameOrigins[{index}]"), fix);
         }
+    }
+
+    fn check_previews(&mut self, config: &Config) {
+        let Some(domain) = &config.previews.domain else { return };
+        self.require(
+            is_http_url(&domain.origin_of("a")) && (domain.name().contains('.') || domain.is_localhost()),
+            "previews.domain",
+            "must be a whole domain such as previews.example.net, with a port from 1 to 65535 if it has one",
+        );
+        let wildcard = format!(".{}", domain.name());
+        self.require(
+            domain.is_localhost() || config.links.public_url.iter().all(|url| !url.host().ends_with(&wildcard)),
+            "previews.domain",
+            "must not have links.publicUrl under it, because every name there is a preview; use another domain",
+        );
     }
 
     /// These are written into the guest's scripts, which accept fewer characters than a URL may have.
@@ -268,6 +284,12 @@ mod tests {
                 "links: {frameOrigins: ['https://a.example', 'https://b.example:0']}",
                 "links.frameOrigins[1] must",
             ),
+            ("previews: {domain: net}", "previews.domain must be a whole domain"),
+            ("previews: {domain: 'example.net:0'}", "previews.domain must be a whole domain"),
+            (
+                "{previews: {domain: example.com}, links: {publicUrl: 'https://labs.example.com:8443'}}",
+                "previews.domain must not have links.publicUrl under it",
+            ),
             (&webhook("not a url"), "webhooks[0].url (of lms) must"),
             (&webhook(""), "webhooks[0].url"),
             (&webhook("lms.example.com:8080/hook"), "webhooks[0].url"),
@@ -309,6 +331,8 @@ mod tests {
         for settings in [
             "{timeScale: 0, poolBurst: 0, expiryWarning: 0s, retention: 0s, classLeadTime: 0s}",
             "limits: {perUser: 0, perNamespace: 0}",
+            "{previews: {domain: 'localhost:20100'}, links: {publicUrl: 'http://labs.localhost'}}",
+            "{previews: {domain: 'example.com:8443'}, links: {publicUrl: 'https://example.com'}}",
             "links: {lifetime: 60m, maxLifetime: 1h, publicUrl: 'http://[::1]:7470'}",
             "network: {nameservers: [], mirrorRanges: [0.0.0.0/0], provisionFromInternet: false}",
             "machine: {cpu: 96, memory: 200Mi, disk: {size: 512Mi, type: Ephemeral, storageClass: fast}}",

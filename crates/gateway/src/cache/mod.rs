@@ -128,6 +128,14 @@ impl Cache {
         self.addresses.get(service)?.zip(self.tokens.get(secret)?)
     }
 
+    /// Returns once sessions, classes and agents can be read without the API server.
+    pub async fn wait_until_current(&self) {
+        self.sessions.wait_for_version(0).await;
+        self.classes.wait_for_version(0).await;
+        self.addresses.wait_for_version(0).await;
+        self.tokens.wait_for_version(0).await;
+    }
+
     /// All of a user's sessions. `None` also if any session cannot be decoded, since that may be one of them.
     pub fn sessions_of(&self, user: &str) -> Option<Vec<Arc<LabSession>>> {
         self.sessions.with_key(&Key::Undecodable).filter(Vec::is_empty)?;

@@ -88,8 +88,13 @@ impl<T> Default for Watched<T> {
 impl<T: Clone> Watched<T> {
     /// `None` if there is no such object, or if the copy may be out of date.
     pub fn get(&self, name: &str) -> Option<T> {
+        self.look_up(name).flatten()
+    }
+
+    /// The object, if there is one. `None` only if the copy may be out of date.
+    pub fn look_up(&self, name: &str) -> Option<Option<T>> {
         let state = self.state.lock();
-        state.objects.get(name).filter(|_| state.is_current()).map(|entry| entry.value.clone())
+        state.is_current().then(|| state.objects.get(name).map(|entry| entry.value.clone()))
     }
 
     /// The object as the watch last showed it, which may be out of date.
@@ -122,6 +127,12 @@ impl<T> Watched<T> {
     /// Returns once no list is under way, whether it has succeeded or failed.
     pub async fn wait_for_list(&self) {
         drop(self.progress.subscribe().wait_for(|()| !self.state.lock().is_listing).await);
+    }
+
+    /// Returns once the copy is up to date, and has shown at least this version.
+    pub async fn wait_for_version(&self, version: u64) {
+        let has_shown = |state: &State<T>| state.is_current() && state.seen >= version;
+        drop(self.progress.subscribe().wait_for(|()| has_shown(&self.state.lock())).await);
     }
 
     /// Returns once no read can miss the write: either the watch has shown it, or the copy is not used until it has.

@@ -4,6 +4,7 @@
 //! The agent's own limits, in `labyard_protocol::limits`, hold across replicas.
 
 mod large_replies;
+pub mod previews;
 mod quotas;
 pub mod refusals;
 
@@ -110,10 +111,12 @@ pub enum Limit {
     Checks,
     SessionConnections,
     Resets,
+    PreviewRate,
+    PreviewConnections,
 }
 
 impl Limit {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 10] = [
         Self::LinkRate,
         Self::LinkInFlight,
         Self::CallerRate,
@@ -122,6 +125,8 @@ impl Limit {
         Self::Checks,
         Self::SessionConnections,
         Self::Resets,
+        Self::PreviewRate,
+        Self::PreviewConnections,
     ];
 
     fn label(self) -> &'static str {
@@ -134,6 +139,8 @@ impl Limit {
             Self::Checks => "checks",
             Self::SessionConnections => "session_connections",
             Self::Resets => "resets",
+            Self::PreviewRate => "preview_rate",
+            Self::PreviewConnections => "preview_connections",
         }
     }
 }

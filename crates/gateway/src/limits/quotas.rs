@@ -60,7 +60,7 @@ impl Bucket {
         *full_at = full_at.and_then(|time| time.checked_sub(self.rate.interval));
     }
 
-    fn is_full(&self, now: Instant) -> bool {
+    pub(super) fn is_full(&self, now: Instant) -> bool {
         self.full_at.lock().is_none_or(|time| time <= now)
     }
 }

@@ -1,8 +1,10 @@
 //! The routes. Each is declared once, which both serves it and puts it in the OpenAPI document.
 
+mod assist;
 mod checks;
 mod class_events;
 mod classes;
+mod editor;
 mod events;
 mod grades;
 mod guest;
@@ -11,6 +13,7 @@ mod lifecycle;
 mod links;
 mod parameters;
 mod ports;
+mod previews;
 mod results;
 mod sessions;
 
@@ -78,7 +81,13 @@ struct StepPath {
 struct PortPath {
     /// A TCP port of the guest.
     #[param(value_type = u16, minimum = 1, maximum = 65535, example = 80)]
+    #[serde(deserialize_with = "port_number")]
     port: std::num::NonZeroU16,
+}
+
+fn port_number<'de, D: serde::Deserializer<'de>>(segment: D) -> Result<std::num::NonZeroU16, D::Error> {
+    let text: String = serde::Deserialize::deserialize(segment)?;
+    text.parse().map_err(|_| serde::de::Error::custom("a port is a number from 1 to 65535"))
 }
 
 pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
@@ -103,10 +112,17 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
         .routes(routes!(guest::get_log))
         .routes(routes!(guest::get_console))
         .routes(routes!(guest::open_terminal))
+        .routes(routes!(assist::list_terminals))
+        .routes(routes!(assist::assist))
         .routes(routes!(guest::exec))
         .routes(routes!(guest::download, guest::upload))
+        .routes(routes!(editor::inspect_paths, editor::delete_path))
+        .routes(routes!(editor::read_file, editor::save_file))
+        .routes(routes!(editor::make_folder))
+        .routes(routes!(editor::rename_path))
         .routes(routes!(ports::list_ports))
         .routes(routes!(ports::open_tunnel))
+        .routes(routes!(previews::open_preview))
         .routes(routes!(links::link_session, links::revoke_session_links))
         .routes(routes!(links::link_class, links::revoke_class_links))
         .routes(routes!(links::get_lab_text))

@@ -109,6 +109,7 @@ pub async fn operator(cluster: &Cluster, credentials: &Credentials, config: &Con
     let env = environment(&container, &cluster.operator_ip().to_string())?;
     let args = container.args.iter().flatten().map(|argument| expand(argument, &env));
     let mut daemon = Daemon::new("operator", tools::sibling("labyard-operator")?).args(args);
+    daemon = daemon.args(cluster.preview_port.map(|port| format!("--localhost-port={port}")));
     for (name, value) in &env {
         daemon = daemon.env(name, value);
     }

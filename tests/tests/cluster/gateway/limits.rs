@@ -11,7 +11,7 @@ use super::cache::Relay;
 use super::links::{closes, room};
 use super::{Caller, Reply, lab};
 
-async fn refusals(caller: &Caller, limit: &str) -> u64 {
+pub(super) async fn refusals(caller: &Caller, limit: &str) -> u64 {
     let health = caller.gateway.replace(&format!(":{GATEWAY_PORT}"), &format!(":{HEALTH_PORT}"));
     let metrics = caller.http.get(format!("{health}/metrics")).send().await.unwrap().text().await.unwrap();
     let series = format!("labyard_gateway_refusals_total{{limit=\"{limit}\"}} ");
