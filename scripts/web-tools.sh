@@ -35,10 +35,14 @@ python_packages() {
 
 case ${1:-} in
   lint)
-    once lint node_packages @biomejs/biome@2.6.11 typescript@5.9.3 @xterm/xterm@6.0.0 @xterm/addon-fit@0.11.0
+    mapfile -t codemirror < <("$root/scripts/fetch-codemirror.sh" --packages)
+    once lint node_packages @biomejs/biome@2.6.11 typescript@5.9.3 @xterm/xterm@6.0.0 @xterm/addon-fit@0.11.0 \
+      @xterm/addon-search@0.16.0 @xterm/addon-unicode11@0.9.0 @xterm/addon-web-links@0.12.0 \
+      "${codemirror[@]}" @codemirror/lint@6.9.8
     ;;
   test)
     once browser node_packages playwright-core@1.64.1 axe-core@4.14.1
+    once terminal node_packages @xterm/headless@6.0.0 @xterm/addon-unicode11@0.9.0
     once python python_packages openapi-python-client==0.29.1 schemathesis==4.32.5
     # `make test` puts this folder on PATH.
     node=$("$root/scripts/tool.sh" node --print process.execPath)

@@ -2,13 +2,12 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { browsers, newPage } from "./browsers.mjs";
+import { browsers, downloaded, newPage } from "./browsers.mjs";
 
-export { isFirefox } from "./browsers.mjs";
+export { downloaded, isFirefox } from "./browsers.mjs";
 
 const require = createRequire(import.meta.url);
 const { NAMESPACE, LABYARD_SCREENSHOTS } = process.env;
@@ -40,7 +39,8 @@ export async function open(url, options = {}) {
   const defaults = { viewport: { width: 1280, height: 720 }, locale: "en-US", reducedMotion: "reduce" };
   const page = await newPage({ ...defaults, ...options });
   page.context().setDefaultTimeout(PATIENCE_MS);
-  page.on("pageerror", (error) => faults.push(error.stack));
+  // Firefox reports a WebSocket that cannot connect as if it were an exception.
+  page.on("pageerror", ({ stack }) => /^Firefox can.t establish/.test(stack) || faults.push(stack));
   page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
   page.on("request", (request) => {
     const exposed = `${request.url().split("#")[0]} ${request.headers().referer}`;
@@ -65,8 +65,7 @@ export const typist = (page) => async (line, output) => {
 
 /** The grades, from the instructor's page. */
 export async function download(page) {
-  const [file] = await Promise.all([page.waitForEvent("download"), button(page, "Download grades").click()]);
-  return readFile(await file.path(), "utf8");
+  return String(await downloaded(page, () => button(page, "Download grades").click()));
 }
 
 export async function picture(page, name) {
