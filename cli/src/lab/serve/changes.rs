@@ -43,8 +43,12 @@ pub fn advice(old: &LabSpec, new: &LabSpec) -> Vec<String> {
     if old.setup != new.setup {
         advice.push("setup.sh has changed, which needs a reset: press Reset on the page.".to_owned());
     }
-    for Step { id, .. } in edited_setups(old, new) {
-        advice.push(format!("steps/{id}/setup.sh runs again when its step is next opened or checked. A reset undoes its last run."));
+    for step @ Step { id, .. } in edited_setups(old, new) {
+        let when = "when its step is next opened or checked";
+        advice.push(match setup_in(old, step) {
+            None => format!("steps/{id}/setup.sh runs {when}."),
+            Some(_) => format!("steps/{id}/setup.sh runs again {when}. A reset undoes its last run."),
+        });
     }
     for step in old.steps.iter().filter(|step| step.quiz.as_ref().is_some_and(|quiz| quiz.tries.is_some())) {
         if new.steps.iter().any(|edited| edited.id == step.id && edited != step) {
@@ -63,10 +67,11 @@ pub fn advice(old: &LabSpec, new: &LabSpec) -> Vec<String> {
 }
 
 fn edited_setups<'a>(old: &'a LabSpec, new: &'a LabSpec) -> impl Iterator<Item = &'a Step> {
-    let was = |step: &Step| {
-        old.steps.iter().find(|other| other.id == step.id).and_then(|other| other.setup.as_ref())
-    };
-    new.steps.iter().filter(move |step| step.setup.is_some() && was(step) != step.setup.as_ref())
+    new.steps.iter().filter(move |step| step.setup.is_some() && setup_in(old, step) != step.setup.as_ref())
+}
+
+fn setup_in<'a>(lab: &'a LabSpec, step: &Step) -> Option<&'a String> {
+    lab.steps.iter().find(|other| other.id == step.id)?.setup.as_ref()
 }
 
 #[cfg(test)]
@@ -84,7 +89,7 @@ mod tests {
             (lab("intro: New", "check: x"), None, false),
             (lab("machine: {cpu: 4}", ""), Some("serve the lab again"), false),
             (lab("setup: x", ""), Some("needs a reset"), false),
-            (lab("", "setup: x"), Some("steps/one/setup.sh runs again"), true),
+            (lab("", "setup: x"), Some("steps/one/setup.sh runs when"), true),
             (lab("shell: x", ""), Some("new terminal"), true),
             (lab("files: [{from: a, to: /a}]", ""), Some("copied again"), true),
         ] {
@@ -94,6 +99,11 @@ mod tests {
             owed.add(&lab("", ""), &edited);
             assert_eq!(owed != Owed::default(), touches_guest, "{advice:?}");
         }
+    }
+
+    #[test]
+    fn only_a_setup_that_was_there_is_said_to_run_again() {
+        assert!(advice(&lab("", "setup: x"), &lab("", "setup: y"))[0].contains("runs again"));
     }
 
     #[test]
