@@ -9,6 +9,7 @@ pub const ASSETS_PATH: &str = "/data/labyard/assets.tar.gz";
 /// Holds a folder for each step, from which its setup is run.
 pub const STEP_FOLDER: &str = "/run/labyard/steps";
 
+const RECORD_FOLDER: &str = "/data/labyard/steps";
 const SHELL_PATH: &str = "/data/labyard/shell.sh";
 const TERMINAL_PATH: &str = "/data/labyard/terminal.sh";
 
@@ -62,6 +63,17 @@ pub fn failure(message: &str) -> String {
 /// Runs those of these steps' setups that have not succeeded on the disk, in order and for `seconds` each. It stops at
 /// the first that fails and is marked as required. [`SetupFailure::parse`] reads its output.
 pub fn step_setups<'a>(steps: impl IntoIterator<Item = (&'a Step, bool)>, seconds: u64) -> String {
+    format!("records={RECORD_FOLDER} work={STEP_FOLDER}\n{}", run_steps(steps, seconds))
+}
+
+/// Runs a step's setup as [`step_setups`] does, but every time. It keeps its files in `folder`, which it empties first,
+/// so the session's own setups are neither skipped nor repeated because of it.
+pub fn trial_step_setup(step: &Step, seconds: u64, folder: &str) -> String {
+    let folder = quote(folder);
+    format!("rm -rf {folder}\nrecords={folder} work={folder}\n{}", run_steps([(step, true)], seconds))
+}
+
+fn run_steps<'a>(steps: impl IntoIterator<Item = (&'a Step, bool)>, seconds: u64) -> String {
     let calls = steps.into_iter().filter_map(|(step, is_required)| {
         let (id, text) = (quote(step.id.as_str()), quote_script(step.setup.as_ref()?));
         Some(format!("step {id} {seconds} {} {text}\n", if is_required { "required" } else { "optional" }))
@@ -72,7 +84,7 @@ pub fn step_setups<'a>(steps: impl IntoIterator<Item = (&'a Step, bool)>, second
 /// Makes [`step_setups`] run this step's setup again.
 pub fn forget_step_setup(step: &Step) -> String {
     let id = quote(step.id.as_str());
-    format!("rm -f /data/labyard/steps/{id}.done {STEP_FOLDER}/{id}/failed\n")
+    format!("rm -f {RECORD_FOLDER}/{id}.done {STEP_FOLDER}/{id}/failed\n")
 }
 
 /// What [`step_setups`] says when it fails. These are an untrusted guest's words.

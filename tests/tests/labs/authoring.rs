@@ -146,6 +146,28 @@ steps:
 }
 
 #[tokio::test]
+async fn setups_run_as_they_do_for_a_learner_and_leave_the_learners_records_alone() {
+    // The first does nothing if it is sourced, and the second succeeds only then.
+    let guarded = |name| format!("[[ $0 != \"${{BASH_SOURCE[0]}}\" ]] || touch {name}");
+    let lab = Example::of(
+        "steps: [{id: guarded, title: Guarded}, {id: returning, title: Returning}]",
+        &[
+            ("setup.sh", &guarded("of-lab")),
+            ("steps/guarded/setup.sh", &guarded("of-step")),
+            ("steps/guarded/verify.sh", "test -e done"),
+            ("steps/guarded/right/a.sh", "cat of-lab of-step >done"),
+            ("steps/returning/setup.sh", "return 0"),
+        ],
+    );
+    let ns = sandbox().await;
+    ns.labyard(["start", "--name", "a", "--wait"]).await.success();
+    let report = lab.test(&ns, &["--session", "a", "--yes"], 1).await;
+    let why = "steps/returning/setup.sh exited with 2\nsteps/returning/setup.sh: line 1: return: ";
+    assert_failures(&report, &[("returning setup", why)]);
+    ns.labyard(["exec", "a", "--", "test", "-e", "/data/labyard/steps"]).await.exits(1);
+}
+
+#[tokio::test]
 async fn a_lab_without_answers_is_told_where_they_go() {
     let ns = sandbox().await;
     let outline = "steps: [{id: read, title: Read}, {id: one, title: One}, {id: two, title: Two}]";

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use labyard_api::{Blob, LabSession, Phase};
-use labyard_protocol::{Frame, last_lines};
+use anyhow::{Result, anyhow, bail};
+use labyard_api::{LabSession, Phase};
+use labyard_protocol::last_lines;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Version;
@@ -13,8 +13,8 @@ use super::changes::{self, Owed};
 use super::watch::Watcher;
 use crate::cluster::Cluster;
 use crate::gateway::Gateway;
-use crate::guest::exec;
-use crate::lab::test::bench::Bench;
+use crate::lab::test::bench::{Bench, assets_of};
+use crate::lab::test::guest::bash;
 use crate::output;
 
 const POLL: Duration = Duration::from_millis(150);
@@ -122,27 +122,13 @@ impl<'a> Follower<'a> {
         if script.is_empty() {
             return Ok(());
         }
-        if let Some(assets) = spec.assets.as_ref().filter(|_| owed.files) {
-            let part =
-                |name| manifest.config_maps.iter().find(|map| map.metadata.name.as_ref() == Some(name));
-            let parts: Vec<_> = assets.parts.iter().filter_map(part).filter_map(Blob::content).collect();
-            self.gateway.upload_assets(&session, parts.concat()).await?;
+        if owed.files
+            && let Some(assets) = assets_of(spec, &manifest.config_maps)
+        {
+            self.gateway.upload_assets(&session, assets).await?;
         }
-        let (socket, mut errors) = (self.gateway.exec(&session).await?, Vec::new());
-        let command = ["bash", "-c", r#"eval "$(cat)""#].map(str::to_owned).into();
-        let code = exec::converse(socket, command, script.as_bytes(), |frame| {
-            if let Frame::Stdout(bytes) | Frame::Stderr(bytes) = frame {
-                errors.extend(bytes.iter().take((64 << 10) - errors.len()));
-            }
-            Ok(())
-        });
-        match code.await? {
-            0 => Ok(()),
-            code => bail!(
-                "the machine's update exited with {code}: {}",
-                last_lines(&String::from_utf8_lossy(&errors), 5)
-            ),
-        }
+        let ran = bash(self.gateway, &session, &script).await?;
+        ran.map(drop).map_err(|why| anyhow!("the machine's update failed: {}", last_lines(&why, 5)))
     }
 
     /// A cluster that does not answer may come back.

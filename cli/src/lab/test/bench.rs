@@ -44,6 +44,12 @@ pub fn is_throwaway(session: &LabSession) -> bool {
     session.labels().contains_key(LABEL)
 }
 
+/// The archive of a lab's assets, joined from its parts.
+pub fn assets_of(lab: &LabSpec, parts: &[ConfigMap]) -> Option<Vec<u8>> {
+    let part = |name: &String| parts.iter().find(|part| part.name_any() == *name).and_then(Blob::content);
+    Some(lab.assets.as_ref()?.parts.iter().filter_map(part).collect::<Vec<_>>().concat())
+}
+
 impl<'a> Bench<'a> {
     pub fn new(cluster: &'a Cluster, manifest: &Manifest, borrowed: Option<&'a LabSession>) -> Result<Self> {
         let lab: Lab = manifest.document.typed()?;
@@ -62,12 +68,7 @@ impl<'a> Bench<'a> {
         let has_run = session.spec.lab.as_ref().is_some_and(|own| own.as_str() == name)
             || session.labels().get(LABEL) == Some(&names::label_value(&name));
         let lab = &self.lab.spec;
-        let part = |name: &String| {
-            self.config_maps.iter().find(|part| part.name_any() == *name).and_then(Blob::content)
-        };
-        let assets =
-            lab.assets.as_ref().map(|blob| blob.parts.iter().filter_map(part).collect::<Vec<_>>().concat());
-        (!has_run).then_some(MissingSetup { lab, assets })
+        (!has_run).then(|| MissingSetup { lab, assets: assets_of(lab, &self.config_maps) })
     }
 
     pub async fn set_up(&self) -> Result<()> {

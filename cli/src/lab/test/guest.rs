@@ -48,27 +48,31 @@ impl Guest<'_> {
     }
 
     pub async fn script(&self, calls: &str) -> Result<Ran> {
-        let script = format!("{FUNCTIONS}\n{calls}");
-        // bash itself would read a pipe one byte at a time, and leave the rest for an answer to read.
-        let command = ["bash", "-c", r#"eval "$(cat)""#].map(String::from).into();
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let socket = self.gateway.exec(self.session).await?;
-        let code = exec::converse(socket, command, script.as_bytes(), |frame| {
-            match frame {
-                Frame::Stdout(bytes) if stdout.len() < OUTPUT_BYTES => stdout.extend(bytes),
-                Frame::Stderr(bytes) if stderr.len() < labyard_protocol::limits::OUTPUT_BYTES => {
-                    stderr.extend(bytes);
-                }
-                _ => {}
-            }
-            Ok(())
-        });
-        Ok(match (code.await?, text::block(stderr).trim_end()) {
-            (0, _) => Ok(text::block(stdout)),
-            (code, "") => Err(format!("the guest's shell exited with status {code}")),
-            (_, why) => Err(why.to_owned()),
-        })
+        bash(self.gateway, self.session, &format!("{FUNCTIONS}\n{calls}")).await
     }
+}
+
+/// Runs a script of any length in a session.
+pub async fn bash(gateway: &Gateway, session: &str, script: &str) -> Result<Ran> {
+    // bash itself would read a pipe one byte at a time, and leave the rest for an answer to read.
+    let command = ["bash", "-c", r#"eval "$(cat)""#].map(String::from).into();
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let socket = gateway.exec(session).await?;
+    let code = exec::converse(socket, command, script.as_bytes(), |frame| {
+        match frame {
+            Frame::Stdout(bytes) if stdout.len() < OUTPUT_BYTES => stdout.extend(bytes),
+            Frame::Stderr(bytes) if stderr.len() < labyard_protocol::limits::OUTPUT_BYTES => {
+                stderr.extend(bytes);
+            }
+            _ => {}
+        }
+        Ok(())
+    });
+    Ok(match (code.await?, text::block(stderr).trim_end()) {
+        (0, _) => Ok(text::block(stdout)),
+        (code, "") => Err(format!("the guest's shell exited with status {code}")),
+        (_, why) => Err(why.to_owned()),
+    })
 }
 
 fn verdict(reply: CheckReply) -> Verdict {

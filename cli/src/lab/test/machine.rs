@@ -76,8 +76,18 @@ impl<'a> Machine<'a> {
             calls += &call("run", &["copying the assets", &scripts::install_files(lab)]);
             calls += &call("remove", &[scripts::ASSETS_PATH]);
         }
-        calls.extend(lab.setup.as_deref().map(|setup| call("run", &["setup.sh", setup])));
+        calls.extend(lab.setup.as_deref().map(|setup| call("lab_setup", &[setup])));
         self.guest.require(&calls).await.map(drop)
+    }
+
+    /// Runs the step's setup and then `calls`.
+    async fn play(&self, step: &StepPlan, calls: &str) -> Result<Ran> {
+        if let Some(setup) = &step.setup
+            && let Err(why) = setup.run(&self.guest).await?
+        {
+            return Ok(Err(why));
+        }
+        if calls.is_empty() { Ok(Ok(String::new())) } else { self.guest.script(calls).await }
     }
 
     async fn save(&self) -> Result<()> {
@@ -107,8 +117,7 @@ impl Start<'_> {
             self.replay().await?;
         }
         self.dirty = true;
-        let calls = setup(self.step) + calls;
-        if calls.is_empty() { Ok(Ok(String::new())) } else { machine.guest.script(&calls).await }
+        machine.play(self.step, calls).await
     }
 
     /// No snapshot holds a process or a container.
@@ -117,15 +126,10 @@ impl Start<'_> {
         machine.start_over().await?;
         for step in self.earlier {
             let solution = step.solution().map(|answer| machine.answer(answer)).unwrap_or_default();
-            if let Err(why) = machine.guest.script(&(setup(step) + &solution)).await? {
+            if let Err(why) = machine.play(step, &solution).await? {
                 bail!("step {} could not be solved a second time: {why}", step.id);
             }
         }
         machine.save().await
     }
-}
-
-fn setup(step: &StepPlan) -> String {
-    let label = format!("steps/{}/setup.sh", step.id);
-    step.setup.as_deref().map(|setup| call("run", &[&label, setup])).unwrap_or_default()
 }

@@ -7,12 +7,13 @@
 mod attack;
 pub(super) mod bench;
 mod cheats;
-mod guest;
+pub(super) mod guest;
 mod judge;
 mod machine;
 mod plan;
 mod report;
 mod runner;
+mod setup;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};

@@ -7,6 +7,7 @@ use labyard_content::answers::{self, Answer};
 
 use super::cheats;
 use super::cheats::accepted::Accepted;
+use super::setup::Setup;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Selection {
@@ -35,7 +36,7 @@ pub struct Walk {
 #[derive(Debug, PartialEq, Eq)]
 pub struct StepPlan {
     pub id: String,
-    pub setup: Option<String>,
+    pub setup: Option<Setup>,
     /// In order. The first right answer is last, so that the next step starts from what it leaves.
     pub cases: Vec<Case>,
 }
@@ -165,7 +166,7 @@ impl Planner<'_> {
                 Some(first) => self.cases_after_a_skip(step, tested && index > first, must_solve),
             };
             if !cases.is_empty() {
-                steps.insert(0, StepPlan { id: step.id.to_string(), setup: step.setup.clone(), cases });
+                steps.insert(0, StepPlan { id: step.id.to_string(), setup: Setup::of(step), cases });
             }
         }
         let without = without.into_iter().filter(|id| steps.iter().any(|step| step.id == *id)).collect();

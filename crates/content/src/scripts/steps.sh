@@ -1,11 +1,10 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # Runs steps' setups, each until it has once succeeded on this disk. The records and the lock are in the guest, which
 # runs this to its end whatever becomes of its caller, so any number of callers may ask at once.
+# The caller sets two folders: `records`, which lasts as long as the disk, and `work`.
 #
 # The first line of the output names the step that failed, and the second says how. The rest is the end of its log.
 
-records=/data/labyard/steps
-work=/run/labyard/steps
 began=${EPOCHREALTIME/./}
 
 give_up() {

@@ -86,7 +86,7 @@ stop_recording() {
     put_back "$1"
     [[ $1 != *.py ]] || command=(python3 "$1")
     call=$recordings/own
-    attempt $((10 * ${LABYARD_TIME_SCALE:-1})) "cd $(printf %q "${1%/*}/") && ${command[*]@Q} >$call" || status=$?
+    attempt 10 "cd $(printf %q "${1%/*}/") && ${command[*]@Q} >$call" || status=$?
     : >"$call.arguments"
     echo "$status" >"$call.status"
     calls=("$call.status")

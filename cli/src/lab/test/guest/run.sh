@@ -34,10 +34,26 @@ attempt() {
 
 # run LABEL SCRIPT [PRELUDE]: runs a script that has to succeed, and shows its output only if it does not.
 run() {
-  attempt $((600 * ${LABYARD_TIME_SCALE:-1})) "${@:2}" && return
+  attempt 600 "${@:2}" && return
   echo "$1 exited with status $?" >&2
   tail -c 2000 "$work/log" >&2
   exit 1
+}
+
+# Saves a setup where `bash "$setup"` runs it as the agent does: from a file, and not sourced like an answer.
+setup=$lists/setup.sh
+save_setup() { printf '%s\n' "$1" >"$setup"; }
+
+# lab_setup SCRIPT
+lab_setup() {
+  save_setup "$1"
+  run setup.sh "exec bash $setup </dev/null"
+}
+
+# step_setup SCRIPT: the script has its own time limit, and its own way to say how it failed.
+step_setup() {
+  save_setup "$1"
+  (cd /root && exec env -u LC_ALL bash "$setup" </dev/null >&2 9>&-)
 }
 
 # For tools that exit with 1 when a file changes or goes away while they read it.
