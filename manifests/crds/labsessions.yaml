@@ -504,6 +504,14 @@ spec:
             description: What the session is now.
             nullable: true
             properties:
+              attemptsOnEarlierDisks:
+                additionalProperties:
+                  format: int32
+                  type: integer
+                description: >-
+                  By step id, its `attempts` when the machine last lost its files, to a reset or
+                  with an Ephemeral disk's guest.
+                type: object
               brokenCheck:
                 description: The latest check, if its grader gave no verdict.
                 nullable: true

@@ -90,6 +90,9 @@ pub struct LabSessionStatus {
     /// How many times a ready guest has been lost to a poweroff, a crash or its node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guests_lost: Option<i32>,
+    /// By step id, its `attempts` when the machine last lost its files, to a reset or with an Ephemeral disk's guest.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attempts_on_earlier_disks: BTreeMap<String, i32>,
     /// The provisioning stages and the lab's setup, as the guest last reported them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageStatus>,

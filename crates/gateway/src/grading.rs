@@ -189,6 +189,7 @@ impl Finding {
             points: score.map(|score| score.points),
             max_points: score.map(|score| score.max_points),
             tries_left: session.status.as_ref().unwrap_or(&LabSessionStatus::default()).tries_left(step),
+            this_run: Some(self.result).filter(|&found| found != result && !is_ungraded),
         }
     }
 }

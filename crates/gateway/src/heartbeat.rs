@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::wire::{HEARTBEAT, LateReply};
 
-/// Shorter than the 15 s after which the least patient proxies give up.
+/// Shorter than the 15 s after which the least patient proxies give up, as the pages do.
 pub const INTERVAL: Duration = Duration::from_secs(10);
 
 pub async fn while_slow(State(interval): State<Duration>, request: Request, next: Next) -> Response {

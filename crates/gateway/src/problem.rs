@@ -42,6 +42,9 @@ pub enum Error {
     /// The request is sound, but the session or the cluster's rules do not allow it.
     #[error("{0}")]
     Refused(String),
+    /// The reason and the detail of why a file in the guest cannot be read or changed.
+    #[error("{1}")]
+    File(&'static str, String),
     #[error("{0}")]
     TooLarge(String),
     /// By the guest's agent.
@@ -75,6 +78,7 @@ impl Error {
             Self::NoTriesLeft(_) => (StatusCode::CONFLICT, "NoTriesLeft"),
             Self::SetupFailed(_) => (StatusCode::CONFLICT, "SetupFailed"),
             Self::Refused(_) => (StatusCode::CONFLICT, "Refused"),
+            Self::File(reason, _) => (StatusCode::CONFLICT, reason),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "TooLarge"),
             Self::Throttled(..) | Self::Exceeded(_) => (StatusCode::TOO_MANY_REQUESTS, "Throttled"),
             Self::Guest(Guest::Timeout(_)) => (StatusCode::GATEWAY_TIMEOUT, "GuestTimeout"),
@@ -202,9 +206,8 @@ impl IntoResponse for Error {
 /// Gives the same form to the errors that axum makes: unknown routes, wrong methods and rejected input.
 pub async fn normalise(response: Response, [body_limit, roster_limit]: [usize; 2]) -> Response {
     let status = response.status();
-    if status.as_u16() < 400
-        || response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == MEDIA_TYPE)
-    {
+    let is_explained = |kind: &HeaderValue| kind == MEDIA_TYPE || kind.as_bytes().starts_with(b"text/html");
+    if status.as_u16() < 400 || response.headers().get(header::CONTENT_TYPE).is_some_and(is_explained) {
         return response;
     }
     let said = axum::body::to_bytes(response.into_body(), 64 << 10).await.unwrap_or_default();

@@ -1,8 +1,10 @@
 //! Sessions and labs as callers see them. Nothing here does I/O.
 
+use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use labyard_api::{
-    CannotExtend, Duration, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason, State, Step, Summary,
+    CannotExtend, ConditionType, Duration, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason, State,
+    Step, StepKind, Summary,
 };
 
 use crate::problem::Error;
@@ -59,6 +61,7 @@ pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
         CannotExtend::Unlimited => "Unlimited",
         CannotExtend::AtCap(_) => "AtCap",
     });
+    let vm_reason = status.condition(ConditionType::VMReady).and_then(|vm| Reason::parse(&vm.reason));
     wire::Session {
         name,
         lab: session.spec.lab.as_ref().map(ToString::to_string),
@@ -76,6 +79,7 @@ pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
             guests_lost: status.guests_lost.unwrap_or(0),
             troubled,
             stages: stages.collect(),
+            running: matches!(vm_reason, Some(Reason::Booting | Reason::Running)),
         },
         score: score.map(|score| score.to_string()),
         steps: steps(status, lab),
@@ -91,7 +95,32 @@ pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
         wakeable: session.is_stopped_idle(),
         not_extendable: not_extendable.map(str::to_owned),
         lab_version: lab.and_then(ResourceExt::resource_version),
+        ends_at: ends_at(session, lab),
+        idle_timeout_seconds: session.idle_seconds(lab).filter(|_| status.expires_at.is_some()),
+        extendable_seconds: extendable_seconds(session, lab),
     }
+}
+
+/// The expiry that no activity moves.
+fn ends_at(session: &LabSession, lab: Option<&Lab>) -> Option<Timestamp> {
+    let status = session.status.as_ref()?;
+    let shown = status.expires_at.as_ref()?.0;
+    if session.idle_seconds(lab).is_none() {
+        return Some(shown);
+    }
+    let from = status.ttl_from.as_ref().or(status.ready_at.as_ref())?.0;
+    let ttl = session.ttl_seconds(lab).and_then(|ttl| ttl.try_into().ok()).map(SignedDuration::from_secs);
+    let limits =
+        [ttl.and_then(|ttl| from.checked_add(ttl).ok()), status.class_ends_at.as_ref().map(|end| end.0)];
+    // A time that has been shown stands, even if the limit behind it has shrunk.
+    Some(limits.into_iter().flatten().min()?.max(shown))
+}
+
+fn extendable_seconds(session: &LabSession, lab: Option<&Lab>) -> Option<u64> {
+    let longest = Duration::from_seconds(u64::MAX);
+    let current = session.extended_ttl(lab, &Duration::from_seconds(0)).ok()?.seconds();
+    let most = session.extended_ttl(lab, &longest).ok()?.seconds();
+    (most < longest.seconds()).then(|| most.saturating_sub(current))
 }
 
 fn steps(status: &LabSessionStatus, lab: Option<&Lab>) -> Vec<wire::StepProgress> {
@@ -107,6 +136,8 @@ fn steps(status: &LabSessionStatus, lab: Option<&Lab>) -> Vec<wire::StepProgress
             message: result.message,
             overridden: result.overridden,
             tries_left: step.and_then(|step| status.tries_left(step)),
+            predates_disk: step.is_some_and(|step| step.kind() == StepKind::Check)
+                && status.attempts_on_earlier_disks.get(id) == Some(&result.attempts),
         }
     };
     let current = lab.into_iter().flat_map(|lab| {
@@ -187,6 +218,28 @@ mod tests {
         assert!(retried.is_live() && !is_settled(&retried));
         let failed = stored(json!({}), json!({"phase": "Failed", "observedGeneration": 2}));
         assert!(!failed.is_live() && is_settled(&failed));
+    }
+
+    #[test]
+    fn an_idle_deadline_is_no_end_and_an_extension_is_as_long_as_the_limits_leave() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let lab = Lab::new("intro", serde_json::from_value(json!({"lifetime": {"maxTtl": "62m"}})).unwrap());
+        for (spec, lab, shown, class_end, expected) in [
+            (json!({"ttl": "1h"}), None, 3600, None, (Some(3600), None)),
+            (json!({"ttl": "1h"}), Some(&lab), 3600, None, (Some(3600), Some(120))),
+            (json!({"ttl": "1h", "idleTimeout": "10m"}), None, 600, Some(3900), (Some(3600), Some(300))),
+            (json!({"ttl": "1m", "idleTimeout": "10m"}), None, 500, None, (Some(500), None)),
+            (json!({"idleTimeout": "10m"}), None, 600, Some(3900), (Some(3900), None)),
+            (json!({"idleTimeout": "10m"}), None, 600, None, (None, None)),
+        ] {
+            let status = json!({"readyAt": at(0), "expiresAt": at(shown), "classEndsAt": class_end.map(at)});
+            let shown = session(&stored(spec.clone(), status), lab);
+            assert_eq!(
+                (shown.ends_at.map(Timestamp::as_second), shown.extendable_seconds),
+                expected,
+                "{spec}"
+            );
+        }
     }
 
     #[test]

@@ -8,6 +8,7 @@ import { call, classPath, isEarlyLink, post } from "./link.js";
 import { once } from "./pace.js";
 import { ask } from "./question.js";
 import { identify } from "./roster.js";
+import { extensionOf } from "./time.js";
 
 /** @typedef {"extend" | "reset" | "end"} Action */
 /** @typedef {{who: string, detail: string}} Failure */
@@ -29,7 +30,7 @@ export const extendObstacle = (session) =>
 
 /** The buttons for one learner. A row has no room for all their words. @type {(grades: ClassGrades, learner: Learner, place: "row" | "details") => Node[]} */
 export function drawActions(grades, learner, place) {
-  const values = { who: identify(learner), time: span(EXTENSION) };
+  const values = { who: identify(learner), time: span(extensionOf(learner.session)) };
   const kind = place === "row" && "quiet";
   const buttons = [];
   if (canReadmit(grades, learner)) {
@@ -61,7 +62,7 @@ export const endWarning = (learners) =>
 
 /** @type {(action: Action, learners: Learner[], who?: string, onAgreed?: () => void) => Promise<void>} */
 export async function act(action, learners, who = identify(learners[0]), onAgreed = () => {}) {
-  const values = { who, time: span(EXTENSION) };
+  const values = { who, time: span(learners.length > 1 ? EXTENSION : extensionOf(learners[0].session)) };
   const isHarmless = action === "extend";
   // Fixed now, as a learner may be given another session before their turn comes.
   const targets = learners.map((learner) => ({ learner, path: `sessions/${learner.session?.name}` }));

@@ -1,12 +1,12 @@
-// The text of one page of a lesson: the introduction, a step or the finish.
+// The text of one page of a lesson: the introduction, a step or the finish. Also the results after the end.
 
 import { h, icon } from "./dom.js";
 import { t } from "./language.js";
-import { describeScore, describeWorth } from "./points.js";
+import { describeScore, describeWorth, scoreOf } from "./points.js";
+import { Progress } from "./progress.js";
 import { prose } from "./prose.js";
 
 /** @typedef {import("./dom.js").Child} Child */
-/** @typedef {import("./progress.js").Progress} Progress */
 
 /** @type {(text: string, lang?: string) => Node} */
 const heading = (text, lang) => h("h2", { tabindex: "-1", lang, "data-key": "heading" }, text);
@@ -60,17 +60,6 @@ export function drawFinish(lab, progress, score, shell) {
   const ending = endingOf(steps, progress);
   const graded = steps.filter(({ kind }) => kind !== "page");
   const word = ending === "complete" && graded.some(({ id }) => !progress.hasPassed(id)) ? "requiredDone" : ending;
-  const items = graded.map((step) => {
-    const [hasPassed, failure] = [progress.hasPassed(step.id), progress.failure(step.id)];
-    const remark = hasPassed ? describeWorth(step, steps) : t(failure ?? "skipped");
-    return h(
-      "li",
-      { class: !hasPassed && (failure ? "failed" : "skipped") },
-      icon(hasPassed ? "check" : failure ? "cross" : "dash"),
-      h("span", { lang: language }, step.title),
-      remark && h("small", {}, remark),
-    );
-  });
   const summary = h(
     "div",
     { class: "complete" },
@@ -79,6 +68,37 @@ export function drawFinish(lab, progress, score, shell) {
     graded.length > 0 && h("p", {}, t(`${word}Text`)),
     score.isWeighted && h("strong", {}, describeScore(score)),
   );
-  const list = items.length > 0 && h("ol", { class: "results" }, ...items);
-  return [summary, finish && prose(finish, language, shell), list, finish && credit(lab)];
+  return [summary, finish && prose(finish, language, shell), drawResults(lab, progress), finish && credit(lab)];
+}
+
+/** @type {(lab: LabText, progress: Progress) => Child} */
+function drawResults({ language, steps }, progress) {
+  const graded = steps.filter(({ kind }) => kind !== "page");
+  const items = graded.map((step) => {
+    const [hasPassed, failure] = [progress.hasPassed(step.id), progress.failure(step.id)];
+    const remark = hasPassed ? describeWorth(step, steps) : t(failure ?? (step.optional ? "skipped" : "notPassed"));
+    return h(
+      "li",
+      { class: !hasPassed && (failure ? "failed" : "skipped") },
+      icon(hasPassed ? "check" : failure ? "cross" : "dash"),
+      h("span", { lang: language }, step.title),
+      remark && h("small", {}, remark),
+    );
+  });
+  return items.length > 0 && h("ol", { class: "results" }, ...items);
+}
+
+/** What an ended session achieved. @type {(lab: LabText, session: Session) => Child[]} */
+export function drawSummary(lab, session) {
+  const progress = new Progress(lab.steps, session, new Map());
+  const score = describeScore(sessionScore(lab.steps, session, progress));
+  return [score && h("strong", { class: "final-score" }, score), drawResults(lab, progress)];
+}
+
+/** Once it has ended, no edit of the lab changes its score. @type {(steps: StepText[], session: Session, progress: Progress) => Score} */
+export function sessionScore(steps, { phase, points, maxPoints }, progress) {
+  const score = scoreOf(steps, (index) => progress.hasPassed(steps[index].id));
+  if (phase !== "Ended" || points == null || maxPoints == null) return score;
+  const bonus = Math.min(score.bonus, points);
+  return { ...score, points: points - bonus, total: maxPoints, bonus };
 }

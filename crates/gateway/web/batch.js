@@ -1,6 +1,6 @@
 // Many requests on one link's authority, within the gateway's limits.
 
-import { backoff, isLapse, isThrottled, retryAfter, sleep } from "./link.js";
+import { backoff, isLapse, isThrottled, retryAfter, Silence, sleep, untilReachable } from "./link.js";
 
 /** Requests in flight. A browser has six connections to a host, and the stream holds one. */
 const AT_ONCE = 4;
@@ -23,14 +23,18 @@ export async function sendAll(items, send, onProgress) {
   let [count, resumeAt] = [0, 0];
   /** A refusal that every later request would get too. @type {unknown} */
   let lastWord;
+  /** Keeps the rest from being sent into an outage. */
+  let outage = Promise.resolve();
 
   const persist = async (/** @type {Item} */ item) => {
     for (let tries = 1; ; tries++) {
+      await outage;
       while (performance.now() < resumeAt) await sleep(resumeAt - performance.now());
       if (lastWord) throw lastWord;
       try {
         return await send(item);
       } catch (error) {
+        if (error instanceof Silence) outage = untilReachable();
         const isHopeless = tries === MOST_TRIES || retryAfter(error) > LONGEST_WAIT_MS;
         if (isLapse(error) || (isThrottled(error) && isHopeless)) lastWord = error;
         if (lastWord || !isThrottled(error)) throw error;

@@ -36,7 +36,7 @@ export async function followLink({ onMembership, onSession, onTrouble }) {
   /** Gives whether the member is waiting for a session. */
   const followMember = async () => {
     /** @type {Membership} */
-    const membership = await (await call(`${classPath}/member`, { signal: AbortSignal.timeout(30_000) })).json();
+    const membership = await (await call(`${classPath}/member`)).json();
     const { session } = membership;
     onMembership(membership);
     if (session) await onSession(session);

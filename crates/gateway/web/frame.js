@@ -2,7 +2,7 @@
 
 import { $, fill, h, icon, memory, redraw, spinner } from "./dom.js";
 import { choose, isWord, PAGE_LANGUAGES, pageLanguage, primary, t, translatePage, wanted, when } from "./language.js";
-import { isThrottled, Refusal, retryAfter } from "./link.js";
+import { isThrottled, Refusal, retryAfter, Silence } from "./link.js";
 
 const NOTICE_MS = 6000;
 const root = document.documentElement;
@@ -109,6 +109,7 @@ export const announce = (text) => fill(announcements, text);
 /** @type {(error: unknown, throttled?: ThrottledWord) => string} */
 export function explain(error, throttled = "throttled") {
   if (isThrottled(error)) return t(throttled, when(retryAfter(error)));
+  if (error instanceof Silence) return t("noAnswer");
   return error instanceof Refusal ? t("refused", { detail: error.message }) : t("unreachable");
 }
 

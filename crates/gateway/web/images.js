@@ -2,12 +2,11 @@
 
 import { h, icon, redraw } from "./dom.js";
 import { t } from "./language.js";
-import { backoff, call, Refusal, retryAfter, sleep } from "./link.js";
+import { backoff, call, Refusal, retryAfter, sleep, untilReachable } from "./link.js";
 
 /** @typedef {{url: string, isLarge: boolean}} Picture */
 
 const TRIES = 4;
-const TIMEOUT_MS = 120_000;
 /** An image that is wider than this may be shrunk to fit, so it is also a link to itself. */
 const SMALL_PX = 320;
 const BITMAPS = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -61,12 +60,12 @@ async function show(place) {
 async function download(path) {
   for (let failures = 0; failures < TRIES; failures++) {
     try {
-      const signal = AbortSignal.timeout(TIMEOUT_MS);
-      const response = await call(`${sessionPath}/lab/image?${new URLSearchParams({ path })}`, { signal });
+      const response = await call(`${sessionPath}/lab/image?${new URLSearchParams({ path })}`);
       return await decode(await response.blob()).catch(() => null);
     } catch (error) {
       if (error instanceof Refusal && error.status < 500 && error.status !== 429) break;
       await sleep(retryAfter(error) + backoff(failures));
+      if (!(error instanceof Refusal)) await untilReachable();
     }
   }
   return null;

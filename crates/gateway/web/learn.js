@@ -1,20 +1,22 @@
 // The learner's page: hands each change of the session to the lesson, the machine and the terminals.
 
+import { drawClock } from "./clock.js";
 import { $, fill, h, icon, redraw } from "./dom.js";
+import { Editor } from "./editor.js";
 import { followLink } from "./follow.js";
-import { deadEnd, drawPreferences, EXTENSION, notify, openFrame, report, reveal, showUnreachable } from "./frame.js";
+import { deadEnd, drawPreferences, notify, openFrame, report, reveal, showUnreachable } from "./frame.js";
 import { useImagesOf } from "./images.js";
-import { span, t, wanted } from "./language.js";
+import { t, wanted } from "./language.js";
 import { Lesson } from "./lesson.js";
-import { call, claims, isLapse, isMemberLink, now, post, Refusal } from "./link.js";
+import { call, claims, isLapse, isMemberLink, post, Refusal } from "./link.js";
 import { drawMachine } from "./machine.js";
-import { nudge, once } from "./pace.js";
+import { nudge } from "./pace.js";
+import { Previews } from "./previews.js";
 import { ask } from "./question.js";
-import { openSplitter } from "./splitter.js";
+import { hasXterm } from "./shell.js";
 import { Terminals } from "./terminals.js";
 import { drawWaiting } from "./waiting.js";
-
-const WARNING_SECONDS = 5 * 60;
+import { Workbench } from "./workbench.js";
 
 /** @type {Membership | undefined} */
 let membership;
@@ -26,8 +28,14 @@ let lab;
 let lesson;
 /** @type {Terminals | undefined} */
 let terminals;
-/** Set while the time is short. @type {{word: string, dismiss: () => void} | undefined} */
-let warning;
+/** @type {Editor | undefined} */
+let editor;
+/** @type {Workbench | undefined} */
+let workbench;
+/** @type {Previews | undefined} */
+let previews;
+/** The workbench and all that is in it. @type {Pick<Workbench, "use" | "setReady" | "draw">[]} */
+const parts = [];
 /** The session as it was when the lab's text was last read. */
 let readFor = "";
 let hasJustOpened = true;
@@ -41,7 +49,9 @@ const keyOf = ({ name, createdAt }) => (isMemberLink ? `${claims?.uid}.${name}.$
 /** @type {CodeActions} */
 const shell = {
   paste: (text) => terminals?.paste(text),
-  run: (text, interrupts) => terminals?.run(text, interrupts) || notify(t("noShell"), true),
+  run: async (text, interrupts) =>
+    (await shell.confirmSaved()) && (terminals?.run(text, interrupts) || notify(t("noShell"), true)),
+  confirmSaved: async () => editor?.confirmSaved() ?? true,
 };
 
 async function loadLab() {
@@ -64,38 +74,18 @@ function draw() {
   // Without a persistent disk, a restart is only another word for a reset.
   $("restart").hidden = isOff || !session.machine.persistent || session.readyAt == null;
   drawPreferences(lab.languages, () => loadLab().catch(report).finally(draw));
-  drawTime();
+  drawClock(session);
   useImagesOf(path(), session.labVersion ?? "");
   lesson ??= new Lesson(lab, session, shell);
   lesson.update(lab, session, keyOf(session));
-  drawMachine(session, { reset, restart, wake, isWaking });
-  terminals?.use(path(), keyOf(session));
-  terminals?.setReady(session.ready);
-  terminals?.draw();
-}
-
-function drawTime() {
-  const end = session?.phase !== "Ended" && session?.expiresAt;
-  $("time").hidden = !end;
-  const seconds = end ? (Date.parse(end) - now()) / 1000 : Infinity;
-  const isShort = seconds < WARNING_SECONDS;
-  const word = !isShort ? undefined : session?.expiryStops ? "sleepsSoon" : "endsSoon";
-  if (word !== warning?.word) {
-    warning?.dismiss();
-    warning = word && { word, dismiss: notify(t(word, { time: span(seconds) }), true) };
+  drawMachine(session, lab, keyOf(session), { reset, restart, wake, isWaking });
+  previews?.setLab(lab, session.machine.resets);
+  for (const part of parts) {
+    part.use(path(), keyOf(session));
+    part.setReady(session.ready);
+    part.draw();
   }
-  if (!end) return;
-  $("time").classList.toggle("short", isShort);
-  $("time-left").textContent = t(session?.expiryStops ? "sleepsIn" : "timeLeft", { time: span(seconds) });
-  $("extend").hidden = !session?.extendable;
-  $("extend").textContent = t("extendBy", { time: span(EXTENSION) });
-  $("extend").title = $("extend").ariaLabel = t("extendLabel", { time: span(EXTENSION) });
 }
-
-const extend = () =>
-  once("extend", () =>
-    post(`${path()}/extend`, { duration: `${EXTENSION}s` }).then(() => notify(t("extended")), report),
-  );
 
 /** @param {"reset" | "restart"} action */
 async function reboot(action) {
@@ -117,7 +107,7 @@ async function wake() {
 /** @param {KeyboardEvent} event */
 function shortcut(event) {
   if (!session || document.querySelector("dialog")) return;
-  if (event.key === "F6") (document.activeElement?.closest("#screens") ? lesson : terminals)?.focus();
+  if (event.key === "F6") workbench?.cycle(() => lesson?.focus(), event.shiftKey ? -1 : 1);
   else if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) lesson?.check();
   else return;
   event.preventDefault();
@@ -128,7 +118,7 @@ function onMembership(next) {
   membership = next;
   if (next.session) return;
   session = undefined;
-  terminals?.setReady(false);
+  for (const part of parts) part.setReady(false);
   drawWaiting(next);
 }
 
@@ -157,20 +147,23 @@ function onTrouble(error, failures) {
 async function main() {
   openFrame();
   if (claims?.holder !== "learner") return deadEnd("LinkInvalid");
-  if ("Terminal" in globalThis && "FitAddon" in globalThis) terminals = new Terminals();
+  workbench = new Workbench();
+  if (hasXterm) terminals = new Terminals(workbench);
   else fill($("screens"), h("p", { "data-text": "noXterm" }, t("noXterm")));
-  openSplitter();
-  $("extend").onclick = extend;
+  editor = new Editor(workbench);
+  parts.push(workbench, editor, ...(terminals ? [terminals] : []));
+  previews = new Previews(workbench);
+  parts.push(previews);
   $("restart").onclick = restart;
   $("reset").onclick = reset;
   addEventListener("keydown", shortcut);
-  const clock = setInterval(drawTime, 1000);
+  const clock = setInterval(() => drawClock(session), 1000);
   try {
     await followLink({ onMembership, onSession, onTrouble });
   } catch (error) {
     clearInterval(clock);
     removeEventListener("keydown", shortcut);
-    terminals?.setReady(false);
+    for (const part of parts) part.setReady(false);
     const reason = isLapse(error) ? error.reason : "";
     // The gateway gives the same reason for a member who is off the roster.
     deadEnd(isMemberLink && reason === "LinkRevoked" ? "MemberLinkRevoked" : reason);

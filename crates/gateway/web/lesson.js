@@ -1,15 +1,15 @@
 // The instructions: the trail of steps, one page of text at a time, and the Check button with its verdict.
 
-import { drawFinish, drawIntro, drawStep, endingOf } from "./article.js";
+import { drawFinish, drawIntro, drawStep, endingOf, sessionScore } from "./article.js";
 import { $, h, icon, memory, redraw, spinner } from "./dom.js";
 import { difference, explain } from "./frame.js";
 import { t, wanted } from "./language.js";
 import { post, Refusal } from "./link.js";
-import { describeScore, scoreOf } from "./points.js";
+import { describeScore } from "./points.js";
 import { Progress } from "./progress.js";
 import { describeTries, drawQuiz } from "./quiz.js";
 import { Setups } from "./setups.js";
-import { drawPreparation, drawVerdict } from "./verdict.js";
+import { drawLostWork, drawPreparation, drawVerdict } from "./verdict.js";
 
 /** Pages that are not steps. No step's id can look like these. */
 const INTRO = ":intro";
@@ -17,7 +17,7 @@ const END = ":end";
 const NO_DETAIL = { message: "", expected: null, found: null };
 
 export class Lesson {
-  /** The latest reply for each step, with the choices that a quiz was given. @type {Map<string, CheckReply & {choices?: number[]}>} */
+  /** The latest reply for each step, with the choices that a quiz was given. @type {Map<string, Verdict & {choices?: number[]}>} */
   #replies = new Map();
   /** @type {Set<string>} */
   #checking = new Set();
@@ -59,9 +59,12 @@ export class Lesson {
     if (session.labVersion !== this.session.labVersion) {
       for (const { id, quiz } of this.lab.steps) if (quiz) this.#replies.delete(id);
     }
-    // A reply says nothing of a step that an instructor has since decided, or given back to its checks.
-    for (const { id, overridden } of session.steps) {
-      if (overridden !== this.#progress.stored(id)?.overridden) this.#replies.delete(id);
+    for (const { id, overridden, predatesDisk, attempts, passed } of session.steps) {
+      const old = this.#progress.stored(id);
+      // A reply says nothing of a step that an instructor has since decided, or given back to its checks.
+      const isDecided = overridden !== old?.overridden;
+      const isAnswered = this.#replies.get(id)?.isUnanswered && attempts !== old?.attempts && !passed;
+      if (isDecided || isAnswered || (predatesDisk && !old?.predatesDisk)) this.#replies.delete(id);
     }
     [this.lab, this.session] = [lab, session];
     this.#progress = new Progress(lab.steps, session, this.#replies);
@@ -78,6 +81,7 @@ export class Lesson {
     const step = this.#step();
     if (!step || !this.#isCheckable(step) || this.#obstacle(step) || this.#checking.has(step.id)) return;
     const { id, kind } = step;
+    if (kind === "check" && !(await this.#shell.confirmSaved())) return;
     const choices = step.quiz ? this.#choices(step) : undefined;
     this.#checking.add(id);
     if (this.#progress.hasPassed(id)) this.#rechecked.add(id);
@@ -87,9 +91,10 @@ export class Lesson {
       const reply = await post(`sessions/${this.session.name}/steps/${id}/check?${query}`, choices && { choices });
       this.#replies.set(id, { ...reply, choices });
     } catch (error) {
+      const isUnanswered = !(error instanceof Refusal);
       const isSpent = error instanceof Refusal && error.reason === "NoTriesLeft";
       if (isSpent) this.#replies.set(id, { ...NO_DETAIL, result: "NotYet", triesLeft: 0 });
-      else this.#replies.set(id, { ...NO_DETAIL, result: "CouldNotCheck", message: explain(error) });
+      else this.#replies.set(id, { ...NO_DETAIL, result: "CouldNotCheck", message: explain(error), isUnanswered });
     }
     this.#checking.delete(id);
     if (kind === "page" && this.#page === id && this.#progress.hasPassed(id)) this.#turn(1);
@@ -169,7 +174,7 @@ export class Lesson {
       this.#page = hasBegun ? (steps[progress.frontier()]?.id ?? pages[pages.length - 1]) : pages[0];
     }
     const marks = steps.map(({ id }) => progress.hasPassed(id) || progress.failure(id));
-    const score = scoreOf(steps, (index) => marks[index] === true);
+    const score = sessionScore(steps, this.session, progress);
     $("nav").hidden = steps.length === 0;
     $("score").hidden = Boolean(this.session.reviews);
     $("score").textContent = describeScore(score);
@@ -256,6 +261,13 @@ export class Lesson {
       return;
     }
     const verdict = step && this.#verdict(step);
+    const isAtWork = step?.kind === "check" && !this.#checking.has(step.id) && this.session.phase !== "Ended";
+    const lost = isAtWork && !verdict && !this.session.reviews ? this.#progress.lostWork(step) : [];
+    if (step && lost.length > 0) {
+      const go = (/** @type {string} */ id) => this.#go(id);
+      redraw($("verdict"), [this.#page, lost], () => [drawLostWork(lost, step, this.lab.steps, go)]);
+      return;
+    }
     const tries = this.#progress.triesLeft(this.#page);
     redraw($("verdict"), [this.#page, verdict, tries], () => [step && verdict && drawVerdict(verdict, step, tries)]);
   }
@@ -270,6 +282,7 @@ export class Lesson {
     // A pass is stored even if its reply is lost, and may come from another tab.
     const hasPassedSince = stored?.passed && !this.#rechecked.has(id);
     if (reply && (reply.result === "Passed" || !hasPassedSince)) return reply;
+    if (stored?.predatesDisk && this.session.phase !== "Ended") return null;
     if (stored?.passed) return { ...NO_DETAIL, result: "Passed" };
     return stored?.message ? { result: "NotYet", message: "", ...difference(stored.message) } : null;
   }

@@ -1,6 +1,7 @@
 // What stands in for the terminal while there is no machine to type in.
 
-import { $, h, icon, redraw, spinner, spoken } from "./dom.js";
+import { drawSummary } from "./article.js";
+import { $, h, icon, memory, redraw, spinner, spoken } from "./dom.js";
 import { announce, iconButton } from "./frame.js";
 import { isWord, moment, t } from "./language.js";
 import { isMemberLink } from "./link.js";
@@ -45,7 +46,8 @@ function situation({ ready, phase, reason, machine, wakeable, reviews }, isWakin
 function stages({ phase, reason, machine }) {
   // A status that has yet to take in a reset still describes the old machine.
   const reported = phase === "Ready" ? [] : machine.stages;
-  const reached = reported.length > 0 ? 2 : reason === "Booting" ? 1 : 0;
+  const hasBegunToBoot = phase !== "Ready" && (machine.running || reason === "CrashLoop" || reason === "LaunchFailed");
+  const reached = reported.length > 0 ? 2 : hasBegunToBoot ? 1 : 0;
   /** @type {(name: string, index: number) => Stage} */
   const inferred = (name, index) => ({
     name,
@@ -62,7 +64,8 @@ function drawStage({ name, state }) {
 }
 
 let announced = "";
-let lossesDismissed = 0;
+/** The latest loss that was dismissed, for a browser that remembers nothing. */
+let dismissedLoss = "";
 
 /** @typedef {{ reset: () => void, restart: () => void, wake: () => void, isWaking: boolean }} Remedies */
 
@@ -81,25 +84,30 @@ function prospects({ phase, reviews, diskKeptUntil }) {
   return [diskKeptUntil && t("yourFilesKept", { time: moment(diskKeptUntil) }), isMemberLink && t("mayReturn")];
 }
 
-/** @type {(session: Session, remedies: Remedies) => void} */
-export function drawMachine(session, remedies) {
+/** Says that the machine was lost, until that is dismissed. @type {(session: Session, key: string, files: string) => void} */
+function drawRecovery(session, key, files) {
+  const { resets, guestsLost } = session.machine;
+  const loss = `${key} ${resets} ${guestsLost}`;
+  const isNews = session.ready && guestsLost > 0 && ![dismissedLoss, memory.get(`loss.${key}`)].includes(loss);
+  const dismiss = () => {
+    dismissedLoss = loss;
+    memory.set(`loss.${key}`, loss);
+    drawRecovery(session, key, files);
+  };
+  redraw($("recovered"), isNews && loss, () =>
+    isNews ? [icon("alert"), `${t("recovered")} ${files}`, iconButton("cross", t("dismiss"), dismiss)] : [],
+  );
+}
+
+/** `key` is what the browser remembers the session under. @type {(session: Session, lab: LabText, key: string, remedies: Remedies) => void} */
+export function drawMachine(session, lab, key, remedies) {
   const now = situation(session, remedies.isWaking);
   const files = t(session.machine.persistent ? "filesKept" : "filesGone");
   if (now !== announced) announce(t(now));
   announced = now;
   $("machine").hidden = now === "ready";
   $("machine").dataset.situation = now;
-  $("bar").inert = $("screens").inert = $("keys").inert = now !== "ready";
-
-  lossesDismissed = Math.min(lossesDismissed, session.machine.guestsLost);
-  const isRecovered = now === "ready" && session.machine.guestsLost > lossesDismissed;
-  const dismiss = () => {
-    lossesDismissed = Infinity;
-    drawMachine(session, remedies);
-  };
-  redraw($("recovered"), isRecovered, () =>
-    isRecovered ? [icon("alert"), `${t("recovered")} ${files}`, iconButton("cross", t("dismiss"), dismiss)] : [],
-  );
+  drawRecovery(session, key, files);
   if (now === "ready") return;
 
   const emblem = EMBLEMS[now];
@@ -107,7 +115,10 @@ export function drawMachine(session, remedies) {
   const details = ["queued", "held", "failed"].includes(now) && `${session.reason}: ${session.message}`;
   const notes = prospects(session);
   const text = t(now === "failed" && session.reviews ? "reviewFailedText" : `${now}Text`);
-  redraw($("machine"), [now, list, details, notes], () => [
+  const hasSummary = session.phase === "Ended" && !session.reviews;
+  // A long summary scrolls, and has nothing else that a keyboard could scroll it by.
+  $("machine").tabIndex = hasSummary ? 0 : -1;
+  redraw($("machine"), [now, list, details, notes, hasSummary && [lab, session.steps]], () => [
     h(
       "div",
       {},
@@ -115,6 +126,7 @@ export function drawMachine(session, remedies) {
       h("h2", {}, t(now)),
       h("p", {}, text, now === "lost" && ` ${files}`),
       ...notes.map((note) => note && h("p", {}, note)),
+      ...(hasSummary ? drawSummary(lab, session) : []),
       list.length > 0 && h("ol", { class: "stages" }, ...list.map(drawStage)),
       ["failed", "silent", "asleep"].includes(now) && drawRemedy(session, remedies),
       details && h("details", {}, h("summary", {}, t("details")), h("pre", { lang: "en" }, details)),

@@ -5,6 +5,7 @@ import { difference, drawDifference } from "./frame.js";
 import { span, t } from "./language.js";
 import { now } from "./link.js";
 import { describeWorth, isWeighted } from "./points.js";
+import { timeOf } from "./time.js";
 
 /** @param {ClassGrades} grades */
 export const isScheduled = ({ startsAt, ended }) => !ended && startsAt !== null && Date.parse(startsAt) > now();
@@ -42,12 +43,11 @@ export function machineWords(grades, { session, hasFiles }) {
     const word = grades.ended ? "neverStarted" : isScheduled(grades) ? "scheduled" : "phasePending";
     return { phase: "Pending", label: t(word), remark: "" };
   }
-  const { phase, ready, reason, expiresAt, expiryStops, machine, wakeable } = session;
+  const { phase, ready, reason, machine, wakeable } = session;
+  const time = ready && timeOf(session);
   const isTroubled = phase !== "Ended" && machine.troubled;
   const remarks = [
-    ready &&
-      expiresAt &&
-      t(expiryStops ? "sleepsIn" : "timeLeft", { time: span((Date.parse(expiresAt) - now()) / 1000) }),
+    time && t(time.word, { time: span(time.seconds) }),
     wakeable && t("wasIdle"),
     phase === "Ended" && reason === "Expired" && t("expired"),
     phase === "Ended" && reason === "IdleTimeout" && t("wasIdle"),

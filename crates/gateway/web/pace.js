@@ -1,6 +1,6 @@
 // Not asking too often: the pause before a page asks again, and buttons that are pressed twice.
 
-import { backoff, retryAfter, sleep, untilVisible } from "./link.js";
+import { backoff, Refusal, retryAfter, sleep, untilReachable, untilVisible } from "./link.js";
 
 /** Longer than a double click takes. */
 const REPEAT_MS = 800;
@@ -27,6 +27,8 @@ export async function nap(milliseconds, error) {
   }
   isNudged = false;
   await untilVisible();
+  // A request that is sent into an outage would wait out its whole time, however soon the outage ends.
+  if (error && !(error instanceof Refusal)) await untilReachable();
 }
 
 /** The pause before a stream is opened again. It also grows if each is cut just after it began. @param {number} failures */

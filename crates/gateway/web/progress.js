@@ -40,6 +40,20 @@ export class Progress {
     return this.#steps.findIndex(({ id, optional }) => !optional && !this.hasPassed(id) && !this.failure(id));
   }
 
+  /**
+   * The passed steps up to this one whose work the machine has lost. Work that has passed since had no need of
+   * those before it.
+   * @param {StepText} step
+   */
+  lostWork(step) {
+    const isEarned = (/** @type {StepText} */ { id, kind }) =>
+      kind === "check" && this.hasPassed(id) && !this.stored(id)?.overridden;
+    const isLost = (/** @type {StepText} */ { id }) =>
+      this.stored(id)?.predatesDisk || this.#replies.get(id)?.thisRun === "NotYet";
+    const passed = this.#steps.slice(0, this.#steps.indexOf(step) + 1).filter(isEarned);
+    return passed.slice(passed.findLastIndex((earlier) => !isLost(earlier)) + 1);
+  }
+
   /** @param {StepText} step */
   isLocked(step) {
     return this.frontier() >= 0 && this.#steps.indexOf(step) > this.frontier();

@@ -1,6 +1,6 @@
 // Has the gateway run the setups that a step needs, when the learner reaches it.
 
-import { call } from "./link.js";
+import { call, Silence, untilReachable } from "./link.js";
 
 export class Setups {
   /** By the id of a step with a setup. @type {Map<string, Preparation>} */
@@ -49,6 +49,8 @@ export class Setups {
       preparation.state = "done";
     } catch (error) {
       [preparation.state, preparation.error] = ["failed", error];
+      // Opening a step is safe to repeat.
+      if (error instanceof Silence) untilReachable().then(() => this.retry());
     }
     this.#onChange();
   }

@@ -9,15 +9,27 @@ interface Session {
   message: string | null;
   readyAt: string | null;
   expiresAt: string | null;
+  endsAt?: string | null;
+  idleTimeoutSeconds?: number | null;
   expiryStops: boolean;
   createdAt: string | null;
   diskKeptUntil: string | null;
   extendable: boolean;
+  extendableSeconds?: number | null;
   notExtendable: "Ended" | "ClassEnds" | "Unlimited" | "AtCap" | null;
   wakeable: boolean;
   reviews: string | null;
   labVersion?: string | null;
-  machine: { persistent: boolean; resets: number; guestsLost: number; troubled: boolean; stages: Stage[] };
+  points: number | null;
+  maxPoints: number | null;
+  machine: {
+    persistent: boolean;
+    resets: number;
+    guestsLost: number;
+    troubled: boolean;
+    running: boolean;
+    stages: Stage[];
+  };
   steps: Attempts[];
 }
 
@@ -35,6 +47,8 @@ interface Attempts {
   triesLeft?: number | null;
   /** Not in a class's rows. */
   locked?: boolean;
+  /** Likewise. */
+  predatesDisk?: boolean;
 }
 
 interface LabText {
@@ -46,6 +60,7 @@ interface LabText {
   intro: string | null;
   finish: string | null;
   steps: StepText[];
+  ports: { port: number; title: string | null }[];
 }
 
 interface Weighted {
@@ -86,10 +101,13 @@ interface Preparation {
 interface CodeActions {
   paste: (text: string) => unknown;
   run: (text: string, interrupts: boolean) => unknown;
+  /** Asks about files that are unsaved in the editor, and gives whether to go on. */
+  confirmSaved: () => Promise<boolean>;
 }
 
 interface CheckReply {
   result: "Passed" | "NotYet" | "CouldNotCheck";
+  thisRun?: CheckReply["result"];
   message: string;
   expected: string | null;
   found: string | null;
@@ -99,6 +117,7 @@ interface CheckReply {
 /** A check's reply, or what the page makes of a stored result. */
 interface Verdict extends CheckReply {
   isOverride?: boolean;
+  isUnanswered?: boolean;
 }
 
 interface Membership {
@@ -164,12 +183,32 @@ interface LearnerHistory {
   folded: { step: string; attempts: number }[];
 }
 
+/** A terminal's text frames (the protocol crate's frame.rs). */
+type Control =
+  | { type: "attached"; shell: number; offset: number; replay: number }
+  | { type: "ack"; received: number }
+  | { type: "resize"; cols: number; rows: number }
+  | { type: "notice"; text: string; kind?: string }
+  | { type: "helpers"; helpers: Helper[] }
+  | { type: "ports"; ports: number[] }
+  | { type: "exit"; code: number }
+  | { type: "error"; message: string };
+
+interface Helper {
+  name: string;
+  terminal: string;
+  watching: boolean;
+}
+
 interface Link {
   url: string;
 }
 
 declare const Terminal: typeof import("@xterm/xterm").Terminal;
 declare const FitAddon: typeof import("@xterm/addon-fit");
+declare const SearchAddon: typeof import("@xterm/addon-search");
+declare const Unicode11Addon: typeof import("@xterm/addon-unicode11");
+declare const WebLinksAddon: typeof import("@xterm/addon-web-links");
 declare var trustedTypes:
   | { createPolicy(name: string, rules: { createHTML(html: string): string }): { createHTML(html: string): string } }
   | undefined;

@@ -22,11 +22,23 @@ export function drawPreparation({ state, error }, retry) {
   );
 }
 
+/** For passed steps whose files are gone. @type {(lost: StepText[], step: StepText, all: StepText[], go: (id: string) => void) => Node} */
+export function drawLostWork(lost, step, all, go) {
+  const word = lost.includes(step) ? "passedElsewhere" : "workLost";
+  const buttons = lost.map((earlier) => {
+    const name = t("stepNamed", { number: all.indexOf(earlier) + 1, title: earlier.title });
+    return h("button", { click: () => go(earlier.id) }, name);
+  });
+  const list = word === "workLost" && h("p", { class: "lost-steps" }, ...buttons);
+  return drawCard("WorkLost", icon("reset"), t(word), h("p", {}, t(`${word}Text`)), list);
+}
+
 /** @type {(reply: Verdict, step: StepText, triesLeft: number) => Node} */
 export function drawVerdict(reply, { kind, quiz }, triesLeft) {
   const sides = reply.found !== null && drawDifference(reply);
   /** @type {(mark: import("./dom.js").Icon, title: string, ...rest: import("./dom.js").Child[]) => Node} */
-  const card = (mark, ...rest) => drawCard(reply.result, icon(mark), ...rest);
+  const card = (mark, ...rest) => drawCard(reply.thisRun ?? reply.result, icon(mark), ...rest);
+  if (reply.isUnanswered) return card("alert", t("unanswered"), h("p", {}, t("unansweredText")));
   if (reply.isOverride) {
     const word = reply.result === "Passed" ? "passedByInstructor" : "failedByInstructor";
     return card(reply.result === "Passed" ? "check" : "cross", t(word), h("p", {}, t(`${word}Text`)));
@@ -41,17 +53,19 @@ export function drawVerdict(reply, { kind, quiz }, triesLeft) {
       h("p", {}, t(quiz.multiple ? "wrongSetText" : "wrongText"), tries && h("b", {}, ` ${tries}`)),
     );
   }
-  switch (reply.result) {
+  const stands = reply.result === "Passed" && h("p", {}, t("passStands"));
+  switch (reply.thisRun ?? reply.result) {
     case "Passed":
-      return card("check", t("passed"), h("p", {}, t(sides ? "passedBefore" : "passedText")), sides);
+      return card("check", t("passed"), h("p", {}, t("passedText")));
     case "NotYet":
-      return card("cross", t("notYet"), sides);
+      return card("cross", t(stands ? "notNow" : "notYet"), stands, sides);
     default:
       return card(
         "alert",
         t(kind === "check" ? "couldNotCheck" : "notRecorded"),
         h("p", {}, t(kind === "check" ? "couldNotCheckText" : "notRecordedText")),
-        h("pre", {}, reply.message.replace(/^could not check: /, "")),
+        stands,
+        h("pre", {}, reply.message.replace(/^(.*\n)?could not check: /, "")),
       );
   }
 }

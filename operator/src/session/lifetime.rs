@@ -145,6 +145,10 @@ impl Timing<'_> {
         self.shown().filter(|&shown| is_running && self.warning_time(shown) <= self.moment.now)
     }
 
+    pub fn is_extendable(&self) -> bool {
+        self.session.extended_ttl(self.lab, &labyard_api::Duration::from_seconds(1)).is_ok()
+    }
+
     pub fn warning_time(&self, expiry: Timestamp) -> Timestamp {
         expiry.checked_sub(self.warning_length()).unwrap_or(expiry)
     }
@@ -167,19 +171,24 @@ impl Expiry {
         Finding::no(reason, format!("{cause}. Its machine is gone and its grades are kept."))
     }
 
-    /// The line for the learner's terminal.
-    pub fn warning(self, now: Timestamp) -> String {
+    /// The line for the learner's terminal. It may be read much later, so it gives the time of day too.
+    pub fn warning(self, now: Timestamp, is_extendable: bool) -> String {
         let left = match now.duration_until(self.at).as_secs().max(0) {
-            seconds @ ..90 => format!("{seconds} seconds"),
+            1 => "1 second".to_owned(),
+            seconds @ ..115 => format!("{seconds} seconds"),
             seconds => format!("{} minutes", (seconds + 5) / 60),
         };
+        let when = format!("in {left}, at {} UTC", self.at.strftime("%H:%M:%S"));
         match self.limit {
-            Limit::Idle => format!("This lab is idle and ends in {left}. Press any key to keep it."),
-            Limit::IdleStop => format!(
-                "This lab is idle and stops in {left}, with its files kept. Press any key to keep it running."
-            ),
-            Limit::Ttl => format!("This lab ends in {left}. Check your work, or extend the lab."),
-            Limit::ClassEnd => format!("This class ends in {left}. Check your work."),
+            Limit::Idle => format!("This lab is idle and ends {when}, unless you press a key."),
+            Limit::IdleStop => {
+                format!("This lab is idle and stops {when}, unless you press a key. Its files are kept.")
+            }
+            Limit::Ttl if is_extendable => {
+                format!("This lab ends {when}. Check your work, or extend the lab.")
+            }
+            Limit::Ttl => format!("This lab ends {when}. Check your work."),
+            Limit::ClassEnd => format!("This class ends {when}. Check your work."),
         }
     }
 }

@@ -233,8 +233,9 @@ impl Context {
                 Action::DeleteSession => self.delete(stored).await?,
                 Action::StopWatchingGuest(vm) => self.machines.guests.stop_watching(&vm),
                 Action::Warn(expiry) => {
+                    let warning = expiry.warning(observed.moment.now, observed.timing().is_extendable());
                     if let Some(agent) = self.agent(observed.session)
-                        && agent.notify(&expiry.warning(observed.moment.now)).await.is_ok()
+                        && agent.notify(&warning).await.is_ok()
                     {
                         self.memory.warned.lock().insert(key.clone(), expiry.at);
                     }

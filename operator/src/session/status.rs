@@ -8,6 +8,7 @@ use labyard_machine::boot::{self, Record, State};
 use labyard_machine::guest::Report;
 
 use super::plan::{Observed, Plan};
+use super::transition;
 use crate::machine::Reconciled;
 use crate::notify::outbox;
 
@@ -112,6 +113,12 @@ fn describe_machines(
         (observed.session.metadata.generation, observed.moment.now, &first.assessment.record);
     let was_ready = status.ready_guest.is_some() && status.ready_guest == record.ready_guest;
     let is_lost = status.guests_lost != record.guests_lost;
+    if status.ready_guest.is_some()
+        && !was_ready
+        && !status.machine.as_ref().is_some_and(Machine::is_persistent)
+    {
+        transition::lose_files(status);
+    }
     set_boot_record(status, record.clone());
 
     let slowest = machines.iter().find(|machine| machine.assessment.state != State::Ready).unwrap_or(first);

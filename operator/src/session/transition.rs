@@ -76,6 +76,13 @@ pub fn forget_machine(status: &mut LabSessionStatus) {
         (None, None, None, None, None);
     (status.ready_disk, status.console, status.timeline) = (None, None, Timeline::default());
     status.stages.clear();
+    lose_files(status);
+}
+
+/// The verdicts so far are about files that are gone, which the learner's page has to say.
+pub fn lose_files(status: &mut LabSessionStatus) {
+    let checked = status.steps.iter().filter(|step| step.attempts > 0);
+    status.attempts_on_earlier_disks = checked.map(|step| (step.id.clone(), step.attempts)).collect();
 }
 
 pub fn end(status: &mut LabSessionStatus, session: &LabSession, finding: Finding, now: Timestamp) {

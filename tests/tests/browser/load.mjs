@@ -24,7 +24,8 @@ const mock = await serve((path, reply) => {
     feed = { reply, send: stream(reply) };
     feed.send("class", grades);
   } else if (path === "sessions/s1/events") stream(reply)("session", sessionOf("s1"));
-  else if (path.includes("/lab?")) json(reply, { language: "en", languages: ["en"], title: "A long lab", steps: [] });
+  else if (path.includes("/lab?"))
+    json(reply, { language: "en", languages: ["en"], title: "A long lab", steps: [], ports: [] });
   else json(reply, path.endsWith("/history") ? NO_HISTORY : sessionOf("s1"));
 });
 

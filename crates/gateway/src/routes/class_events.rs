@@ -18,7 +18,6 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::ClassPath;
 use super::grades::{enter_room, read_room};
-use crate::Gateway;
 use crate::access::{Allowed, Grades};
 use crate::cache::{self, Key, Stored, Subscription};
 use crate::limits::{LargeReplies, Slot};
@@ -27,6 +26,7 @@ use crate::problem::{Error, Result};
 use crate::room::{self, Room, Update};
 use crate::store::{RETRY, Store};
 use crate::wire::LanguageQuery;
+use crate::{Gateway, heartbeat};
 
 /// Changes that come within this time of each other are worked out together.
 const BATCH: Duration = Duration::from_millis(100);
@@ -115,7 +115,7 @@ impl Feed {
         }
     }
 
-    /// Returns when there may be something to send, or when the link expires.
+    /// Returns when there may be something to send, when a keep-alive is due, or when the link expires.
     async fn changed(&mut self) {
         sleep(BATCH).await;
         let left = self.link.as_ref().map(|link| link.expires_at.duration_since(Timestamp::now()));
@@ -125,6 +125,7 @@ impl Feed {
             () = self.sessions.changed() => {}
             () = sleep(left.map_or(REFRESH, |left| left.try_into().unwrap_or_default())) => {}
             () = sleep_until(self.refresh_at) => {}
+            () = sleep(heartbeat::INTERVAL) => {}
         }
     }
 

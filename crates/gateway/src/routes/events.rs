@@ -17,7 +17,7 @@ use crate::cache::{Key, Stored, Subscription};
 use crate::limits::Slot;
 use crate::problem::Result;
 use crate::store::Store;
-use crate::{Gateway, view, wire};
+use crate::{Gateway, heartbeat, view, wire};
 
 /// Follow a session
 ///
@@ -42,7 +42,7 @@ pub async fn watch_session(
         over: false,
     };
     let events = stream::unfold(feed, async |mut feed| Some((feed.next().await?, feed)));
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+    Ok(Sse::new(events).keep_alive(KeepAlive::new().interval(heartbeat::INTERVAL)))
 }
 
 struct Feed {

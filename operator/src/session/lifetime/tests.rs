@@ -130,9 +130,22 @@ fn the_end_of_a_class_is_shown_in_whole_seconds_if_it_comes_first() {
 }
 
 #[test]
-fn no_extension_is_offered_at_the_end_of_a_class() {
-    let warning = Expiry { at: at(300), limit: Limit::ClassEnd }.warning(at(0));
-    assert_eq!(warning, "This class ends in 5 minutes. Check your work.");
+fn a_warning_stays_true_and_offers_only_what_can_be_had() {
+    let warning =
+        |second, limit, is_extendable| Expiry { at: at(second), limit }.warning(at(0), is_extendable);
+    assert_eq!(
+        warning(300, Limit::ClassEnd, true),
+        "This class ends in 5 minutes, at 00:05:00 UTC. Check your work."
+    );
+    assert_eq!(
+        warning(100, Limit::Ttl, false),
+        "This lab ends in 100 seconds, at 00:01:40 UTC. Check your work."
+    );
+    assert!(
+        warning(299, Limit::Ttl, true)
+            .ends_with("5 minutes, at 00:04:59 UTC. Check your work, or extend the lab.")
+    );
+    assert!(warning(1, Limit::Idle, true).ends_with("in 1 second, at 00:00:01 UTC, unless you press a key."));
 }
 
 #[test]
