@@ -152,7 +152,7 @@ pub async fn class(args: ClassArgs, options: &Options) -> Result<()> {
         ))?;
         // Apart from the table, which is likely to be passed on to the class.
         output::note(format!(
-            "\nThe instructor's link, which can change their grades, and reset and end them all:\n{}",
+            "\nThe instructor's link, which can open their terminals, change their grades, and reset and end them all:\n{}",
             instructor.url
         ));
         output::note(format!("These links last until {}.", instructor.expires_at));

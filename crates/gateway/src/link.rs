@@ -44,6 +44,9 @@ pub struct Claims {
     /// Who made an instructor's link. The first release did not record that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// Whether an instructor's link opens its learners' terminals. Its maker had that right, and earlier links lack it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub assists: bool,
     /// How far it may outlast `exp`, if its class is given a later end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     latest: Option<Timestamp>,
@@ -57,6 +60,8 @@ pub enum Role {
     Instructor,
     /// An instructor's link that says who made it. Only such a link changes grades or lets anybody in.
     NamedInstructor,
+    /// A named instructor's link that also opens its learners' terminals.
+    Helper,
 }
 
 /// When the links of a class expire, which for one without an end is never.
@@ -109,6 +114,7 @@ impl Claims {
             revocations: revocations(subject),
             user: None,
             by: None,
+            assists: false,
             latest: None,
         }
     }
@@ -138,6 +144,7 @@ impl Claims {
             Role::Member => self.holder == Holder::Learner && self.user.is_some(),
             Role::Instructor => self.holder == Holder::Instructor,
             Role::NamedInstructor => self.holder == Holder::Instructor && self.by.is_some(),
+            Role::Helper => self.has(Role::NamedInstructor) && self.assists,
         }
     }
 
@@ -188,6 +195,17 @@ impl LinkKey {
     /// Changes the secret of this key and of all its clones. Links that were signed before no longer verify.
     pub fn replace(&self, secret: [u8; 32]) {
         *self.0.write() = Self::new(secret).0.read().clone();
+    }
+
+    /// A secret for some other use than links. What is signed here is a JSON list, with which no link begins.
+    pub(crate) fn derive(&self, purpose: &[&str]) -> [u8; 32] {
+        self.0
+            .read()
+            .clone()
+            .chain_update(serde_json::json!(purpose).to_string())
+            .finalize()
+            .into_bytes()
+            .into()
     }
 
     pub(crate) fn sign(&self, claims: &Claims) -> String {
@@ -287,6 +305,17 @@ mod tests {
         for revoked in [counters().revoke("ada"), counters().revoke_all(), "spoilt".into()] {
             assert_eq!(lapse(class(100, revoked), 0), Some(Lapse::Revoked));
         }
+    }
+
+    #[test]
+    fn a_link_that_was_made_before_helpers_is_none() {
+        let is_helper = |more: &str| {
+            let claims = format!(r#"{{"ns": "a", "name": "b", "uid": "c", "exp": 1, "rev": 0, {more}}}"#);
+            serde_json::from_str::<Claims>(&claims).unwrap().has(Role::Helper)
+        };
+        assert!(is_helper(r#""holder": "instructor", "by": "grace", "assists": true"#));
+        assert!(!is_helper(r#""holder": "instructor", "by": "grace""#));
+        assert!(!is_helper(r#""holder": "instructor""#));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Carries WebSocket messages between a caller and a guest without reading them.
+//! Carries WebSocket messages between a caller and a guest without reading them, except to keep a watcher from typing.
 //!
 //! Each direction holds one message at a time, so a slow reader slows its writer and nothing piles up.
 
@@ -9,7 +9,7 @@ use axum::response::Response;
 use futures::stream::{SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
 use labyard_protocol::limits::FRAME_BYTES;
-use labyard_protocol::{HEARTBEAT, Socket};
+use labyard_protocol::{Control, Frame, HEARTBEAT, Socket};
 use tokio::time::{sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
 
@@ -22,10 +22,27 @@ const CLOSING: Duration = Duration::from_secs(60);
 /// The subprotocol that a page offers beside its token, since a browser insists on one being chosen.
 const PROTOCOL: &str = "labyard";
 
+/// Which of the caller's messages reach the guest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Input {
+    All,
+    PingsOnly,
+}
+
 /// Relays until either side closes, or until `lapse` resolves.
 pub fn upgrade(
     upgrade: WebSocketUpgrade,
     guest: Socket,
+    slot: Slot,
+    lapse: impl Future<Output = ()> + Send + 'static,
+) -> Response {
+    upgrade_with(upgrade, guest, Input::All, slot, lapse)
+}
+
+pub fn upgrade_with(
+    upgrade: WebSocketUpgrade,
+    guest: Socket,
+    input: Input,
     slot: Slot,
     lapse: impl Future<Output = ()> + Send + 'static,
 ) -> Response {
@@ -36,10 +53,10 @@ pub fn upgrade(
         .max_write_buffer_size(2 * FRAME_BYTES)
         .max_frame_size(FRAME_BYTES)
         .max_message_size(FRAME_BYTES);
-    bounded.on_upgrade(async |caller| {
+    bounded.on_upgrade(async move |caller| {
         let ((to_caller, from_caller), (to_guest, from_guest)) = (caller.split(), guest.split());
         tokio::select! {
-            () = inward(from_caller, to_guest) => {}
+            () = inward(from_caller, to_guest, input) => {}
             () = outward(from_guest, to_caller) => {}
             () = lapse => {}
         }
@@ -48,13 +65,16 @@ pub fn upgrade(
 }
 
 /// Ends when the caller closes.
-async fn inward(mut caller: SplitStream<WebSocket>, mut guest: SplitSink<Socket, Message>) {
+async fn inward(mut caller: SplitStream<WebSocket>, mut guest: SplitSink<Socket, Message>, input: Input) {
     while let Some(Ok(message)) = caller.next().await {
         let message = match message {
             ws::Message::Binary(data) => Message::Binary(data),
             ws::Message::Text(text) => Message::text(text.as_str()),
             ws::Message::Ping(_) | ws::Message::Pong(_) | ws::Message::Close(_) => continue,
         };
+        if input == Input::PingsOnly && Frame::from_message(&message) != Some(Control::Ping.into()) {
+            continue;
+        }
         // A guest that has stopped listening may still have output on its way.
         let _ = guest.send(message).await;
     }

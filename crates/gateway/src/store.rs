@@ -11,6 +11,7 @@ use std::time::Duration;
 use axum::body::Bytes;
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::{Secret, Service};
+use k8s_openapi::api::events::v1::Event;
 use kube::api::{ListParams, ObjectList, Patch, PatchParams, PostParams};
 use kube::core::{DeserializeGuard, NamespaceResourceScope};
 use kube::{Api, Resource, ResourceExt};
@@ -172,6 +173,13 @@ impl Store {
     /// `None` if the name is taken.
     pub async fn create_class(&self, class: &LabClass) -> Result<Option<LabClass>> {
         call(async { unless_conflict(self.api().create(&PostParams::default(), class).await) }).await
+    }
+
+    /// Does nothing if there is one of that name.
+    pub async fn create_event(&self, event: &Event) -> Result<()> {
+        call(async { unless_conflict(self.api().create(&PostParams::default(), event).await) })
+            .await
+            .map(drop)
     }
 
     /// Writes down the identity that a link signs, so that any backup tool carries it.

@@ -1,6 +1,7 @@
 // One learner's details, in a dialog: all that can be done for them, their steps and their history.
 
 import { drawActions } from "./actions.js";
+import { assistState, openAssist } from "./assist.js";
 import { $, fill, h, icon, redraw } from "./dom.js";
 import { hostNotices } from "./frame.js";
 import { clearHistory, showHistory } from "./history.js";
@@ -55,7 +56,14 @@ export function drawDetails(latest) {
   ]);
   /** @type {(face: import("./dom.js").Icon, label: string, click: () => unknown) => import("./dom.js").Child} */
   const button = (face, label, click) => !isEarlyLink && h("button", { "data-key": face, click }, icon(face), label);
+  /** @type {(mode: "watch" | "join", face: import("./dom.js").Icon) => import("./dom.js").Child} */
+  const assist = (mode, face) => {
+    const attributes = { "data-key": mode, click: () => openAssist(user, mode), ...assistState() };
+    return session?.ready && h("button", attributes, icon(face), t(`${mode}Terminal`));
+  };
   redraw($("details-actions"), [learner, grades.ended], () => [
+    assist("watch", "eye"),
+    assist("join", "prompt"),
     onRoster && button("copy", t("copyLink"), () => copyLink(learner, linkPlace())),
     hasFiles && session?.phase === "Ended" && button("prompt", t("openWork"), () => openWork(learner, linkPlace())),
     ...drawActions(grades, learner, "details"),

@@ -1,6 +1,7 @@
 // The instructor's grid: a row for each learner and a column for each step.
 
 import { drawActions } from "./actions.js";
+import { assistState, openAssist } from "./assist.js";
 import { openDetails } from "./details.js";
 import { $, h, icon, redraw, spoken } from "./dom.js";
 import { t } from "./language.js";
@@ -47,7 +48,7 @@ function drawRow(row, learner) {
     ...learner.steps.map((_, index) => drawCell(learner, index)),
     drawTotal(learner),
     h("td", { class: "latest" }, drawLatest(learner)),
-    h("td", { class: "buttons" }, ...drawActions(grades, learner, "row")),
+    h("td", { class: "buttons" }, drawWatch(learner), ...drawActions(grades, learner, "row")),
   ]);
 }
 
@@ -99,6 +100,15 @@ function drawName(learner) {
   const about = [group, name && name !== user && user].filter(Boolean).join(" · ");
   const remark = stuck ? t(`stuck${stuck}`) : onRoster ? about : t("formerMember");
   return h("th", { scope: "row" }, button, remark && h("small", {}, remark));
+}
+
+/** @param {Learner} learner */
+function drawWatch(learner) {
+  const { user, session } = learner;
+  const label = t("watchFor", { who: identify(learner) });
+  const click = () => openAssist(user, "watch", () => rows.focus(user, "watch"));
+  const attributes = { class: "icon", "aria-label": label, title: label, "data-key": "watch", click };
+  return session?.ready && h("button", { ...attributes, ...assistState() }, icon("eye"));
 }
 
 /** @type {(learner: Learner, index: number) => Node} */

@@ -69,10 +69,11 @@ export class RowWindow {
     this.#draw();
   }
 
-  /** Gives the focus to a row, or if that has gone, to the one in its place. @param {string} key */
-  focus(key) {
+  /** Gives the focus to a row, or if that has gone, to the one in its place. `control` is a button's `data-key`. @param {string} key */
+  focus(key, control = "") {
     const row = this.#rows.get(key) ?? this.#rows.get(this.#focused);
-    (row?.querySelector("button") ?? this.#sheet).focus();
+    const wanted = row?.querySelector(`button[data-key="${control}"]`);
+    (wanted instanceof HTMLElement ? wanted : (row?.querySelector("button") ?? this.#sheet)).focus();
   }
 
   #draw() {

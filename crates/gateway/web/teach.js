@@ -1,5 +1,6 @@
 // The instructor's page: follows a class's stream, and hands the grades to its parts.
 
+import { drawAssist, leaveAssist } from "./assist.js";
 import { drawClassTools } from "./class-tools.js";
 import { drawDetails } from "./details.js";
 import { $, h, redraw } from "./dom.js";
@@ -37,6 +38,7 @@ function draw() {
   drawOverview(grades);
   drawClassTools(grades);
   drawDetails(grades);
+  drawAssist(grades);
 }
 
 /** However many changes arrive, they are drawn once a frame. */
@@ -96,6 +98,7 @@ async function main() {
   const reason = await followClass();
   clearInterval(clock);
   book = undefined;
+  leaveAssist();
   deadEnd(reason);
 }
 

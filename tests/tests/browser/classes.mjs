@@ -166,7 +166,7 @@ async function endsAndReopens() {
 async function aLinkOfTheFirstRelease() {
   // Only the page reads the altered claims. The gateway is given the real token.
   const [prefix, claims, signature] = links.instructor.token.split(".");
-  const early = JSON.stringify({ ...JSON.parse(Buffer.from(claims, "base64url")), by: undefined });
+  const early = JSON.stringify({ ...JSON.parse(Buffer.from(claims, "base64url")), by: undefined, assists: undefined });
   const token = [prefix, Buffer.from(early).toString("base64url"), signature].join(".");
   const authorization = `Bearer ${links.instructor.token}`;
   await instructor.route("**/v1/**", (route) =>
@@ -175,6 +175,8 @@ async function aLinkOfTheFirstRelease() {
   await instructor.goto(links.instructor.url.replace(links.instructor.token, token));
   await sees(banners, "Ask for a new one");
   await button(instructor, "End all").waitFor();
+  await button(instructor, "Watch the terminal of Zoë Adams (u1)").click({ force: true });
+  await sees(notices, "This link opens no terminals. Ask for a new one");
   await button(instructor, "Details for Zoë Adams (u1)").click();
   assert.equal(await instructor.getByRole("button", { name: /End the class|Copy link|Override/ }).count(), 0);
   await picture(instructor, "early-link");
@@ -185,8 +187,7 @@ async function anIdleMachineIsWoken() {
   const spec = { lab: "restful", machine: { disk: { type: "Persistent" } } };
   await apply("LabSession", "drowsy", { ...spec, idleTimeout: "4m" });
   await learner.goto(await linkTo("drowsy"));
-  await sees(learner.getByRole("timer"), "Sleeps in");
-  await sees(learner.locator(".notices"), "goes to sleep");
+  await sees(learner.getByRole("timer"), "Sleeps if idle for 4 min");
   await picture(learner, "drowsy");
 
   await apply("LabSession", "dozing", { ...spec, idleTimeout: "4s" });

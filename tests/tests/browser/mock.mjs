@@ -80,6 +80,6 @@ export async function serve(answer) {
     const token = Buffer.from(JSON.stringify({ ns: "mock", uid: "1", ...claims })).toString("base64url");
     return `http://127.0.0.1:${server.address().port}/${page}#labyard1.${token}.unsigned`;
   };
-  const instructor = link("teach", { holder: "instructor", name: "hall", by: "grace" });
+  const instructor = link("teach", { holder: "instructor", name: "hall", by: "grace", assists: true });
   return { server, instructor, learner: link("learn", { holder: "learner", name: "s1" }) };
 }

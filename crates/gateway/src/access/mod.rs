@@ -28,7 +28,7 @@ pub use self::permissions::*;
 use self::tokens::{Fingerprint, Tokens};
 use crate::Gateway;
 use crate::api::{Clients, Connection, Share};
-use crate::cache::Caches;
+use crate::cache::{Cache, Caches};
 use crate::limits::{self, CallerQuota, LargeReplies, Quotas, SessionQuota, Slot};
 use crate::link::{self, Claims, Holder};
 use crate::problem::{Error, Result};
@@ -59,6 +59,11 @@ impl Access {
             share_of_links: Share::new(clients.clone()),
             share_of_users: Share::new(clients),
         }
+    }
+
+    /// For a caller who has been let into the namespace, since it starts watches there.
+    pub fn cache(&self, namespace: &str) -> Arc<Cache> {
+        self.caches.of(namespace, Instant::now())
     }
 
     /// The quota of a session or a class.
@@ -126,7 +131,9 @@ impl<P: 'static> Allowed<P> {
 
     /// Takes one of the connections that a session or a class may have open.
     pub fn connect(&self, gateway: &Gateway, subject: &impl ResourceExt) -> Result<Slot> {
-        Ok(gateway.access.quota(subject).connect(self.link().is_some())?)
+        // In a session an instructor's link is staff, so its learner cannot leave it without a slot.
+        let is_capped = self.is_learner() || self.link().is_some() && self.target.is_class;
+        Ok(gateway.access.quota(subject).connect(is_capped)?)
     }
 
     pub fn large_replies(&self) -> &LargeReplies {
@@ -239,7 +246,7 @@ fn connection(share: &Arc<Share>, quota: &CallerQuota) -> Connection {
 }
 
 fn store(gateway: &Gateway, connection: Connection, target: &Target) -> Store {
-    let cache = gateway.access.caches.of(&target.ns, Instant::now());
+    let cache = gateway.access.cache(&target.ns);
     Store::new(connection, cache, &target.ns, gateway.shutdown.begun.clone())
 }
 

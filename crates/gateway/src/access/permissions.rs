@@ -52,6 +52,7 @@ permissions! {
     Check: "create" "labsessions/check" | Learner,
     Exec: "create" "labsessions/exec",
     Terminal: "create" "labsessions/exec" | Learner,
+    Assist: "create" "labsessions/exec" | Helper,
     LinkSession: "create" "labsessions/link",
     LinkClass: "create" "labclasses/link",
     LinkMember: "create" "labsessions/link" | NamedInstructor,

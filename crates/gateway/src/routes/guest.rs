@@ -73,7 +73,7 @@ pub async fn get_console(allowed: Allowed<Get>) -> Result<String> {
 /// Attach to a terminal (WebSocket)
 ///
 /// The shell outlives the connection. A binary message is a stream number (0 input, 1 output) and then
-/// bytes; a text message is JSON of the type `attached`, `resize`, `exit` or `error`.
+/// bytes; a text message is JSON with a `type` such as `attached`, `ack`, `resize`, `exit` or `error`.
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/terminal", tag = "guest",
     params(
         SessionPath,
@@ -82,17 +82,20 @@ pub async fn get_console(allowed: Allowed<Get>) -> Result<String> {
         ("rows" = Option<u16>, Query, description = "The height; the default is 24"),
         ("shell" = Option<u64>, Query, description = "To resume: `shell` from the last `attached`"),
         ("offset" = Option<u64>, Query, description = "To resume: that message's `offset` plus the bytes received since"),
+        ("writer" = Option<String>, Query, description = "A random id, kept across connections, by which `ack` counts the caller's input"),
     ),
     responses((status = 101, description = "A WebSocket")))]
 pub async fn open_terminal(
     allowed: Allowed<Terminal>,
     State(gateway): State<Arc<Gateway>>,
-    query: Query<TerminalQuery>,
+    Query(query): Query<TerminalQuery>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response> {
     query.validate().map_err(|rule| Error::Invalid(rule.into()))?;
     let (agent, slot) = enter(&allowed, &gateway).await?;
     let lapse = allowed.lapse(&gateway);
+    // Only `assist` says who is helping, whatever a caller gets past the check of parameters.
+    let query = TerminalQuery { helper: None, watch: false, ..query };
     Ok(relay::upgrade(upgrade, agent.terminal(&query).await.map_err(Error::from_guest)?, slot, lapse))
 }
 
@@ -120,7 +123,7 @@ pub async fn download(
     State(gateway): State<Arc<Gateway>>,
     file: Query<FileQuery>,
 ) -> Result<Response> {
-    let path = guest_path(&file)?;
+    let path = guest_path(&file.path)?;
     let (agent, slot) = enter(&allowed, &gateway).await?;
     let chunks = agent.download(path).await.map_err(Error::from_guest)?.inspect(move |_| {
         let _held_to_the_end = &slot;
@@ -141,7 +144,7 @@ pub async fn upload(
     file: Query<FileQuery>,
     body: Body,
 ) -> Result<StatusCode> {
-    let path = guest_path(&file)?;
+    let path = guest_path(&file.path)?;
     // The agent counts a body of unknown length, which only passes through here.
     if body.size_hint().lower() > ARCHIVE_BYTES {
         return Err(Error::TooLarge(format!("an archive is at most {ARCHIVE_BYTES} bytes")));
@@ -151,11 +154,11 @@ pub async fn upload(
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn guest_path(file: &FileQuery) -> Result<&str> {
-    if file.path.len() > PATH_BYTES || file.path.contains('\0') {
+pub fn guest_path(path: &str) -> Result<&str> {
+    if path.len() > PATH_BYTES || path.contains('\0') {
         return Err(Error::Invalid(format!("a path is at most {PATH_BYTES} bytes, none of them NUL")));
     }
-    Ok(&file.path)
+    Ok(path)
 }
 
 pub async fn enter<P: 'static>(allowed: &Allowed<P>, gateway: &Gateway) -> Result<(Agent, Slot)> {

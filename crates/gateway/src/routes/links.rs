@@ -15,7 +15,7 @@ use labyard_client::classes;
 use serde_json::{Value, json};
 
 use super::{ClassPath, SessionPath};
-use crate::access::{Allowed, LinkClass, LinkMember, LinkSession, Review, View};
+use crate::access::{Allowed, Exec, LinkClass, LinkMember, LinkSession, Review, View};
 use crate::link::{Claims, Holder};
 use crate::problem::{Error, Result};
 use crate::wire::{LabText, LanguageQuery, Link, LinkQuery, UserRequest};
@@ -126,8 +126,8 @@ pub async fn review_session(
 /// Make an instructor's link
 ///
 /// It opens this class's page. As a bearer token it may read the class's grades and histories, override steps, extend,
-/// reset, end and review its sessions, make its members' links, readmit them and end the class. It lasts as long as
-/// the class does.
+/// reset, end and review its sessions, make its members' links, readmit them and end the class. If its maker may exec in
+/// every session of the namespace, it may watch and join their terminals too. It lasts as long as the class does.
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/classes/{name}/link", tag = "links", params(ClassPath, LinkQuery),
     responses((status = 200, description = "A new link", body = Link)))]
 pub async fn link_class(
@@ -139,6 +139,10 @@ pub async fn link_class(
     let class: Arc<LabClass> = allowed.store.get(allowed.name()).await?;
     let mut claims = Claims::new(Holder::Instructor, &*class, expiry(&query, &gateway.config.links)?);
     claims.by = Some(allowed.caller().to_owned());
+    claims.assists = match allowed.also::<Exec>(&gateway).await {
+        Err(Error::Forbidden(_)) => false,
+        answer => answer.map(|()| true)?,
+    };
     if query.lifetime.is_none() {
         claims.last_with(&class, &gateway.config.links, Timestamp::now());
     }
@@ -190,7 +194,7 @@ fn set_revocations(value: String) -> Value {
 }
 
 /// The caller's headers shape only the reply to that same caller, so they can be believed.
-fn origin(headers: &HeaderMap, settings: &Links) -> Result<Origin> {
+pub fn origin(headers: &HeaderMap, settings: &Links) -> Result<Origin> {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     let scheme = if text("x-forwarded-proto") == Some("https") { "https" } else { "http" };
     let dialled = || format!("{scheme}://{}", text(header::HOST.as_str())?.to_ascii_lowercase()).parse().ok();

@@ -12,25 +12,29 @@ use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, tungstenite};
 
 use super::{Caller, lab};
 
-struct Socket(WebSocketStream<MaybeTlsStream<TcpStream>>);
+pub(super) struct Socket(pub WebSocketStream<MaybeTlsStream<TcpStream>>);
 
 impl Socket {
-    async fn open(caller: &Caller, path: &str) -> Self {
+    pub async fn open(caller: &Caller, path: &str) -> Self {
+        Self::try_open(caller, path).await.unwrap()
+    }
+
+    pub async fn try_open(caller: &Caller, path: &str) -> tungstenite::Result<Self> {
         let mut request = caller.url(path).replacen("http", "ws", 1).into_client_request().unwrap();
         let bearer = format!("Bearer {}", caller.token.as_ref().unwrap());
         request.headers_mut().insert("authorization", bearer.parse().unwrap());
-        Self(tokio_tungstenite::connect_async(request).await.unwrap().0)
+        Ok(Self(tokio_tungstenite::connect_async(request).await?.0))
     }
 
-    async fn send(&mut self, frame: impl Into<Frame>) {
+    pub async fn send(&mut self, frame: impl Into<Frame>) {
         self.0.send(frame.into().into()).await.unwrap();
     }
 
-    async fn next(&mut self) -> Option<Frame> {
+    pub async fn next(&mut self) -> Option<Frame> {
         let frame = async {
             loop {
                 if let Some(frame) = Frame::from_message(&self.0.next().await?.ok()?) {
@@ -43,7 +47,7 @@ impl Socket {
             .expect("the socket stays silent")
     }
 
-    async fn until(&mut self, text: &str) -> String {
+    pub async fn until(&mut self, text: &str) -> String {
         let mut screen = Vec::new();
         while !String::from_utf8_lossy(&screen).contains(text) {
             if let Frame::Stdout(data) = self.next().await.expect("the socket closed") {
