@@ -16,6 +16,8 @@ export function prose(html, language, shell) {
   const element = h("div", { class: "prose", lang: language, dir: "auto" });
   element.innerHTML = policy?.createHTML(html) ?? html;
   for (const image of element.querySelectorAll("img")) if (!image.src) loadImage(image);
+  // The previews follow these, which have no address of their own.
+  for (const link of element.querySelectorAll("a[data-port]")) Object.assign(link, { role: "link", tabIndex: 0 });
   for (const details of element.querySelectorAll("details")) {
     const summary = details.querySelector(":scope > summary") ?? h("summary");
     if (!summary.hasChildNodes()) summary.append(t("more"));

@@ -1,0 +1,217 @@
+// One port's preview: a path bar above a frame. The frame is of another origin, so the page cannot see into it.
+
+import { fill, h, icon, redraw, spinner } from "./dom.js";
+import { explain, iconButton, notify, report } from "./frame.js";
+import { t } from "./language.js";
+import { post } from "./link.js";
+import { parsePath } from "./preview-address.js";
+import { hasMouse } from "./tabs.js";
+
+/** It may not navigate the learner's page away. In basic mode the gateway takes `allow-same-origin` back. */
+const SANDBOX = "allow-scripts allow-forms allow-same-origin allow-downloads allow-modals allow-popups";
+/** After this long, a load may be the learner's own doing. */
+const PROTECTION_MS = 10_000;
+
+/**
+ * @typedef {object} Owner
+ * @property {(address: import("./preview-address.js").Address) => void} open
+ * @property {() => void} onShow
+ */
+
+export class Preview {
+  /** @type {import("./dom.js").Icon} */
+  icon = "globe";
+  /** From the lab. @type {string | null | undefined} */
+  title;
+  path = "/";
+  /** @type {(() => void) | undefined} */
+  onClose;
+  #bar = h("div", { class: "preview-bar" });
+  #explanation = h("p", { class: "banner warning", hidden: true });
+  #notice = h("div", { class: "preview-notice", role: "status" });
+  #page = h("div", { class: "preview-page" });
+  #input = h("input", { "data-key": "path", autocapitalize: "off", spellcheck: "false", enterkeyhint: "go" });
+  element = h("div", { class: "preview" }, this.#bar, this.#explanation, this.#notice, this.#page);
+  /** @type {"empty" | "loading" | "loaded" | "failed"} */
+  #state = "empty";
+  /** @type {unknown} */
+  #error;
+  /** Counts loads, so that a slow reply cannot undo a later choice. */
+  #loads = 0;
+  /** Undefined until the guest has said, which an old agent never does. @type {boolean | undefined} */
+  #isListening;
+  /** The learner has asked for a port that is not listed. One that the firewall redirects never is. */
+  #isForced = false;
+  #isReady = false;
+  #isShown = false;
+  #isNew = false;
+  #isBasic = false;
+  #route;
+  #owner;
+
+  /** @param {string} session The session's route. @param {number} port @param {Owner} owner */
+  constructor(session, port, owner) {
+    this.port = port;
+    this.id = `port-${port}`;
+    this.#route = `${session}/ports/${port}/preview`;
+    this.#owner = owner;
+    this.#input.value = this.path;
+    this.#input.oninput = () => this.#input.setCustomValidity("");
+    this.#input.onkeydown = (event) => {
+      if (event.key === "Enter" && !event.isComposing && !event.ctrlKey && !event.metaKey) this.#enter();
+    };
+  }
+
+  label = () => this.title || t("portNumber", { port: this.port });
+  isMarked = () => this.#isNew;
+  focus = () => this.#input.focus();
+
+  onShow() {
+    [this.#isShown, this.#isNew] = [true, false];
+    this.#owner.onShow();
+    this.#settle();
+  }
+
+  onHide() {
+    this.#isShown = false;
+  }
+
+  /** @type {(isReady: boolean, isListening: boolean | undefined) => void} */
+  setMachine(isReady, isListening) {
+    const hasStopped = isListening === false && this.#isListening !== false;
+    const hasStarted = isListening === true && this.#isListening === false;
+    if (!isReady || hasStopped || hasStarted) {
+      this.#isForced = false;
+      this.#unload();
+    }
+    this.#isNew = isListening === true && !this.#isShown && (hasStarted || this.#isNew);
+    [this.#isReady, this.#isListening] = [isReady, isListening];
+    this.#settle();
+  }
+
+  /** Loads `path` anew, once the tab is shown and the port listens. @param {string} path */
+  go(path) {
+    this.path = this.#input.value = path;
+    this.#input.setCustomValidity("");
+    this.#unload();
+    this.#settle();
+  }
+
+  draw() {
+    redraw(this.#bar, this.#isBasic, () => this.#drawBar());
+    this.element.dataset.state = this.#state;
+    redraw(this.#explanation, null, () => [icon("alert"), t("basicModeText")]);
+    const isWaiting = this.#state === "empty" && this.#isListening === false;
+    const problem = this.#state === "failed" && explain(this.#error);
+    redraw(this.#notice, [isWaiting, problem], () => (isWaiting || problem ? this.#drawNotice(problem) : []));
+    this.#page.querySelector("iframe")?.setAttribute("title", t("previewOf", { port: this.port }));
+  }
+
+  #drawBar() {
+    this.#input.ariaLabel = t("previewPath");
+    const toggle = () => {
+      this.#explanation.hidden = !this.#explanation.hidden;
+      basic.ariaExpanded = String(!this.#explanation.hidden);
+    };
+    const basic = h("button", { class: "basic", "data-key": "basic", click: toggle }, icon("alert"), t("basicMode"));
+    basic.ariaExpanded = String(!this.#explanation.hidden);
+    return [
+      iconButton("reload", t("reloadPreview"), () => this.#load(), "reload"),
+      h("label", {}, h("span", {}, `localhost:${this.port}`), this.#input, spinner()),
+      this.#isBasic && basic,
+      iconButton("window", t("openInWindow"), () => this.#openWindow().catch(report), "window"),
+    ];
+  }
+
+  /** @param {string | false} problem */
+  #drawNotice(problem) {
+    return [
+      h("h2", {}, problem ? t("previewFailed") : t("notListening", { port: this.port })),
+      h("p", {}, problem || t("notListeningText")),
+      h("button", { click: () => this.#load() }, t(problem ? "reloadPreview" : "loadAnyway")),
+    ];
+  }
+
+  #enter() {
+    const address = parsePath(this.#input.value, this.port);
+    if (!address) {
+      this.#input.setCustomValidity(t("notAPath"));
+      this.#input.reportValidity();
+      return;
+    }
+    this.#input.value = this.path;
+    this.#owner.open(address);
+  }
+
+  #settle() {
+    const mayAnswer = this.#isReady && (this.#isListening !== false || this.#isForced);
+    if (this.#state === "empty" && this.#isShown && mayAnswer) this.#load();
+    else this.draw();
+  }
+
+  #unload() {
+    this.#loads += 1;
+    this.#state = "empty";
+    fill(this.#page);
+  }
+
+  /** Each load has a ticket of its own, and a new frame, which adds nothing to the browser's history. */
+  async #load() {
+    const load = ++this.#loads;
+    const finish = (/** @type {"loaded" | "failed"} */ state) => {
+      if (load !== this.#loads) return;
+      this.#state = state;
+      this.draw();
+    };
+    [this.#state, this.#isForced] = ["loading", this.#isListening === false];
+    this.draw();
+    try {
+      const { url, mode } = await this.#ticket();
+      if (load !== this.#loads) return;
+      this.#isBasic = mode === "basic";
+      const frame = h("iframe", { sandbox: SANDBOX, referrerpolicy: "no-referrer", src: url });
+      frame.onload = () => finish("loaded");
+      protectTyping(frame);
+      fill(this.#page, frame);
+      this.draw();
+    } catch (error) {
+      if (load !== this.#loads) return;
+      this.#error = error;
+      fill(this.#page);
+      finish("failed");
+    }
+  }
+
+  /** @returns {Promise<{url: string, mode: "origin" | "basic"}>} */
+  #ticket() {
+    return post(this.#route, { path: this.path });
+  }
+
+  async #openWindow() {
+    const { url } = await this.#ticket();
+    // After a slow reply the click no longer counts, and the browser would block the window without a word.
+    if (navigator.userActivation?.isActive) {
+      open(url, "_blank", "noopener,noreferrer");
+      return;
+    }
+    const link = h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, t("windowIsReady"));
+    const dismiss = notify(link);
+    link.onclick = () => void setTimeout(dismiss);
+  }
+}
+
+/**
+ * A page that focuses its own field as it loads would take the keys from a terminal or the editor, so they are given back.
+ * The page cannot see a click inside a frame, so any sign that the learner may be on the way there ends this.
+ * @param {HTMLIFrameElement} frame
+ */
+function protectTyping(frame) {
+  const typedIn = document.activeElement;
+  if (!hasMouse() || !(typedIn instanceof HTMLElement && typedIn.matches("textarea, [contenteditable]"))) return;
+  const protection = new AbortController();
+  const [{ signal }, release] = [protection, () => protection.abort()];
+  frame.addEventListener("load", () => document.activeElement === frame && typedIn.focus(), { signal });
+  addEventListener("focusin", ({ target }) => target !== frame && release(), { signal });
+  addEventListener("pointermove", release, { signal });
+  setTimeout(release, PROTECTION_MS);
+}
