@@ -8,6 +8,7 @@ import { t } from "./language.js";
  * @property {string} id The tab is `#tab-ID`, and its panel `#panel-ID`.
  * @property {import("./dom.js").Icon} icon
  * @property {string} label
+ * @property {string} [shortLabel] Shown in its place, while the row is crowded.
  * @property {boolean} isSelected
  * @property {boolean} isMarked
  * @property {() => void} select
@@ -44,7 +45,7 @@ export function drawTabs(list, tabs) {
 
 /** @type {(tab: Tab, isEntry: boolean) => HTMLElement} */
 function drawTab(tab, isEntry) {
-  const { id, label, close } = tab;
+  const { id, label, shortLabel, close } = tab;
   // A tab may hold no button, so the cross is for pointers and the keyboard has Delete.
   const cross = close && h("span", { class: "close", title: t("closeTab"), "aria-hidden": "true" }, icon("cross"));
   const click = (/** @type {Event} */ { target }) => {
@@ -58,9 +59,16 @@ function drawTab(tab, isEntry) {
     class: tab.isMarked && "marked",
     tabindex: isEntry ? "0" : "-1",
     "data-key": id,
+    "aria-label": shortLabel && label,
     "aria-selected": String(tab.isSelected),
     "aria-controls": `panel-${id}`,
     "aria-keyshortcuts": close && "Delete",
   };
-  return h("button", { ...attributes, click }, icon(tab.icon), h("span", { class: "label" }, label), cross);
+  return h(
+    "button",
+    { ...attributes, click },
+    icon(tab.icon),
+    h("span", { class: "label" }, shortLabel ?? label),
+    cross,
+  );
 }

@@ -10,6 +10,8 @@ import { drawTabs, hasMouse, makePanel } from "./tabs.js";
 
 /** The guest allows eight shells; this leaves two for `labyard shell`. */
 const NUMBERS = [1, 2, 3, 4, 5, 6];
+/** Of more tabs than this, only the current one has its whole name. */
+const CROWD = 2;
 
 /** The first is the shell that `labyard shell` joins. @param {number} number */
 const idOf = (number) => (number === 1 ? "main" : `tab-${number}`);
@@ -126,6 +128,7 @@ export class Terminals {
       id: String(number),
       icon: this.#helpers.some(({ terminal }) => terminal === idOf(number)) ? "eye" : "prompt",
       label: t("terminalNumber", { number }),
+      shortLabel: this.#shells.size > CROWD && number !== this.#current ? String(number) : undefined,
       isSelected: number === this.#current && this.#workbench.isTerminalShown,
       isMarked: false,
       select: () => {

@@ -15,8 +15,10 @@ resource "local_file" "motd" {
 }
 EOF`;
 
-await apply("LabClass", "monday", { lab: "iac-drift", members: [{ user: "ada@example.com" }] });
-const links = await classLinks("monday", 1);
+// The built-in labs' namespace is shared with this script's run in the other browser.
+const name = `monday-${process.pid}`;
+await apply("LabClass", name, { lab: "iac-drift", members: [{ user: "ada@example.com" }] });
+const links = await classLinks(name, 1);
 const page = await open(links.members[0].link.url, { permissions: ["clipboard-read", "clipboard-write"] });
 const instructor = await open(links.instructor.url);
 const row = instructor.getByRole("row", { name: "ada@example.com" });
@@ -99,12 +101,9 @@ async function hasMoreTerminals() {
 
 async function interruptsAFlood() {
   await type("yes flood-$kept", "flood-42");
-  // On a busy machine the agent drops a viewer that stalls, and keys are lost with the connection.
-  const calm = sees(screen, "calm-42").then(() => true);
-  do {
-    await page.keyboard.press("Control+C");
-    await page.keyboard.type("echo calm-$kept\n");
-  } while (!(await Promise.race([calm, page.waitForTimeout(5000)])));
+  await page.keyboard.press("Control+C");
+  await page.keyboard.type("echo calm-$kept\n");
+  await sees(screen, "calm-42");
 }
 
 async function continuesOnATablet() {

@@ -115,6 +115,8 @@ async function endedAndReviewed() {
 async function reopenedDuringTheReview() {
   await button(instructor, "Reopen the class").click();
   await button(question, "Reopen the class").click();
+  // A hidden tab follows no events.
+  await review.bringToFront();
   await heading(review, "This review has ended");
   await page.locator("#machine").waitFor({ state: "hidden" });
   await page.locator("[data-state=attached]").waitFor();
