@@ -13,7 +13,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use labyard_protocol::{
     Check, CheckOutcome, Dial, DialOutcome, FileQuery, GuestState, Notice, READY_PATH, Run, RunOutcome,
-    SETUP, Setup, TOKEN_HEADER, TerminalQuery, limits,
+    SETUP, Setup, TOKEN_HEADER, TerminalQuery, TerminalSummary, limits,
 };
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
@@ -23,7 +23,7 @@ use crate::activity::Activity;
 use crate::ports::{Listening, Tunnels};
 use crate::root::{self, Root};
 use crate::terminal::{self, Terminals};
-use crate::{exec, files, provisioning, script, setup, socket};
+use crate::{editor, exec, files, provisioning, script, setup, socket};
 
 const LONGEST_POLL: Duration = Duration::from_secs(300);
 
@@ -69,6 +69,8 @@ pub fn router(root: Root, token: &str, own_port: Option<u16>) -> Router {
         .route("/v1/ports", get(ports))
         .route("/v1/ports/{port}/tunnel", get(tunnel))
         .route("/v1/terminal", get(terminal))
+        .route("/v1/terminals", get(terminals))
+        .merge(editor::router(guest.root.home(), guest.activity.clone()))
         .route_layer(middleware::from_fn_with_state(guest.clone(), require_booted));
     Router::new()
         .route("/v1/state", get(state))
@@ -211,13 +213,18 @@ async fn terminal(
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
     query.validate().map_err(|rule| (StatusCode::BAD_REQUEST, rule.into()))?;
-    let viewer =
-        guest.terminals.attach(&guest.root, &guest.activity, &query).map_err(|error| match error {
+    let connection =
+        guest.terminals.attach(&guest.root, &guest.activity, query).map_err(|error| match error {
             terminal::Error::TooMany(_) => (StatusCode::CONFLICT, error.to_string()),
+            terminal::Error::NotOpen(_) => (StatusCode::NOT_FOUND, error.to_string()),
             terminal::Error::Spawn(_) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
         })?;
     Ok(socket::bounded(upgrade)
-        .on_upgrade(async move |socket| terminal::serve(&guest.activity, viewer, socket).await))
+        .on_upgrade(async move |socket| connection.serve(socket, &guest.listening).await))
+}
+
+async fn terminals(State(guest): Shared) -> Json<Vec<TerminalSummary>> {
+    Json(guest.terminals.list())
 }
 
 async fn ports(State(guest): Shared) -> Result<Json<Vec<u16>>, Refusal> {

@@ -3,6 +3,7 @@
 //! Each call has a connection of its own, a deadline and a size limit, so an agent that stalls or never
 //! stops talking costs that call and nothing more.
 
+mod editor;
 mod ports;
 
 use std::fmt;
@@ -29,7 +30,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::ports::Tunnel;
 use crate::{
     Check, CheckOutcome, Dial, DialOutcome, GuestState, Notice, READY_PATH, Run, RunOutcome, Setup,
-    TOKEN_HEADER, TerminalQuery, limits, printable, printable_line,
+    TOKEN_HEADER, TerminalQuery, TerminalSummary, limits, printable, printable_line,
 };
 
 /// How long an agent may take over anything that it can answer at once.
@@ -133,7 +134,7 @@ impl Agent {
         self.post("/v1/setup", setup, Duration::ZERO).await.map(drop)
     }
 
-    /// Prints a line on every open terminal.
+    /// Tells everybody who has a terminal open.
     pub async fn notify(&self, text: &str) -> Result<(), Error> {
         self.post("/v1/notice", &Notice { text: text.into() }, Duration::ZERO).await.map(drop)
     }
@@ -157,19 +158,16 @@ impl Agent {
         self.socket(&format!("/v1/terminal?{}", query.to_query_string())).await
     }
 
+    /// The guest's shells, the last typed in first. An agent without the capability `screen` refuses with 404.
+    pub async fn terminals(&self) -> Result<Vec<TerminalSummary>, Error> {
+        parse(&self.get("/v1/terminals", Duration::ZERO).await?)
+    }
+
     /// An [archive](crate::archive) of the guest's `path`.
     pub async fn download(&self, path: &str) -> Result<BoxStream<'static, Result<Bytes, Error>>, Error> {
         let target = format!("/v1/files?path={}", escape(path));
-        let patience = self.patience;
-        let reply = within(patience, self.send(Method::GET, &target, full(Bytes::new()))).await?;
-        let started = tokio::time::Instant::now();
-        let chunks = futures::stream::try_unfold(reply, move |mut reply| async move {
-            if started.elapsed() > COPY_TIME {
-                return Err(Error::Timeout(COPY_TIME));
-            }
-            Ok(within(patience, reply.chunk(limits::ARCHIVE_BYTES)).await?.map(|chunk| (chunk, reply)))
-        });
-        Ok(chunks.boxed())
+        let reply = within(self.patience, self.send(Method::GET, &target, full(Bytes::new()))).await?;
+        Ok(reply.chunks(self.patience, limits::ARCHIVE_BYTES))
     }
 
     /// Unpacks an [archive](crate::archive) at the guest's `path`.
@@ -212,7 +210,7 @@ impl Agent {
             hyper::client::conn::http1::handshake(stream).await.map_err(Error::unreachable)?;
         let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
         let (head, body) = sender.send_request(request).await.map_err(Error::unreachable)?.into_parts();
-        let reply = Reply { body, received: 0, _connection };
+        let reply = Reply { headers: head.headers, body, received: 0, _connection };
         if head.status.is_success() {
             Ok(reply)
         } else {
@@ -254,8 +252,9 @@ impl Agent {
     }
 }
 
-/// A reply's body. Dropping it closes the connection.
+/// Dropping it closes the connection.
 struct Reply {
+    headers: http::HeaderMap,
     body: Incoming,
     received: u64,
     _connection: AbortOnDropHandle<hyper::Result<()>>,
@@ -270,6 +269,18 @@ impl Reply {
             return Err(Error::TooLarge(limit));
         }
         Ok(Some(chunk))
+    }
+
+    /// The body of a copy, which may pause for `patience`.
+    fn chunks(self, patience: Duration, limit: u64) -> BoxStream<'static, Result<Bytes, Error>> {
+        let started = tokio::time::Instant::now();
+        let chunks = futures::stream::try_unfold(self, move |mut reply| async move {
+            if started.elapsed() > COPY_TIME {
+                return Err(Error::Timeout(COPY_TIME));
+            }
+            Ok(within(patience, reply.chunk(limit)).await?.map(|chunk| (chunk, reply)))
+        });
+        chunks.boxed()
     }
 
     async fn collect(mut self) -> Result<Vec<u8>, Error> {

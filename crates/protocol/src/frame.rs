@@ -6,7 +6,7 @@
 //! | | The client sends | The agent sends |
 //! |---|---|---|
 //! | Command | `Start`, then stdin and `Eof` | stdout and stderr, then `Exit` or `Error` |
-//! | Terminal | stdin and `Resize` | `Attached`, stdout, then `Exit` or `Error` |
+//! | Terminal | stdin, `Resize` and `Ping` | `Attached`, stdout and news of the terminal, then `Exit` or `Error` |
 //!
 //! A socket that closes without `Exit` or `Error` was dropped: a command is then killed, and a
 //! terminal waits for the next connection.
@@ -36,15 +36,57 @@ pub enum Control {
     Start { command: Vec<String> },
     /// Closes the command's stdin.
     Eof,
-    /// Changes the size of the terminal.
+    /// From a client, the size that it wants. From the agent, the size for which the output that follows is meant.
     Resize { cols: u16, rows: u16 },
     /// The next byte of output is number `offset` of this `shell`, and the first `replay` bytes are
-    /// scrollback.
+    /// what the client missed, or a snapshot of the screen.
     Attached { shell: u64, offset: u64, replay: u64 },
     /// The exit code as a shell gives it: 128 plus the number of a signal, 127 for a missing program.
     Exit { code: i32 },
     /// The request cannot be served, and trying again will not help.
     Error { message: String },
+    /// This shell has taken so many bytes from this writer, over all its connections.
+    Ack { received: u64 },
+    /// Asks for an `Ack`.
+    Ping,
+    /// A line for the user that is no part of the screen.
+    Notice {
+        text: String,
+        /// Names a notice of the agent's own, so that a page can translate it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        kind: Option<String>,
+    },
+    /// Who is in any of the guest's terminals to help.
+    Helpers { helpers: Vec<Helper> },
+    /// The guest's listening TCP ports.
+    Ports { ports: Vec<u16> },
+    /// Whether a program has the whole screen, so that a line printed by the client would damage it.
+    FullScreen { active: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Helper {
+    pub name: String,
+    /// The id of the terminal that they have open.
+    pub terminal: String,
+    /// They cannot type.
+    pub watching: bool,
+}
+
+/// As a sentence for the learner. The name is the caller's to make printable.
+impl std::fmt::Display for Helper {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let action = if self.watching { "is watching" } else { "can type in" };
+        write!(f, "{} {action} the terminal {}", self.name, self.terminal)
+    }
+}
+
+/// One entry of the reply to `GET /v1/terminals`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalSummary {
+    pub id: String,
+    pub cols: u16,
+    pub rows: u16,
 }
 
 /// The query of `GET /v1/terminal`.
@@ -61,11 +103,29 @@ pub struct TerminalQuery {
     /// To resume without repeats: that `Attached`'s `offset` plus the bytes received since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
+    /// A random id that a client keeps across its connections, by which its input is counted and acknowledged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writer: Option<String>,
+    /// The name by which the learner sees this connection. Only the gateway sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub helper: Option<String>,
+    /// The connection only looks on. Only the gateway sets it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub watch: bool,
 }
 
 impl Default for TerminalQuery {
     fn default() -> Self {
-        Self { id: "main".into(), cols: 80, rows: 24, shell: None, offset: None }
+        Self {
+            id: "main".into(),
+            cols: 80,
+            rows: 24,
+            shell: None,
+            offset: None,
+            writer: None,
+            helper: None,
+            watch: false,
+        }
     }
 }
 
@@ -73,8 +133,12 @@ impl TerminalQuery {
     /// Says what is wrong with the query, if anything is.
     pub fn validate(&self) -> Result<(), &'static str> {
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-        if !(1..=32).contains(&self.id.len()) || !self.id.bytes().all(plain) {
+        let is_id = |id: &str| (1..=32).contains(&id.len()) && id.bytes().all(plain);
+        if !is_id(&self.id) {
             return Err("a terminal's id is 1 to 32 letters, digits, `-` or `_`");
+        }
+        if !self.writer.as_deref().is_none_or(is_id) {
+            return Err("a writer is 1 to 32 letters, digits, `-` or `_`");
         }
         Ok(())
     }
@@ -159,6 +223,7 @@ mod tests {
             (Frame::Stdout("b".into()), Message::binary(&b"\x01b"[..])),
             (Frame::Stderr(Bytes::new()), Message::binary(&b"\x02"[..])),
             (Control::Eof.into(), Message::text(r#"{"type":"eof"}"#)),
+            (Control::Ping.into(), Message::text(r#"{"type":"ping"}"#)),
         ];
         for (frame, message) in cases {
             assert_eq!(Frame::from_message(&message).as_ref(), Some(&frame));

@@ -7,6 +7,7 @@
 pub mod archive;
 #[cfg(feature = "client")]
 mod client;
+pub mod editor;
 mod frame;
 mod guest;
 pub mod limits;
@@ -15,7 +16,7 @@ mod work;
 
 #[cfg(feature = "client")]
 pub use client::{Agent, Error, Socket, Tunnel};
-pub use frame::{Control, Encoded, Frame, HEARTBEAT, TerminalQuery};
+pub use frame::{Control, Encoded, Frame, HEARTBEAT, Helper, TerminalQuery, TerminalSummary};
 pub use guest::*;
 pub use text::{last_lines, printable, printable_line};
 pub use work::*;

@@ -18,5 +18,5 @@ pub const TUNNELS: usize = 256;
 pub const LISTENING_PORTS: usize = 100;
 /// Shells in one guest.
 pub const TERMINALS: usize = 8;
-/// What a terminal replays to a new connection.
+/// The output that a terminal keeps for connections that resume, and the history in a snapshot.
 pub const SCROLLBACK_BYTES: usize = 256 << 10;

@@ -46,7 +46,8 @@ pub async fn run() {
 
 /// Opens a terminal and waits for its shell's prompt.
 async fn open(ns: &Namespace, session: &str, index: usize, gateway: Option<(&str, &str)>) -> Socket {
-    let query = TerminalQuery { id: format!("t{index}"), cols: 500, ..TerminalQuery::default() };
+    let writer = Some(format!("{:x}", fastrand::u64(..)));
+    let query = TerminalQuery { id: format!("t{index}"), cols: 500, writer, ..TerminalQuery::default() };
     let mut socket = match gateway {
         None => ns.agent(session).await.terminal(&query).await.unwrap(),
         Some((gateway, token)) => {

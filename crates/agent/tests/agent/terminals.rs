@@ -4,19 +4,26 @@ use labyard_protocol::{Control, Frame, Socket, TerminalQuery, limits};
 
 use crate::guest::{Guest, receive, send};
 
-struct Terminal {
-    socket: Socket,
+pub struct Terminal {
+    pub socket: Socket,
     screen: Vec<u8>,
+    /// The text frames that have been read and not yet awaited.
+    news: Vec<Control>,
     /// The query that resumes after what has been read.
-    resume: TerminalQuery,
+    pub resume: TerminalQuery,
 }
 
-fn named(name: &str) -> TerminalQuery {
+/// As a client from before there were writers asks.
+pub fn named(name: &str) -> TerminalQuery {
     TerminalQuery { id: name.into(), ..TerminalQuery::default() }
 }
 
+pub fn writer(name: &str) -> TerminalQuery {
+    TerminalQuery { writer: Some(name.into()), ..TerminalQuery::default() }
+}
+
 impl Terminal {
-    async fn open(guest: &Guest, query: TerminalQuery) -> Self {
+    pub async fn open(guest: &Guest, query: TerminalQuery) -> Self {
         let mut socket = guest.agent.terminal(&query).await.unwrap();
         let Some(Frame::Control(Control::Attached { shell, offset, .. })) = receive(&mut socket).await else {
             panic!("not attached")
@@ -24,26 +31,44 @@ impl Terminal {
         Self {
             socket,
             screen: Vec::new(),
+            news: Vec::new(),
             resume: TerminalQuery { shell: Some(shell), offset: Some(offset), ..query },
         }
     }
 
-    async fn keys(&mut self, keys: &str) {
+    pub async fn keys(&mut self, keys: &str) {
         send(&mut self.socket, Frame::Stdin(keys.to_owned().into())).await;
     }
 
     /// Everything shown up to `text`. Commands compute it, so that their echo cannot match.
-    async fn until(&mut self, text: &str) -> String {
+    pub async fn until(&mut self, text: &str) -> String {
         let mut searched = 0;
         while !self.screen[searched..].windows(text.len()).any(|window| window == text.as_bytes()) {
             searched = self.screen.len().saturating_sub(text.len());
-            let Some(Frame::Stdout(data)) = receive(&mut self.socket).await else {
-                panic!("no {text:?} in {:?}", String::from_utf8_lossy(&self.screen))
-            };
-            self.resume.offset = self.resume.offset.map(|offset| offset + data.len() as u64);
-            self.screen.extend(data);
+            self.read(text).await;
         }
         String::from_utf8_lossy(&self.screen).into()
+    }
+
+    pub async fn told(&mut self, awaited: Control) {
+        loop {
+            if let Some(index) = self.news.iter().position(|news| *news == awaited) {
+                self.news.remove(index);
+                return;
+            }
+            self.read(&awaited).await;
+        }
+    }
+
+    async fn read(&mut self, awaited: impl std::fmt::Debug) {
+        match receive(&mut self.socket).await {
+            Some(Frame::Stdout(data)) => {
+                self.resume.offset = self.resume.offset.map(|offset| offset + data.len() as u64);
+                self.screen.extend(data);
+            }
+            Some(Frame::Control(news)) => self.news.push(news),
+            _ => panic!("no {awaited:?} in {:?} or {:?}", String::from_utf8_lossy(&self.screen), self.news),
+        }
     }
 
     async fn exit_code(&mut self) -> i32 {
@@ -150,4 +175,101 @@ async fn output_counts_as_use_only_from_a_job_in_the_foreground() {
         terminal.until("tick-2").await;
         assert_eq!(idle_seconds().await < Some(3), is_use, "{name}");
     }
+}
+
+#[tokio::test]
+async fn a_bashrc_that_ends_the_shell_gets_a_plain_one_that_says_why() {
+    let guest = Guest::start().await;
+    guest.write("root/.bashrc", ". ./script\n");
+    for (script, status) in
+        [("exit", 0), ("trap : EXIT; exit 3", 3), ("set -e; false", 1), ("read; exit 4", 4)]
+    {
+        guest.write("root/script", script);
+        let mut terminal = Terminal::open(&guest, writer("a")).await;
+        terminal.keys("\necho alive-$((1+1))\n").await;
+        let shown = terminal.until("alive-2").await;
+        assert!(
+            shown.contains(&format!(
+                "~/.bashrc, or a file that it sources, ended the shell (status {status})"
+            ))
+        );
+        terminal.keys("exit 5\n").await;
+        assert_eq!(terminal.exit_code().await, 5, "{script}");
+    }
+
+    for (script, keys) in [
+        ("", "exit 6\n"),
+        ("", "(exit 6)\n\x04"),
+        ("bind 'set enable-bracketed-paste off'", "exit 6\n"),
+        ("exec sh", "exit 6\n"),
+    ] {
+        guest.write("root/script", &format!("export PS1='ready> '; {script}"));
+        let mut terminal = Terminal::open(&guest, writer("a")).await;
+        terminal.until("ready> ").await;
+        terminal.keys(keys).await;
+        assert_eq!(terminal.exit_code().await, 6, "{script}");
+    }
+    guest.write("root/script", "");
+    let mut hasty = Terminal::open(&guest, writer("a")).await;
+    hasty.keys("exit 7\n").await;
+    assert_eq!(hasty.exit_code().await, 7);
+}
+
+/// Gives the number of bytes.
+async fn paste(terminal: &mut Terminal, kibibytes: usize) -> u64 {
+    let message = "touch pasted   \n".repeat(1024);
+    for _ in 0..kibibytes / 16 {
+        terminal.keys(&message).await;
+    }
+    kibibytes as u64 * 1024
+}
+
+#[tokio::test]
+async fn a_paste_that_nothing_reads_holds_up_neither_acks_nor_ctrl_c_and_none_of_it_runs() {
+    let guest = Guest::start().await;
+    let command = "sh -c 'echo sleeping-$((1+1)); exec sleep 600'\n";
+    for kibibytes in [16, 512, 16 << 10] {
+        let mut terminal =
+            Terminal::open(&guest, TerminalQuery { id: format!("t{kibibytes}"), ..writer("a") }).await;
+        terminal.keys(command).await;
+        terminal.until("sleeping-2").await;
+        let received = command.len() as u64 + paste(&mut terminal, kibibytes).await;
+        terminal.told(Control::Ack { received }).await;
+        let is_discard = |news: &Control| matches!(news, Control::Notice { kind: Some(kind), .. } if kind == "inputDiscarded");
+        assert_eq!(terminal.news.iter().any(is_discard), kibibytes > 1024);
+        terminal.keys("\x03").await;
+        terminal.until("^C").await;
+        terminal.keys("echo \"status-$?[$(ls)]\"\n").await;
+        terminal.until("status-130[]").await;
+    }
+    assert!(guest.peak_mib() < 64);
+}
+
+#[tokio::test]
+async fn a_paste_of_any_length_reaches_a_program_that_reads() {
+    let guest = Guest::start().await;
+    let mut terminal = Terminal::open(&guest, writer("a")).await;
+    terminal.keys("stty -echo; echo reading-$((1+1)); sleep 0.5; wc -c\n").await;
+    terminal.until("reading-2").await;
+    let bytes = paste(&mut terminal, 2 << 10).await;
+    terminal.keys("\x04").await;
+    terminal.until(&bytes.to_string()).await;
+}
+
+#[tokio::test]
+async fn hostile_output_at_the_largest_size_neither_ends_the_shell_nor_grows_the_agent() {
+    let guest = Guest::start().await;
+    let mut terminal =
+        Terminal::open(&guest, TerminalQuery { cols: u16::MAX, rows: u16::MAX, ..writer("a") }).await;
+    let script = r"printf '\e]0;'; head -c 4M /dev/zero | tr '\0' x; printf '\a'
+        for i in {1..700}; do printf 'x\e[9999999999b'; done
+        stty -echo; for i in {1..2000}; do printf '\e]8;;%01000d\ay' $i; done; echo end-$((1+1))";
+    guest.write("root/hostile", script);
+    terminal.keys("bash hostile\n").await;
+    terminal.until("end-2").await;
+    send(&mut terminal.socket, Control::Resize { cols: 1, rows: 1 }).await;
+    terminal.told(Control::Resize { cols: 2, rows: 1 }).await;
+    terminal.keys("echo alive-$((1+1))\n").await;
+    terminal.until("alive-2").await;
+    assert!(guest.peak_mib() < 96, "{} MiB", guest.peak_mib());
 }

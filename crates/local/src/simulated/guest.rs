@@ -73,7 +73,7 @@ impl Simulation {
         let setup_marker = spec.disks.first().map_or(&spec.dir, |disk| &disk.dir).join("setup");
         let state = GuestState {
             protocol: labyard_protocol::VERSION,
-            capabilities: capability::ALL.map(String::from).into(),
+            capabilities: [capability::STAGE_MANIFEST, capability::WHOLE_DISK].map(String::from).into(),
             // Unlike any revision of an earlier node process.
             revision: fastrand::u32(..).into(),
             stages: STAGES.map(|name| stage(name, StageState::Pending)).into(),

@@ -13,7 +13,7 @@ use axum::{Extension, Json, Router};
 use futures::StreamExt;
 use labyard_protocol::{
     Check, CheckOutcome, Control, Dial, DialOutcome, Encoded, Frame, GuestState, Notice, RunOutcome, Setup,
-    Verdict,
+    TerminalQuery, Verdict,
 };
 use serde::Deserialize;
 
@@ -38,9 +38,12 @@ pub fn router() -> Router {
         .route("/v1/exec", get(async |guest: Guest, ws: WebSocketUpgrade| ws.on_upgrade(|s| exec(guest, s))))
         .route(
             "/v1/terminal",
-            get(async |guest: Guest, ws: WebSocketUpgrade| ws.on_upgrade(|s| terminal(guest, s))),
+            get(async |guest: Guest, Query(query), ws: WebSocketUpgrade| {
+                ws.on_upgrade(|socket| terminal(guest, query, socket))
+            }),
         )
         .route("/v1/files", any(files))
+        .route("/v1/editor/{route}", any(files))
         .route("/v1/ports", get(Json([0_u16; 0])))
         .route("/v1/ports/{port}/tunnel", get((StatusCode::BAD_GATEWAY, RUNS_NOTHING)))
         .layer(axum::middleware::from_fn(authenticate))
@@ -141,32 +144,50 @@ async fn exec(guest: Guest, mut socket: WebSocket) {
     }
 }
 
-/// Echoes what is typed, until Ctrl-D.
-async fn terminal(guest: Guest, mut socket: WebSocket) {
+/// Echoes what is typed, until Ctrl-D. It keeps no screen, so each connection has a new shell.
+async fn terminal(guest: Guest, query: TerminalQuery, mut socket: WebSocket) {
     let mut notices = guest.notices.subscribe();
-    send(&mut socket, Control::Attached { shell: fastrand::u32(..).into(), offset: 0, replay: 0 }.into())
-        .await;
-    let mut output = "This terminal is simulated, and only echoes. Ctrl-D ends it.\r\n".into();
-    while send(&mut socket, Frame::Stdout(output)).await {
-        output = loop {
-            tokio::select! {
-                () = tokio::time::sleep(labyard_protocol::HEARTBEAT) => {
-                    let _ = socket.send(Message::Ping(Default::default())).await;
-                }
-                Ok(notice) = notices.recv() => break format!("\r\n{notice}\r\n").into(),
-                frame = receive(&mut socket) => match frame {
-                    Some(Frame::Stdin(typed)) if typed.contains(&4) => {
-                        send(&mut socket, Control::Exit { code: 0 }.into()).await;
-                        return;
-                    }
-                    Some(Frame::Stdin(typed)) => {
-                        guest.touch();
-                        break typed.split(|byte| *byte == b'\r').collect::<Vec<_>>().join(&b"\r\n"[..]).into();
-                    }
-                    Some(_) => {}
-                    None => return,
-                },
+    let is_writer = query.writer.is_some();
+    let mut received = 0;
+    let mut frames: Vec<Frame> = vec![
+        Control::Attached { shell: fastrand::u32(..).into(), offset: 0, replay: 0 }.into(),
+        Control::Ack { received }.into(),
+        Control::Resize { cols: query.cols, rows: query.rows }.into(),
+        Frame::Stdout("This terminal is simulated, and only echoes. Ctrl-D ends it.\r\n".into()),
+    ];
+    loop {
+        for frame in frames {
+            let is_for_writers =
+                matches!(frame, Frame::Control(Control::Ack { .. } | Control::Resize { .. }));
+            if (is_writer || !is_for_writers) && !send(&mut socket, frame).await {
+                return;
             }
+        }
+        frames = tokio::select! {
+            () = tokio::time::sleep(labyard_protocol::HEARTBEAT) => {
+                let _ = socket.send(Message::Ping(Default::default())).await;
+                Vec::new()
+            }
+            Ok(text) = notices.recv() => match is_writer {
+                true => vec![Control::Notice { text, kind: None }.into()],
+                false => vec![Frame::Stdout(format!("\r\n{text}\r\n").into())],
+            },
+            frame = receive(&mut socket) => match frame {
+                Some(Frame::Stdin(typed)) if typed.contains(&4) => {
+                    send(&mut socket, Control::Exit { code: 0 }.into()).await;
+                    return;
+                }
+                Some(Frame::Stdin(typed)) => {
+                    guest.touch();
+                    received += typed.len() as u64;
+                    let echo = typed.split(|byte| *byte == b'\r').collect::<Vec<_>>().join(&b"\r\n"[..]);
+                    vec![Frame::Stdout(echo.into()), Control::Ack { received }.into()]
+                }
+                Some(Frame::Control(Control::Ping)) => vec![Control::Ack { received }.into()],
+                Some(resize @ Frame::Control(Control::Resize { .. })) => vec![resize],
+                Some(_) => Vec::new(),
+                None => return,
+            },
         };
     }
 }

@@ -67,7 +67,8 @@ impl Caller {
 
     /// Opens a terminal, and waits for its first output.
     pub async fn terminal(&self, session: &str) -> Socket {
-        let url = self.url("ws", &format!("sessions/{session}/terminal?id=main"));
+        let writer = fastrand::u64(..);
+        let url = self.url("ws", &format!("sessions/{session}/terminal?id=main&writer={writer:x}"));
         let mut request = url.into_client_request().unwrap();
         request.headers_mut().insert("authorization", format!("Bearer {}", self.token).parse().unwrap());
         let stream = tokio::net::TcpStream::connect(&self.address).await.unwrap();
