@@ -1,28 +1,37 @@
 //! `labyard shell`: a terminal in a guest. The shell lives in the guest, so it outlasts a dropped connection.
 
+mod display;
+mod escape;
+mod keys;
+
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
-use crossterm::terminal;
 use futures::{SinkExt, StreamExt};
 use labyard_protocol::{Control, Frame, TerminalQuery};
 use tokio::io::Stdin;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, MissedTickBehavior, sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_util::io::ReaderStream;
 
+use self::display::Display;
+use self::escape::Escape;
+use self::keys::{Keys, Reached};
 use crate::cluster::Cluster;
 use crate::gateway::{self, Gateway, Socket};
 use crate::options::{Options, object_name};
 use crate::{output, text};
 
-const PING_EVERY: Duration = Duration::from_secs(10);
-/// A connection that answers no ping for this long is taken for dead.
-const SILENCE: Duration = Duration::from_secs(35);
+/// A quiet connection is pinged this often, and is taken for dead when so many pings in a row bring nothing.
+const PING_EVERY: Duration = Duration::from_secs(2);
+const LOST_PINGS: u32 = 3;
+/// How long an attempt to reconnect may take. It grows by a second each time, in case the way is only slow.
+const FIRST_ATTEMPT: Duration = Duration::from_secs(4);
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(15);
 const RECONNECT_FOR: Duration = Duration::from_secs(300);
 const CTRL_C: u8 = 3;
 
@@ -34,6 +43,9 @@ pub struct Args {
     /// Which shell to join. All who give the same name share one
     #[arg(long, value_name = "NAME", default_value_t = TerminalQuery::default().id)]
     terminal: String,
+    /// Only look on. The learner is shown your name
+    #[arg(long)]
+    watch: bool,
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
@@ -44,24 +56,40 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
         );
     }
     let (cols, rows) = output::terminal_size();
-    let query = TerminalQuery { id: args.terminal, cols, rows, ..TerminalQuery::default() };
+    let writer = Some(format!("{:032x}", fastrand::u128(..)));
+    let query = TerminalQuery {
+        id: args.terminal,
+        cols,
+        rows,
+        writer,
+        watch: args.watch,
+        ..TerminalQuery::default()
+    };
     query.validate().map_err(|why| anyhow!(why))?;
     let cluster = Cluster::connect(options).await?;
     let gateway = Gateway::connect(&cluster, options).await?;
-    super::open::current(&cluster, &gateway, &args.name).await;
+    if !args.watch {
+        super::open::current(&cluster, &gateway, &args.name).await;
+    }
     let socket = gateway.terminal(&args.name, &query).await?;
-    output::note(format!("Connected to {}. To leave the shell running, press Enter and type ~.", args.name));
+    output::note(if args.watch {
+        format!("Watching {}. Ctrl-C leaves.", args.name)
+    } else {
+        format!("Connected to {}. To leave the shell running, press Enter and type ~.", args.name)
+    });
 
     let mut terminate = signal(SignalKind::terminate())?;
     let mut shell = Shell {
         gateway,
         session: args.name,
         query,
-        keys: ReaderStream::new(tokio::io::stdin()),
+        keyboard: ReaderStream::new(tokio::io::stdin()),
         escape: Escape::LineStart,
+        keys: Keys::default(),
         resizes: signal(SignalKind::window_change())?,
+        expects_snapshot: false,
+        display: Display::enter()?,
     };
-    let _raw = RawMode::enter()?;
     tokio::select! {
         code = shell.serve(socket) => code,
         _ = terminate.recv() => Ok(ExitCode::FAILURE),
@@ -73,9 +101,13 @@ struct Shell {
     session: String,
     /// Kept up to date with what has been shown, so that a new connection repeats nothing.
     query: TerminalQuery,
-    keys: ReaderStream<Stdin>,
+    keyboard: ReaderStream<Stdin>,
     escape: Escape,
+    keys: Keys,
     resizes: Signal,
+    /// The next output does not follow on from what has been shown.
+    expects_snapshot: bool,
+    display: Display,
 }
 
 impl Shell {
@@ -84,7 +116,18 @@ impl Shell {
             if let Some(code) = self.relay(socket).await? {
                 return Ok(code);
             }
-            announce("connection lost; reconnecting (Ctrl-C gives up)")?;
+            self.keys.on_disconnect();
+            let news = if self.keys.is_agent_old() {
+                "connection lost; reconnecting, and ignoring keys (Ctrl-C gives up)"
+            } else {
+                "connection lost; reconnecting (Ctrl-C gives up)"
+            };
+            if self.display.is_full_screen() {
+                self.display.overlay(news)?;
+                self.query.offset = None;
+            } else {
+                self.display.announce(news)?;
+            }
             socket = self.reconnect().await?;
         }
     }
@@ -94,146 +137,133 @@ impl Shell {
         let (sender, mut receiver) = socket.split();
         // Sending is queued: a long paste must not stop us from reading the echo that it causes.
         let (queue, queued) = futures::channel::mpsc::unbounded::<Message>();
+        let send = |message: Message| drop(queue.unbounded_send(message));
         let mut sending = queued.map(Ok).forward(sender.sink_map_err(drop));
-        let mut pings = tokio::time::interval(PING_EVERY);
-        let mut heard = Instant::now();
+        let mut pings = tokio::time::interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+        // The time for which this process was suspended is not the connection's fault.
+        pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut unanswered = 0;
         loop {
-            let message = tokio::select! {
+            tokio::select! {
                 biased;
-                keys = self.keys.next() => match keys.and_then(|keys| self.escape.filter(&keys.ok()?)) {
-                    Some(keys) => Frame::Stdin(keys.into()).into(),
-                    None => return announce("left; the shell is still running").map(|()| Some(ExitCode::SUCCESS)),
+                typed = self.keyboard.next() => match typed.and_then(|typed| self.escape.filter(&typed.ok()?)) {
+                    Some(typed) if !self.query.watch => self.keys.push(&typed),
+                    Some(typed) if !typed.contains(&CTRL_C) => {}
+                    _ => {
+                        self.display.reset()?;
+                        self.display.announce("left; the shell is still running")?;
+                        return Ok(Some(ExitCode::SUCCESS));
+                    }
                 },
                 _ = self.resizes.recv() => {
                     let (cols, rows) = output::terminal_size();
-                    Control::Resize { cols, rows }.into()
+                    send(Control::Resize { cols, rows }.into());
                 }
                 // A failed send means a closed socket, whose last messages may still say why.
-                _ = &mut sending, if !queue.is_closed() => {
-                    queue.close_channel();
-                    continue;
-                }
+                _ = &mut sending, if !queue.is_closed() => queue.close_channel(),
                 message = receiver.next() => {
                     let Some(Ok(message)) = message else { return Ok(None) };
-                    heard = Instant::now();
-                    match self.show(&message)? {
-                        Some(code) => return Ok(Some(code)),
-                        None => continue,
+                    unanswered = 0;
+                    pings.reset();
+                    if let Some(code) = self.show(&message)? {
+                        return Ok(Some(code));
                     }
                 }
                 _ = pings.tick() => {
-                    if heard.elapsed() > SILENCE {
+                    if unanswered == LOST_PINGS {
                         return Ok(None);
                     }
-                    Message::Ping(Bytes::new())
+                    unanswered += 1;
+                    // An old agent does not answer, so then only the way to the gateway is tested.
+                    send(if self.keys.has_ack() { Control::Ping.into() } else { Message::Ping(Bytes::new()) });
                 }
-            };
-            let _ = queue.unbounded_send(message);
+            }
+            while let Some(keys) = self.keys.next_message() {
+                send(Frame::Stdin(keys).into());
+            }
         }
     }
 
     fn show(&mut self, message: &Message) -> Result<Option<ExitCode>> {
         match Frame::from_message(message) {
             Some(Frame::Stdout(bytes)) => {
-                output::raw(&bytes)?;
+                self.keys.on_output();
+                if std::mem::take(&mut self.expects_snapshot) {
+                    self.display.begin_snapshot(&bytes)?;
+                } else {
+                    output::raw(&bytes)?;
+                }
                 self.query.offset = self.query.offset.map(|offset| offset.saturating_add(bytes.len() as u64));
             }
-            Some(Frame::Control(Control::Attached { shell, offset, .. })) => {
-                match self.query.shell.replace(shell) {
-                    Some(previous) if previous == shell => announce("reconnected")?,
-                    Some(_) => announce("the shell has gone; this is a new one")?,
-                    None => {}
+            Some(Frame::Control(control)) => match control {
+                Control::Attached { shell, offset, replay } => {
+                    self.attach(shell)?;
+                    self.expects_snapshot = self.query.offset.replace(offset) != Some(offset) && replay > 0;
                 }
-                self.query.offset = Some(offset);
-            }
-            Some(Frame::Control(Control::Exit { code })) => return Ok(Some(super::exit_code(code))),
-            Some(Frame::Control(Control::Error { message })) => bail!("{}", text::line(&message)),
+                Control::Ack { received } => self.keys.on_ack(received),
+                Control::Notice { text, .. } => self.display.announce(&text)?,
+                Control::Helpers { helpers } if !self.query.watch => self.display.set_helpers(helpers)?,
+                Control::FullScreen { active } => self.display.set_full_screen(active)?,
+                Control::Exit { code } => return Ok(Some(super::exit_code(code))),
+                Control::Error { message } => bail!("{}", text::line(&message)),
+                _ => {}
+            },
             _ => {}
         }
         Ok(None)
     }
 
-    /// What is typed meanwhile is dropped: run later, it could do something that the user no longer means.
+    fn attach(&mut self, shell: u64) -> Result<()> {
+        let reached = match self.query.shell.replace(shell) {
+            None => Reached::First,
+            Some(previous) if previous == shell => Reached::Same,
+            Some(_) => Reached::Another,
+        };
+        self.keys.on_attached(reached);
+        match reached {
+            Reached::Another => {
+                self.query.offset = None;
+                self.display.reset()?;
+                self.display
+                    .announce("the shell has gone, with any keys that it had not taken; this is a new one")
+            }
+            Reached::Same if self.keys.is_agent_old() => self
+                .display
+                .announce("reconnected; keys may have been lost, so check the line before you press Enter"),
+            Reached::Same if !self.display.is_full_screen() => self.display.announce("reconnected"),
+            Reached::Same | Reached::First => Ok(()),
+        }
+    }
+
     async fn reconnect(&mut self) -> Result<Socket> {
         (self.query.cols, self.query.rows) = output::terminal_size();
         let deadline = Instant::now() + RECONNECT_FOR;
         let connect = async {
-            let mut pause = Duration::from_millis(200);
+            let (mut pause, mut limit) = (Duration::from_millis(200), FIRST_ATTEMPT);
             loop {
                 sleep(pause).await;
-                match self.gateway.terminal(&self.session, &self.query).await {
-                    Err(error) if gateway::may_pass(&error) && Instant::now() < deadline => {}
-                    outcome => return outcome,
+                match timeout(limit, self.gateway.terminal(&self.session, &self.query)).await {
+                    Ok(Err(error)) if gateway::may_pass(&error) && Instant::now() < deadline => {
+                        pause = (pause * 2).min(Duration::from_secs(3));
+                    }
+                    Ok(outcome) => return outcome,
+                    Err(_) if Instant::now() >= deadline => bail!("the gateway does not answer"),
+                    Err(_) => limit = (limit + Duration::from_secs(1)).min(LONGEST_ATTEMPT),
                 }
-                pause = (pause * 2).min(Duration::from_secs(3));
             }
         };
-        let give_up =
-            async { while matches!(self.keys.next().await, Some(Ok(keys)) if !keys.contains(&CTRL_C)) {} };
+        let give_up = async {
+            while let Some(Ok(typed)) = self.keyboard.next().await
+                && let Some(typed) = self.escape.filter(&typed).filter(|typed| !typed.contains(&CTRL_C))
+            {
+                if !self.query.watch {
+                    self.keys.push(&typed);
+                }
+            }
+        };
         tokio::select! {
             socket = connect => socket,
             () = give_up => bail!("gave up; `labyard shell {}` joins the same shell later", self.session),
         }
-    }
-}
-
-fn announce(news: &str) -> Result<()> {
-    output::raw(format!("\r\n[labyard: {news}]\r\n").as_bytes())
-}
-
-struct RawMode;
-
-impl RawMode {
-    fn enter() -> Result<Self> {
-        terminal::enable_raw_mode()?;
-        Ok(Self)
-    }
-}
-
-impl Drop for RawMode {
-    fn drop(&mut self) {
-        // Undo what a program in the guest may have left on: colours, a hidden cursor, mouse and paste reports.
-        let _ = output::raw(b"\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1006l\x1b[?2004l");
-        let _ = terminal::disable_raw_mode();
-    }
-}
-
-/// Watches the keys for ssh's way to leave: `~.` at the start of a line. `~~` types one `~` there.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Escape {
-    LineStart,
-    Tilde,
-    MidLine,
-}
-
-impl Escape {
-    /// Gives the keys to send, or nothing if the user has asked to leave.
-    fn filter(&mut self, keys: &[u8]) -> Option<Vec<u8>> {
-        let mut passed = Vec::with_capacity(keys.len());
-        for &key in keys {
-            match (*self, key) {
-                (Self::LineStart, b'~') => {
-                    *self = Self::Tilde;
-                    continue;
-                }
-                (Self::Tilde, b'.') => return None,
-                (Self::Tilde, _) if key != b'~' => passed.extend([b'~', key]),
-                _ => passed.push(key),
-            }
-            *self = if matches!(key, b'\r' | b'\n') { Self::LineStart } else { Self::MidLine };
-        }
-        Some(passed)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_tilde_dot_at_the_start_of_a_line_leaves() {
-        let mut escape = Escape::LineStart;
-        assert_eq!(escape.filter(b"~/run a~.\r~~.\r~").unwrap(), b"~/run a~.\r~.\r");
-        assert_eq!(escape.filter(b"."), None);
     }
 }
