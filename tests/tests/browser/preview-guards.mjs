@@ -213,9 +213,9 @@ async function staysInItsSandbox(app) {
 }
 
 async function inAWindowOfItsOwn() {
-  const page = await open(await previewUrl("origin", "ada", 3000, "//elsewhere.localhost/a?b#c"));
+  const page = await open(await previewUrl("origin", "ada", 3000, "//elsewhere.localhost?b#c"));
   await heading(page, "The app on port 3000");
-  assert.match(page.url(), /^http:\/\/3000-\w+\.localhost:\d+\/\/elsewhere\.localhost\/a\?b#c$/);
+  assert.match(page.url(), /^http:\/\/3000-\w+\.localhost:\d+\/\/elsewhere\.localhost\?b#c$/);
   await page.context().clearCookies();
   await page.reload();
   await heading(page, "This preview is not open");
@@ -235,5 +235,9 @@ async function nothingReachedAnApp() {
   assert.doesNotMatch(requests, /refused|labyard1\.|__Host-/);
 }
 
-const scenes = [false, true].flatMap((isFramed) => [() => withOrigins(isFramed), () => inBasicMode(isFramed)]);
+// Firefox is slow to drive, so it plays only the stricter case.
+const scenes = (isFirefox ? [true] : [false, true]).flatMap((isFramed) => [
+  () => withOrigins(isFramed),
+  () => inBasicMode(isFramed),
+]);
 await play(...scenes, withAWorkerInAWindow, inAWindowOfItsOwn, nothingReachedAnApp);

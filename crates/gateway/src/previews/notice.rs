@@ -59,7 +59,7 @@ impl Notice {
         let html =
             format!(include_str!("notice.html"), tag = tag, title = title, advice = advice, again = again);
         let headers = [
-            (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'"),
+            (header::CONTENT_SECURITY_POLICY, "default-src 'none'; img-src data:; style-src 'unsafe-inline'"),
             (header::CACHE_CONTROL, "no-store"),
         ];
         let mut response = (status, headers, Html(html)).into_response();

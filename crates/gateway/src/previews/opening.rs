@@ -77,9 +77,11 @@ fn redeem(key: &LinkKey, host: &Host, ticket: &str, now: Timestamp) -> Option<(S
 fn page() -> Response {
     static POLICY: LazyLock<String> = LazyLock::new(|| {
         let hash = BASE64.encode(Sha256::digest(SCRIPT));
-        format!("default-src 'none'; script-src 'sha256-{hash}'; connect-src 'self'")
+        format!("default-src 'none'; img-src data:; script-src 'sha256-{hash}'; connect-src 'self'")
     });
-    let html = format!("<!doctype html><title>Labyard</title><script type=\"module\">{SCRIPT}</script>");
+    let html = format!(
+        r#"<!doctype html><link rel="icon" href="data:,"><title>Labyard</title><script type="module">{SCRIPT}</script>"#
+    );
     ([(header::CONTENT_SECURITY_POLICY, POLICY.as_str())], Html(html)).into_response()
 }
 
