@@ -15,6 +15,7 @@ use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::process::Child;
 
 use crate::{labyard, refused, succeeded};
 
@@ -240,21 +241,50 @@ async fn a_link_that_would_die_with_the_command_is_not_printed() {
     assert_eq!(succeeded(direct), format!("{url}/learn#signed\n"));
 }
 
+/// Starts `port-forward`, and gives the address that it listens on.
+async fn forward_port(mut command: tokio::process::Command) -> (Child, String) {
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
+    let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next_line().await.unwrap().unwrap();
+    (child, line.split(' ').nth(2).unwrap().to_owned())
+}
+
+async fn is_echoed(address: &str, said: String) -> bool {
+    let mut heard = String::new();
+    let exchange = async {
+        let mut stream = TcpStream::connect(address).await?;
+        stream.write_all(said.as_bytes()).await?;
+        stream.shutdown().await?;
+        stream.read_to_string(&mut heard).await
+    };
+    exchange.await.is_ok() && heard == said
+}
+
 #[tokio::test]
 async fn a_guests_port_is_forwarded_through_the_port_forward_to_the_gateway() {
     let server = api_server(gateway("notes").await, "True").await;
-    let (_home, mut command) = command(server, json!({"token": "rancher"}), &["port-forward", "alice", ":7"]);
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    let line = lines.next_line().await.unwrap().unwrap();
-    let address = line.split(' ').nth(2).unwrap();
-    let exchanges = (0..8).map(async |number| {
-        let (mut stream, mut heard) = (TcpStream::connect(address).await.unwrap(), String::new());
-        let said = number.to_string().repeat(40_000);
-        stream.write_all(said.as_bytes()).await.unwrap();
-        stream.shutdown().await.unwrap();
-        stream.read_to_string(&mut heard).await.unwrap();
-        assert!(heard == said);
-    });
-    futures::future::join_all(exchanges).await;
+    let (_home, command) = command(server, json!({"token": "rancher"}), &["port-forward", "alice", ":7"]);
+    let (_child, address) = forward_port(command).await;
+    let exchanges = (0..8).map(|number| is_echoed(&address, number.to_string().repeat(40_000)));
+    assert_eq!(futures::future::join_all(exchanges).await, [true; 8]);
+}
+
+#[tokio::test]
+async fn a_port_forward_takes_up_each_new_token_even_after_a_refused_one() {
+    let (version, file) = ("client.authentication.k8s.io/v1", tempfile::NamedTempFile::new().unwrap());
+    let issue = |token: &str| {
+        let status = json!({"token": token, "expirationTimestamp": "2000-01-01T00:00:00Z"});
+        let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": status});
+        std::fs::write(&file, credential.to_string()).unwrap();
+    };
+    issue("first");
+    let exec =
+        json!({"apiVersion": version, "command": "cat", "args": [file.path()], "interactiveMode": "Never"});
+    let url = format!("http://{}", gateway("notes").await);
+    let args = ["port-forward", "alice", ":7", "--gateway", &url];
+    let (_home, command) = command(serve(Router::new()).await, json!({"exec": exec}), &args);
+    let (_child, address) = forward_port(command).await;
+    for (token, is_taken) in [("second", true), ("rancher", false), ("third", true)] {
+        issue(token);
+        assert_eq!(is_echoed(&address, token.into()).await, is_taken, "{token}");
+    }
 }
