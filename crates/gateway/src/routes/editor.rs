@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::{Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use futures::StreamExt;
 use labyard_protocol::editor::{self, FILE_BYTES, Fault, Kind, PATHS, SaveQuery, VERSION_HEADER};
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::SessionPath;
-use super::guest::{enter, guest_path};
+use super::guest::{declared_length, enter, guest_path};
 use crate::Gateway;
 use crate::access::{Allowed, Terminal};
 use crate::problem::{Error, Result};
@@ -157,11 +157,12 @@ pub async fn save_file(
     allowed: Allowed<Terminal>,
     State(gateway): State<Arc<Gateway>>,
     query: Query<SaveQuery>,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<Json<SavedFile>> {
     let path = guest_path(&query.path)?;
     // The agent counts a body of unknown length, which only passes through here.
-    if body.size_hint().lower() > FILE_BYTES {
+    if declared_length(&headers) > FILE_BYTES {
         return Err(Error::TooLarge(format!("a file is at most {FILE_BYTES} bytes")));
     }
     let (agent, _slot) = enter(&allowed, &gateway).await?;

@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::{Path, Query, State, WebSocketUpgrade};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use labyard_api::LabSession;
@@ -142,16 +142,22 @@ pub async fn upload(
     allowed: Allowed<Exec>,
     State(gateway): State<Arc<Gateway>>,
     file: Query<FileQuery>,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<StatusCode> {
     let path = guest_path(&file.path)?;
     // The agent counts a body of unknown length, which only passes through here.
-    if body.size_hint().lower() > ARCHIVE_BYTES {
+    if declared_length(&headers) > ARCHIVE_BYTES {
         return Err(Error::TooLarge(format!("an archive is at most {ARCHIVE_BYTES} bytes")));
     }
     let (agent, _slot) = enter(&allowed, &gateway).await?;
     agent.upload(path, body.into_data_stream()).await.map_err(Error::from_guest)?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// The body itself cannot say, because the layer that times it hides its size.
+pub fn declared_length(headers: &HeaderMap) -> u64 {
+    headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0)
 }
 
 pub fn guest_path(path: &str) -> Result<&str> {

@@ -73,7 +73,17 @@ async fn every_route_refuses_an_unknown_query_parameter() {
 async fn viewers_read_backends_run_sessions_and_instructors_do_everything() {
     let ns = Namespace::shared().await;
     let backend = Caller::backend(&ns).await;
-    let enters_the_guest = ["open_terminal", "exec", "download"];
+    let enters_the_guest = [
+        "open_terminal",
+        "exec",
+        "download",
+        "inspect_paths",
+        "read_file",
+        "list_ports",
+        "open_tunnel",
+        "list_terminals",
+        "assist",
+    ];
     let for_instructors = ["link_class", "revoke_class_links", "override_step", "review_session"];
     for role in ["labyard-viewer", "labyard-backend", "labyard-instructor"] {
         let caller = Caller { token: Some(ns.token(role).await), ..backend.clone() };

@@ -2,6 +2,7 @@
 
 use axum::routing::{get, post};
 use labyard_protocol::editor::{FILE_BYTES, PATHS, VERSION_HEADER};
+use labyard_protocol::limits::ARCHIVE_BYTES;
 use labyard_tests::{Cluster, Namespace, Node, text};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -78,17 +79,19 @@ async fn a_link_edits_its_own_machine_within_the_limits_and_nothing_is_rendered(
     ada.save("path=large", vec![0; 3 << 20]).await.ok();
 
     // The refusal comes before any of the body has been sent.
-    let mut stream = TcpStream::connect(ada.gateway.trim_start_matches("http://")).await.unwrap();
-    let head = format!(
-        "PUT /v1/namespaces/{}/sessions/ada/editor/file?path=f HTTP/1.1\r\nhost: gateway\r\n\
+    for (route, limit) in [("editor/file", FILE_BYTES), ("files", ARCHIVE_BYTES)] {
+        let mut stream = TcpStream::connect(ada.gateway.trim_start_matches("http://")).await.unwrap();
+        let head = format!(
+            "PUT /v1/namespaces/{}/sessions/ada/{route}?path=f HTTP/1.1\r\nhost: gateway\r\n\
          authorization: Bearer {}\r\ncontent-length: {}\r\n\r\n",
-        ns.name,
-        ada.token.as_ref().unwrap(),
-        FILE_BYTES + 1
-    );
-    stream.write_all(head.as_bytes()).await.unwrap();
-    let status = BufReader::new(stream).lines().next_line().await.unwrap().unwrap();
-    assert!(status.contains(" 413 "), "{status}");
+            ns.name,
+            backend.token.as_ref().unwrap(),
+            limit + 1
+        );
+        stream.write_all(head.as_bytes()).await.unwrap();
+        let status = BufReader::new(stream).lines().next_line().await.unwrap().unwrap();
+        assert!(status.contains(" 413 "), "{route}: {status}");
+    }
 }
 
 #[tokio::test]
