@@ -15,6 +15,9 @@ const { NAMESPACE, LABYARD_SCREENSHOTS } = process.env;
 /** It only ever costs time when a test fails. */
 const PATIENCE_MS = 120_000;
 
+/** Firefox reports a WebSocket that cannot connect, or is cut, as if it were an exception. */
+const LOST_SOCKET = /^(Firefox can.t establish a connection|The connection to \S+ was interrupted)/;
+
 const faults = [];
 
 async function run(program, args, input = "") {
@@ -39,8 +42,11 @@ export async function open(url, options = {}) {
   const defaults = { viewport: { width: 1280, height: 720 }, locale: "en-US", reducedMotion: "reduce" };
   const page = await newPage({ ...defaults, ...options });
   page.context().setDefaultTimeout(PATIENCE_MS);
-  // Firefox reports a WebSocket that cannot connect as if it were an exception.
-  page.on("pageerror", ({ stack }) => /^Firefox can.t establish/.test(stack) || faults.push(stack));
+  // Firefox reports a WebSocket that cannot connect, or is given up on, as if it were an exception.
+  page.on(
+    "pageerror",
+    ({ stack }) => /^(Firefox can.t establish|The connection to ws:)/.test(stack) || faults.push(stack),
+  );
   page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
   page.on("request", (request) => {
     const exposed = `${request.url().split("#")[0]} ${request.headers().referer}`;

@@ -183,13 +183,20 @@ async function framedOnlyByThePortal() {
   const embed = async (origin) => {
     const page = await open(origin);
     // The refusal is what is being looked for.
-    page.removeAllListeners("console");
-    const refusal = page.waitForEvent("console", (message) => message.text().includes("frame-ancestors"));
-    await page.evaluate((src) => document.body.append(Object.assign(document.createElement("iframe"), { src })), link);
-    const shown = heading(page.frameLocator("iframe"), "A short lab");
-    const outcome = await Promise.any([refusal.then(() => "refused"), shown.then(() => "shown")]);
+    for (const event of ["console", "pageerror"]) page.removeAllListeners(event);
+    const asked = [];
+    page.on("request", (request) => asked.push(new URL(request.url()).pathname));
+    const load = (src) =>
+      new Promise((resolve) => {
+        document.body.append(Object.assign(document.createElement("iframe"), { src, onload: () => resolve() }));
+      });
+    await page.evaluate(load, link);
+    assert(asked.includes("/learn"));
+    // A page that was refused never comes to ask for its script.
+    const isShown = asked.includes("/assets/learn.js");
+    if (isShown) await heading(page.frameLocator("iframe"), "A short lab");
     await page.close();
-    return outcome;
+    return isShown ? "shown" : "refused";
   };
   assert.equal(await embed(process.env.PORTAL), "shown");
   assert.equal(await embed(process.env.PORTAL.replace("127.0.0.1", "localhost")), "refused");
