@@ -1,10 +1,11 @@
 //! The one listener inside a Labyard guest.
 //!
 //! [`server`] is the whole HTTP surface. [`provisioning`] and [`setup`] report the way to Ready;
-//! [`script`], [`exec`], [`files`], [`ports`] and [`terminal`] do the work after it, on top of [`process`].
+//! [`script`], [`exec`], [`files`], [`editor`], [`ports`] and [`terminal`] do the work after it, on top of [`process`].
 //! One thread serves everything and nothing ticks while nobody is connected, because guests may be emulated.
 
 mod activity;
+mod editor;
 mod exec;
 mod files;
 mod oom;

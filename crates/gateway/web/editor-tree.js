@@ -85,7 +85,7 @@ export class Tree {
 
   /** @param {string} folder */
   startAt(folder) {
-    [this.root, this.#selected] = [folder, ""];
+    [this.root, this.#selected, this.#listings] = [folder, "", new Map()];
     this.#remember();
   }
 

@@ -34,7 +34,7 @@ resource "local_file" "motd" {
 }
 `;
 
-const session = isFirefox ? "editor-firefox" : "editor";
+const session = isFirefox ? "writer-firefox" : "writer";
 await apply("LabSession", session, { lab: "iac-drift" });
 await kubectl("wait", `labsession/${session}`, "--for=condition=Ready", "--timeout=120s");
 const link = await linkTo(session);

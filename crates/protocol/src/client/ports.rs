@@ -53,7 +53,12 @@ impl Agent {
             let response = sender.send_request(request).await.map_err(Error::unreachable)?;
             let status = response.status();
             if status != StatusCode::SWITCHING_PROTOCOLS {
-                let reply = Reply { body: response.into_body(), received: 0, _connection };
+                let reply = Reply {
+                    headers: http::HeaderMap::new(),
+                    body: response.into_body(),
+                    received: 0,
+                    _connection,
+                };
                 return Err(Error::refused(status, &reply.collect().await?));
             }
             hyper::upgrade::on(response).await.map(TokioIo::new).map_err(Error::unreachable)
