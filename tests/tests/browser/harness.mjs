@@ -15,9 +15,6 @@ const { NAMESPACE, LABYARD_SCREENSHOTS } = process.env;
 /** It only ever costs time when a test fails. */
 const PATIENCE_MS = 120_000;
 
-/** Firefox reports a WebSocket that cannot connect, or is cut, as if it were an exception. */
-const LOST_SOCKET = /^(Firefox can.t establish a connection|The connection to \S+ was interrupted)/;
-
 const faults = [];
 
 async function run(program, args, input = "") {

@@ -9,29 +9,9 @@
 mod openapi;
 mod preview_guards;
 
-use std::path::PathBuf;
-
 use axum::response::Html;
-use labyard_tests::{Cluster, Command, Namespace, Node, repository};
-
-fn tool(path: &str) -> PathBuf {
-    let path = repository().join("target/web-tools").join(path);
-    assert!(path.exists(), "{} is missing: run `scripts/web-tools.sh test`", path.display());
-    path
-}
-
-fn beside(file: &str) -> PathBuf {
-    repository().join("tests/tests/browser").join(file)
-}
-
-fn in_browser(ns: &Namespace, script: &str) -> Command {
-    let node = ns.cluster.command("node").args([beside(script)]);
-    node.env("NODE_PATH", tool("browser/node_modules")).env("NAMESPACE", &ns.name)
-}
-
-fn in_firefox(ns: &Namespace, script: &str) -> Command {
-    in_browser(ns, script).env("LABYARD_BROWSER", "firefox")
-}
+use labyard_tests::browser::{in_browser, in_firefox};
+use labyard_tests::{Cluster, Node};
 
 #[tokio::test]
 async fn a_learner_works_through_a_real_lab_while_the_instructor_watches() {
@@ -81,6 +61,12 @@ async fn a_learner_takes_a_lab_with_pages_quizzes_setups_and_images() {
 async fn a_learner_sees_their_servers_in_preview_tabs() {
     let ns = Cluster::sandbox().await.namespace().await;
     in_browser(&ns, "preview-tabs.mjs").await.success();
+}
+
+#[tokio::test]
+async fn preview_tabs_work_in_firefox() {
+    let ns = Cluster::sandbox().await.namespace().await;
+    in_firefox(&ns, "preview-tabs.mjs").await.success();
 }
 
 #[tokio::test]

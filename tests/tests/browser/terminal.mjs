@@ -11,6 +11,14 @@ const [screen, status] = [".xterm-rows", ".shell-status"].map((selector) => page
 const terminalIs = (state) => page.locator(`.shell[data-state=${state}]`).waitFor();
 const type = typist(page);
 const inGuest = (script) => labyard("exec", "flaky", "--", "bash", "-c", script);
+const paste = (text, times = 1) =>
+  page.locator(".xterm-helper-textarea").evaluate(
+    (field, [text, times]) => {
+      const clipboardData = { getData: () => text.repeat(times) };
+      field.dispatchEvent(Object.assign(new Event("paste"), { clipboardData }));
+    },
+    [text, times],
+  );
 
 /** Types `rm keep.txt`, loses the network, and types `.bak`. */
 async function beginACommand() {
@@ -58,7 +66,8 @@ async function keysArriveOnceThroughManyCuts() {
     await terminalIs("attached");
     // The keys are lost, or only their acknowledgement is.
     proxy.swallow({ passesRequests: random(2) === 0 });
-    await page.keyboard.type(word);
+    await page.keyboard.type(word.slice(0, 1));
+    await paste(word.slice(1));
     proxy.cut();
     proxy.mend();
     await sees(screen, word);
@@ -102,10 +111,7 @@ async function dropsKeysThatWereForAnotherShell() {
 }
 
 async function refusesAPasteThatIsTooLong() {
-  await page.locator(".xterm-helper-textarea").evaluate((field) => {
-    const clipboardData = { getData: () => "x".repeat(2 << 20) };
-    field.dispatchEvent(Object.assign(new Event("paste"), { clipboardData }));
-  });
+  await paste("x", 2 << 20);
   await sees(status, "the most is 1 MiB");
   await button(page, "Continue typing").click();
   await type("clear; echo whole-$?", "whole-0");
