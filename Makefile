@@ -8,6 +8,7 @@ OTHER_TESTS := --test vm --test journey --test upgrade
 # The end-to-end tests run the binaries, so those are built first.
 BUILD_TESTS := cargo build --locked --workspace --all-targets
 BUILD_JOURNEY := cargo build --locked --workspace --bins --test journey
+WITH_WEB_TOOLS := PATH="$(CURDIR)/target/web-tools/bin:$$PATH"
 # Takes a kind of node and a command.
 ON_LOCAL_CLUSTER := LABYARD_JOURNEY_UPGRADE=scripts/restart-local-operator.sh \
 	scripts/with-local-cluster.sh $(or $(CARGO_TARGET_DIR),target)/debug
@@ -44,12 +45,14 @@ test: ## Unit, property, API-server, sandbox and browser tests
 	scripts/fetch-xterm.sh
 	scripts/web-tools.sh test
 	$(BUILD_TESTS)
-	PATH="$(CURDIR)/target/web-tools/bin:$$PATH" $(TEST) --lib --bins --tests --no-fail-fast -- --test-threads 4
+	$(WITH_WEB_TOOLS) $(TEST) --lib --bins --tests --no-fail-fast -- --test-threads 4
 
 test-vm: ## Boot real guests and use them
-	@scripts/setup.sh build conda vm
+	@scripts/setup.sh build conda vm browser
+	scripts/fetch-xterm.sh
+	scripts/web-tools.sh test
 	$(BUILD_TESTS)
-	$(TEST) --test vm -- --nocapture --skip slow::
+	$(WITH_WEB_TOOLS) $(TEST) --test vm -- --nocapture --skip slow::
 
 # Ctrl-C would end Cargo at once. With the trap it reaches only the journey, and make waits for the clean-up.
 test-cluster: ## A learner's journey on the kubeconfig's cluster. It restarts that cluster's operator

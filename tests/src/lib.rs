@@ -7,6 +7,7 @@
 // Failing the test is this crate's way to report an error.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+pub mod browser;
 pub mod day;
 
 mod cluster;

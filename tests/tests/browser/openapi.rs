@@ -1,9 +1,8 @@
 //! `/openapi.json` as a generator and a fuzzer read it.
 
+use labyard_tests::browser::{script, tool};
 use labyard_tests::{Cluster, Namespace};
 use serde_json::json;
-
-use crate::{beside, tool};
 
 async fn namespace_with_a_lab() -> Namespace {
     let ns = Cluster::sandbox().await.namespace().await;
@@ -29,7 +28,7 @@ async fn a_generated_client_starts_grades_and_ends_a_lab() {
         .await
         .success();
     run("python/bin/python")
-        .args([beside("client.py")])
+        .args([script("client.py")])
         .args([&gateway, &ns.name])
         .env("TOKEN", ns.token("labyard-backend").await)
         .env("PYTHONPATH", folder.path())
@@ -54,11 +53,11 @@ async fn schemathesis_finds_no_server_error_and_no_undescribed_reply() {
     let folder = tempfile::tempdir().unwrap();
     ns.cluster
         .command(tool("python/bin/schemathesis"))
-        .args(["--config-file".into(), beside("schemathesis.toml")])
+        .args(["--config-file".into(), script("schemathesis.toml")])
         .args(["run", &format!("{}/openapi.json", ns.cluster.gateway().await)])
         .current_dir(&folder)
         .env("NO_PROXY", "*")
-        .env("SCHEMATHESIS_HOOKS", beside("hooks.py"))
+        .env("SCHEMATHESIS_HOOKS", script("hooks.py"))
         .env("NAMESPACE", &ns.name)
         .env("TOKEN", ns.token("labyard-instructor").await)
         .await

@@ -1,10 +1,9 @@
 //! What a guest's page cannot reach, in both of the previews' modes and inside another site's frame.
 
 use axum::response::Html;
+use labyard_tests::browser::{in_browser, in_firefox};
 use labyard_tests::{Cluster, Node};
 use serde_json::json;
-
-use crate::{in_browser, in_firefox};
 
 #[tokio::test]
 async fn a_guests_page_reaches_no_link_no_api_and_no_other_preview() {

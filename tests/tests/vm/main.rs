@@ -10,6 +10,7 @@ mod slow;
 
 use std::time::Instant;
 
+use labyard_tests::browser::in_browser;
 use labyard_tests::{Cluster, Namespace, Node, Output, eventually};
 use serde_json::json;
 use tokio::net::TcpSocket;
@@ -34,6 +35,9 @@ async fn a_session_becomes_a_working_machine_and_leaves_nothing_behind() {
     step("egress", network::egress_follows_the_policies(&ns)).await;
     step("cloud-init", machine::cloud_init_is_content_and_the_data_disk_is_in_use(&ns)).await;
     step("images", machine::every_image_runs(&ns)).await;
+    step("workbench", in_browser(&ns, "real-guest.mjs").env("SESSION", SESSION).into_future())
+        .await
+        .success();
     step("OpenTofu", machine::open_tofu_works_without_a_network(&ns)).await;
     step("lock files", machine::lock_files_of_other_machines_work(&ns)).await;
     step("node restart", the_guest_outlives_its_node(&ns)).await;
