@@ -21,6 +21,8 @@ const timer = page.getByRole("timer");
 
 async function visit(name, spec) {
   await apply("LabSession", name, spec);
+  // Links differ only in their fragments, so the last page would otherwise stay until it had reloaded itself.
+  await page.goto("about:blank");
   await page.goto(await linkTo(name));
   await page.locator("#machine[data-situation=ready]").waitFor({ state: "attached" });
 }
