@@ -63,7 +63,7 @@ impl Promises {
     }
 
     #[track_caller]
-    fn assert_kept(self, name: &str) {
+    fn assert_kept(mut self, name: &str) {
         let path = format!("tests/compat/{name}.txt");
         let stored = read(&path);
         let broken = self.broken(&stored);
@@ -73,11 +73,9 @@ impl Promises {
             broken.join("\n")
         );
         if is_regenerating() {
-            std::fs::write(
-                repository().join(path),
-                self.0.into_iter().map(|it| it + "\n").collect::<String>(),
-            )
-            .unwrap();
+            self.0.extend(stored.lines().map(String::from));
+            let lines: String = self.0.into_iter().map(|it| it + "\n").collect();
+            std::fs::write(repository().join(path), lines).unwrap();
         } else {
             assert!(!stored.is_empty(), "{path} is empty; run `make manifests`");
         }
