@@ -68,12 +68,7 @@ impl Terminals {
             terminal: query.id.clone(),
             watching: query.watch,
         });
-        if let Some(arrived) = helper.as_ref().filter(|helper| !self.helpers.contains(helper)) {
-            for shell in shells.values() {
-                shell.viewers(|viewers| viewers.tell_old_clients(&arrived.to_string()));
-            }
-        }
-        Ok(Connection::new(shell, self.helpers.enter(helper, viewers::takes_news(&query)), query))
+        Ok(Connection::new(shell, self.helpers.enter(helper, viewers::is_old_client(&query)), query))
     }
 
     pub fn notify(&self, text: &str) {

@@ -60,7 +60,7 @@ impl Connection {
         for frame in std::mem::take(&mut self.attachment.greeting) {
             sender.send(frame).await?;
         }
-        let mut ack_time = None;
+        let (mut ack_time, mut known_helpers) = (None, Vec::new());
         loop {
             let frame = tokio::select! {
                 frame = self.attachment.outbox.recv() => {
@@ -70,7 +70,7 @@ impl Connection {
                         frame => frame,
                     }
                 }
-                () = wants_ack.notified(), if ack_time.is_none() && viewers::takes_news(&self.query) => {
+                () = wants_ack.notified(), if ack_time.is_none() && !viewers::is_old_client(&self.query) => {
                     ack_time = Some(Instant::now() + ACK_DELAY);
                     continue;
                 }
@@ -82,7 +82,14 @@ impl Connection {
                     let received = self.shell.viewers(|viewers| viewers.received(self.attachment.id));
                     Control::Ack { received: received.ok_or(Gone)? }.into()
                 }
-                Some(helpers) = self.presence.changed() => Control::Helpers { helpers }.into(),
+                Some(helpers) = self.presence.changed() => {
+                    for arrived in helpers.iter().filter(|helper| !known_helpers.contains(*helper)) {
+                        let (id, text) = (self.attachment.id, arrived.to_string());
+                        self.shell.viewers(|viewers| viewers.tell_if_old(id, &text));
+                    }
+                    known_helpers.clone_from(&helpers);
+                    Control::Helpers { helpers }.into()
+                }
                 Some(ports) = changed(&mut ports) => Control::Ports { ports }.into(),
             };
             sender.send(frame).await?;

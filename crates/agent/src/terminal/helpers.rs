@@ -16,12 +16,8 @@ pub struct Presence {
 }
 
 impl Helpers {
-    pub fn contains(&self, helper: &Helper) -> bool {
-        self.0.borrow().contains(helper)
-    }
-
-    /// A client that `takes_news` is also told that nobody is there.
-    pub fn enter(&self, own: Option<Helper>, takes_news: bool) -> Presence {
+    /// An old client expects only output, so it is not told at the start that nobody is there.
+    pub fn enter(&self, own: Option<Helper>, is_old_client: bool) -> Presence {
         if let Some(helper) = &own {
             self.0.send_modify(|helpers| helpers.push(helper.clone()));
         }
@@ -29,7 +25,7 @@ impl Helpers {
             helpers: self.clone(),
             own,
             changes: self.0.subscribe(),
-            told: (!takes_news).then(Vec::new),
+            told: is_old_client.then(Vec::new),
         }
     }
 }

@@ -13,6 +13,7 @@ const QUEUE_BYTES: usize = 1 << 20;
 const WRITE_BYTES: usize = 4 << 10;
 /// Input that follows discarded input within this time is taken for more of the same paste.
 const PASTE_GAP: Duration = Duration::from_secs(2);
+pub const CTRL_C: u8 = 3;
 
 #[derive(Default)]
 pub struct Input {
@@ -25,7 +26,9 @@ pub struct Input {
 impl Input {
     /// Takes as much as there is room for, and says how much that was.
     pub fn push(&mut self, keys: &[u8], now: Instant) -> usize {
-        self.discarded = self.discarded.filter(|&last| now < last + PASTE_GAP).map(|_| now);
+        // Ctrl-C by itself was typed, whatever the terminal makes of it.
+        self.discarded =
+            self.discarded.filter(|&last| now < last + PASTE_GAP && keys != [CTRL_C]).map(|_| now);
         if self.discarded.is_some() {
             return keys.len();
         }
@@ -42,8 +45,12 @@ impl Input {
         }
     }
 
+    /// What to write next. It ends at a Ctrl-C, unless that is in the middle of a long paste.
     pub fn next(&self) -> Vec<u8> {
-        self.queue.iter().take(WRITE_BYTES).copied().collect()
+        let keys = self.queue.iter().take(WRITE_BYTES).copied();
+        let interrupt = keys.clone().position(|key| key == CTRL_C);
+        let typed = interrupt.filter(|&position| position == 0 || self.queue.len() <= WRITE_BYTES);
+        keys.take(typed.map_or(WRITE_BYTES, |position| position + 1)).collect()
     }
 
     pub fn consume(&mut self, bytes: usize) {
@@ -74,5 +81,26 @@ impl Input {
         let before = std::iter::once(self.last_key).chain(keys.iter().copied().map(Some));
         let is_quoted = |before: Option<u8>| before.is_some() && before == key(Key::VLNEXT);
         keys.iter().zip(before).position(|(&key, before)| signals.contains(&Some(key)) && !is_quoted(before))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rest_of_a_discarded_paste_is_dropped_until_a_pause_or_ctrl_c() {
+        let start = Instant::now();
+        let after_discarding = |messages: &[(u64, &[u8])]| {
+            let mut input = Input::default();
+            input.push(b"first", start);
+            input.discard_paste(start);
+            for (second, keys) in messages {
+                assert_eq!(input.push(keys, start + Duration::from_secs(*second)), keys.len());
+            }
+            Vec::from(input.queue)
+        };
+        assert_eq!(after_discarding(&[(1, b"a"), (2, b"b\x03"), (3, b"c"), (5, b"ls")]), b"ls");
+        assert_eq!(after_discarding(&[(1, b"a"), (1, b"\x03"), (1, b"ls")]), b"\x03ls");
     }
 }

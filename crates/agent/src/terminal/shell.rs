@@ -14,9 +14,9 @@ use pty_process::{OwnedReadPty, OwnedWritePty, Pts};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 use tokio::sync::Notify;
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{sleep, timeout, timeout_at};
 
-use super::input::Input;
+use super::input::{CTRL_C, Input};
 use super::screen::Size;
 use super::viewers::{ViewerId, Viewers};
 use crate::activity::Activity;
@@ -28,6 +28,9 @@ use crate::root::Root;
 const STALL: Duration = Duration::from_secs(5);
 /// How long a full queue of input may wait for a program to read some. Clients wait longer for a sign of life.
 const INPUT_STALL: Duration = Duration::from_secs(3);
+/// The pause after a Ctrl-C. If more keys are ready at once, as after an outage, bash goes on reading its line, and
+/// runs all of it but the first letter.
+const INTERRUPT_PAUSE: Duration = Duration::from_millis(200);
 /// How long output is awaited after a shell has exited.
 const LINGER: Duration = Duration::from_millis(100);
 /// The most that a terminal gives in one read.
@@ -215,8 +218,12 @@ impl Shell {
                 () = self.input_changed.notified() => {}
                 written = pty.write(&keys), if !keys.is_empty() => {
                     // A failure means that the shell is exiting, which its output side reports.
-                    self.input.lock().consume(written.unwrap_or(keys.len()));
+                    let written = written.unwrap_or(keys.len());
+                    self.input.lock().consume(written);
                     self.input_written.notify_waiters();
+                    if keys[..written].ends_with(&[CTRL_C]) {
+                        sleep(INTERRUPT_PAUSE).await;
+                    }
                 }
             }
         }

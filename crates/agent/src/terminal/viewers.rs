@@ -19,6 +19,8 @@ const BEHIND_FRAMES: usize = 32;
 const OUTBOX_FRAMES: usize = 512;
 /// The writers that are remembered while they are away. Each reload of a page leaves one behind.
 const ABSENT_WRITERS: usize = 256;
+/// The lines that may wait for an old client's full-screen program to end. The oldest is dropped.
+const UNPRINTED_LINES: usize = 10;
 
 pub struct Viewers {
     /// Tells this shell from an earlier one of the same name, in this boot or another.
@@ -42,8 +44,9 @@ struct Viewer {
     wanted: Size,
     /// Its offset when it attached.
     offset: u64,
-    /// A line for a client that has no other way to show it, once the screen allows.
-    unprinted: Option<String>,
+    is_old_client: bool,
+    /// Lines for an old client, which wait until the screen allows them.
+    unprinted: VecDeque<String>,
     outbox: mpsc::Sender<Frame>,
     _connection: DropGuard,
 }
@@ -72,16 +75,12 @@ pub struct Attachment {
     pub dropped: CancellationToken,
 }
 
-/// Whether the client knows the frames that the first clients did not.
-pub fn takes_news(query: &TerminalQuery) -> bool {
-    query.writer.is_some() || query.watch
+/// An old client knows no acks, sizes or notices, and can show nothing but output.
+pub fn is_old_client(query: &TerminalQuery) -> bool {
+    query.writer.is_none() && !query.watch
 }
 
 impl Viewer {
-    fn takes_news(&self) -> bool {
-        self.writer.is_some() || self.role == Role::Watcher
-    }
-
     fn is_behind(&self) -> bool {
         self.role != Role::Watcher && OUTBOX_FRAMES - self.outbox.capacity() >= BEHIND_FRAMES
     }
@@ -137,7 +136,8 @@ impl Viewers {
             typing,
             wanted: Size::nearest(query.cols, query.rows),
             offset: 0,
-            unprinted: None,
+            is_old_client: is_old_client(query),
+            unprinted: VecDeque::new(),
             outbox: sender,
             _connection: dropped.clone().drop_guard(),
         });
@@ -149,14 +149,14 @@ impl Viewers {
         if let Some(viewer) = self.find(id) {
             viewer.offset = offset;
         }
-        let news = |control: Control| takes_news(query).then(|| Frame::from(control));
+        let unless_old = |control: Control| (!is_old_client(query)).then(|| Frame::from(control));
         let Size { cols, rows } = self.screen.size();
         let mut greeting =
             vec![Control::Attached { shell: self.shell, offset, replay: replay.len() as u64 }.into()];
-        greeting.extend(news(Control::Ack { received: typing.received }));
-        greeting.extend(news(Control::Resize { cols, rows }));
+        greeting.extend(unless_old(Control::Ack { received: typing.received }));
+        greeting.extend(unless_old(Control::Resize { cols, rows }));
         greeting.extend(frames(&replay));
-        greeting.extend(news(Control::FullScreen { active: self.screen.is_full_screen() }));
+        greeting.extend(unless_old(Control::FullScreen { active: self.screen.is_full_screen() }));
         Attachment { id, greeting, outbox, dropped }
     }
 
@@ -192,7 +192,7 @@ impl Viewers {
         frames(&output.shown.into()).for_each(|frame| self.broadcast(&frame));
         let active = self.screen.is_full_screen();
         if active != was_full_screen {
-            self.send_news(Control::FullScreen { active });
+            self.send_to_new_clients(Control::FullScreen { active });
             self.print_lines();
         }
         output.answers
@@ -203,25 +203,28 @@ impl Viewers {
     }
 
     pub fn notify(&mut self, text: &str, kind: Option<&str>) {
-        self.send_news(Control::Notice { text: text.into(), kind: kind.map(Into::into) });
-        self.tell_old_clients(text);
+        self.send_to_new_clients(Control::Notice { text: text.into(), kind: kind.map(Into::into) });
+        for id in self.present.iter().map(|viewer| viewer.id).collect::<Vec<_>>() {
+            self.tell_if_old(id, text);
+        }
     }
 
-    /// They can show nothing but output, so they are sent a line that is no part of the screen.
-    pub fn tell_old_clients(&mut self, text: &str) {
-        for viewer in self.present.iter_mut().filter(|viewer| !viewer.takes_news()) {
-            viewer.unprinted = Some(format!("\r\n\x1b[1m[labyard] {text}\x1b[0m\r\n"));
+    /// Sends an old client a line that is no part of the screen.
+    pub fn tell_if_old(&mut self, id: ViewerId, text: &str) {
+        let Some(viewer) = self.find(id).filter(|viewer| viewer.is_old_client) else { return };
+        if viewer.unprinted.len() == UNPRINTED_LINES {
+            viewer.unprinted.pop_front();
         }
+        viewer.unprinted.push_back(format!("\r\n\x1b[1m[labyard] {text}\x1b[0m\r\n"));
         self.print_lines();
     }
 
-    /// Over a full-screen program there is only the bell, and the line waits.
+    /// Over a full-screen program there is only the bell, and the lines wait.
     fn print_lines(&mut self) {
         let is_full_screen = self.screen.is_full_screen();
-        for viewer in &mut self.present {
-            let Some(line) = viewer.unprinted.take() else { continue };
-            let output = if is_full_screen { "\x07".into() } else { line.clone() };
-            viewer.unprinted = is_full_screen.then_some(line);
+        for viewer in self.present.iter_mut().filter(|viewer| !viewer.unprinted.is_empty()) {
+            let output: String =
+                if is_full_screen { "\x07".into() } else { viewer.unprinted.drain(..).collect() };
             self.scrollback.end_epoch(viewer.offset);
             let _ = viewer.outbox.try_send(Frame::Stdout(output.into()));
         }
@@ -261,12 +264,14 @@ impl Viewers {
         if let Some(size) = wanted.filter(|&size| size != self.screen.size()) {
             self.screen.resize(size);
             self.scrollback.clear();
-            self.send_news(Control::Resize { cols: size.cols, rows: size.rows });
+            self.send_to_new_clients(Control::Resize { cols: size.cols, rows: size.rows });
         }
     }
 
-    fn send_news(&mut self, control: Control) {
-        self.remove(|viewer| viewer.takes_news() && viewer.outbox.try_send(control.clone().into()).is_err());
+    fn send_to_new_clients(&mut self, control: Control) {
+        self.remove(|viewer| {
+            !viewer.is_old_client && viewer.outbox.try_send(control.clone().into()).is_err()
+        });
     }
 
     fn find(&mut self, id: ViewerId) -> Option<&mut Viewer> {

@@ -246,6 +246,20 @@ async fn a_paste_that_nothing_reads_holds_up_neither_acks_nor_ctrl_c_and_none_of
 }
 
 #[tokio::test]
+async fn no_part_of_a_line_runs_when_ctrl_c_and_the_next_line_arrive_together() {
+    let guest = Guest::start().await;
+    guest.write("root/.bashrc", "PS1='ready-$((++prompts))> '");
+    let mut terminal = Terminal::open(&guest, writer("a")).await;
+    terminal.until("ready-1> ").await;
+    terminal.keys("#touch abandoned").await;
+    terminal.until("abandoned").await;
+    terminal.keys("\x03\necho \"end-$((1+1))[$(ls)]\"\n").await;
+    terminal.until("end-2[").await;
+    let shown = terminal.until("]\r\n").await;
+    assert!(shown.contains("end-2[]"), "{shown:?}");
+}
+
+#[tokio::test]
 async fn a_paste_of_any_length_reaches_a_program_that_reads() {
     let guest = Guest::start().await;
     let mut terminal = Terminal::open(&guest, writer("a")).await;

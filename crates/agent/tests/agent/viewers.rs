@@ -90,11 +90,12 @@ async fn a_notice_is_never_written_over_a_full_screen_program() {
     new.told(Control::FullScreen { active: true }).await;
     guest.agent.notify("5 minutes\x1b[2J left").await.unwrap();
     new.told(Control::Notice { text: "5 minutes left".into(), kind: None }).await;
+    guest.agent.notify("a later notice").await.unwrap();
     new.keys("\n").await;
     assert!(!old.until("still-2").await.contains("minutes"));
 
     new.keys("\necho after-$((1+1))\n").await;
-    old.until("[labyard] 5 minutes left").await;
+    assert!(old.until("[labyard] a later notice").await.contains("[labyard] 5 minutes left"));
     assert!(!new.until("after-2").await.contains("minutes"));
     // The line was not the shell's output, so this client's count must not make it miss any.
     assert!(Terminal::open(&guest, old.resume).await.until("after-2").await.starts_with("\x1bc"));
@@ -116,6 +117,7 @@ async fn a_watcher_is_seen_by_all_and_changes_nothing() {
     let ada = Helper { name: "Ada".into(), terminal: "main".into(), watching: true };
     elsewhere.told(Control::Helpers { helpers: vec![ada] }).await;
     old.until("Ada is watching the terminal main").await;
+    Terminal::open(&guest, named("other")).await.until("Ada is watching the terminal main").await;
 
     watcher.told(Control::Ack { received: 0 }).await;
     watcher.keys("touch typed\n").await;
