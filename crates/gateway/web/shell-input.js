@@ -17,7 +17,7 @@ export class Input {
   pause;
   #kept = new Uint8Array();
   #keptSince = 0;
-  /** The agent's count of the bytes before those that are kept. */
+  /** The agent's count of the bytes before those that are kept, if that is known. @type {number | undefined} */
   #received = 0;
   /** How many of those that are kept have gone out on this connection. */
   #sent = 0;
@@ -59,7 +59,7 @@ export class Input {
 
   /** @param {number} received The agent's count. */
   acknowledge(received) {
-    const taken = received - this.#received;
+    const taken = received - (this.#received ?? received);
     // Otherwise the agent has forgotten this writer, and nobody knows what arrived.
     if (!(taken >= 0 && taken <= this.#kept.length)) this.lose();
     else [this.#kept, this.#sent] = [this.#kept.subarray(taken), Math.max(0, this.#sent - taken)];
@@ -84,9 +84,10 @@ export class Input {
     if (now - Math.max(heardAt, this.#keptSince) > HOLD_MS) this.lose();
   }
 
-  /** Gives up on whatever may not have arrived. */
+  /** Gives up on whatever may not have arrived. Some of it may have, so the next count says nothing of later keys. */
   lose() {
     if (!this.isEmpty || this.#unconfirmed !== undefined) this.pause = "typingLost";
-    [this.#kept, this.#sent, this.#unconfirmed] = [new Uint8Array(), 0, undefined];
+    [this.#kept, this.#sent] = [new Uint8Array(), 0];
+    this.#received = this.#unconfirmed = undefined;
   }
 }

@@ -75,7 +75,7 @@ export class ShellSocket {
   /** @param {number} patience */
   #tick(patience) {
     this.#silentTicks++;
-    if (document.hidden || !this.answersPings) return;
+    if (!this.answersPings) return;
     if (this.#waitedTicks === undefined) {
       if (!this.#hasTyped && this.#silentTicks < QUIET_TICKS) return;
       this.send({ type: "ping" });

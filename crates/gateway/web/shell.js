@@ -21,11 +21,16 @@ const REFUSAL_MS = 3000;
 /** How long an interrupted program is given to hand the terminal back, and how often the page looks. */
 const INTERRUPT_MS = 2000;
 const GLANCE_MS = 200;
+/** How often a hidden tab tries to connect. It hears no events, so its session may have ended long ago. */
+const HIDDEN_RETRY_MS = 30_000;
 /** What follows ESC when the terminal reports the focus or the mouse. Later, that would no longer be true. */
 const REPORT = /^\[(I$|O$|M|<)/;
 
 /** Seconds to wait for an answer. They grow, in case the network is slow and not dead. @param {number} failures */
 const patience = (failures) => Math.min(4 + failures / 2, 10);
+
+/** Slows a hidden tab without stopping it, since a job's output keeps the machine only while somebody is connected. */
+const waitIfHidden = () => Promise.race([untilVisible(), sleep(HIDDEN_RETRY_MS)]);
 
 /**
  * @typedef {object} Options
@@ -49,6 +54,8 @@ export class Shell {
   #socket;
   /** Where this screen has got to in the shell's output. @type {{shell: number, offset: number} | undefined} */
   #place;
+  /** The size that the agent last gave the shell. @type {{cols: number, rows: number} | undefined} */
+  #shellSize;
   /** The bytes of this connection's replay that have yet to come, and to be drawn. */
   #replay = { toCome: 0, toDraw: 0, isFresh: false };
   #writer = [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(36)).join("");
@@ -90,12 +97,20 @@ export class Shell {
     this.terminal.onData((text) => this.#type(text, new TextEncoder().encode(withControl(text))));
     const bytesOf = (/** @type {string} */ text) => Uint8Array.from(text, (byte) => byte.charCodeAt(0));
     this.terminal.onBinary((text) => this.#type(text, bytesOf(text)));
-    if (!watch) guardLeaving(this.terminal, () => this.state === "dropped" && !this.#input.isEmpty, signal);
+    if (!watch) guardLeaving(this.terminal, () => this.#isDown && !this.#input.isEmpty, signal);
     addEventListener("online", () => this.state === "dropped" && this.connect(), { signal });
   }
 
   get canRun() {
     return ["attached", "connecting", "drawing"].includes(this.state);
+  }
+
+  get #isDown() {
+    return this.state === "dropped" || Boolean(this.#socket?.isLate);
+  }
+
+  get #wantedSize() {
+    return (this.#options.keepsSize && this.#shellSize) || this.#screen.room;
   }
 
   focus() {
@@ -108,7 +123,7 @@ export class Shell {
 
   draw() {
     this.element.dataset.state = this.state;
-    this.#status.draw(this.state === "dropped" || Boolean(this.#socket?.isLate), this.#input, this.terminal);
+    this.#status.draw(this.#isDown, this.#input, this.terminal);
     this.#findBar.draw();
   }
 
@@ -135,7 +150,7 @@ export class Shell {
     const { path, id, watch } = this.#options;
     this.#hangUp(this.state === "dropped" ? "dropped" : "connecting");
     this.#screen.measure();
-    const query = { id, writer: this.#writer, ...(watch && { watch }), ...this.#screen.room, ...this.#place };
+    const query = { id, writer: this.#writer, ...(watch && { watch }), ...this.#wantedSize, ...this.#place };
     const pairs = Object.entries(query).map((pair) => pair.map(encodeURIComponent).join("="));
     this.#socket = new ShellSocket(`${path}?${pairs.join("&")}`, patience(this.#failures), {
       onControl: (control) => this.#obey(control),
@@ -155,7 +170,7 @@ export class Shell {
     if (cause === "refused") await this.#waitOutRefusal(signal);
     // A silent connection has been waited for already.
     await sleep(backoff(cause === "silent" ? 0 : Math.min(failures, 4)));
-    await untilVisible();
+    if (failures > 0) await waitIfHidden();
     if (!signal.aborted) this.connect();
   }
 
@@ -184,7 +199,7 @@ export class Shell {
       this.#input.expire(this.#heardAt, Date.now());
       this.draw();
       await sleep(backoff(failures + 1));
-      await untilVisible();
+      await waitIfHidden();
     }
   }
 
@@ -213,9 +228,8 @@ export class Shell {
       if (this.#agent !== "new" || this.state !== "attached") this.#begin("new");
       else this.#flush();
     } else if (control.type === "resize") {
-      this.#screen.resize(control);
-      if (this.#options.keepsSize) this.#socket?.send(control);
-    } else if (control.type === "notice" && control.kind === "inputDiscarded") {
+      this.#resize(control);
+    } else if (control.type === "notice" && control.kind === "inputDiscarded" && !this.#options.watch) {
       this.#input.pause = "pasteDiscarded";
       this.draw();
     } else if (control.type === "exit" || control.type === "error") {
@@ -243,6 +257,15 @@ export class Shell {
     if (!isSame) this.#agent = undefined;
     // An old agent may have nothing more to say.
     else if (this.#agent !== "new") this.#begin("old");
+  }
+
+  /** @param {{cols: number, rows: number}} size */
+  #resize({ cols, rows }) {
+    const isFirst = !this.#shellSize;
+    this.#shellSize = { cols, rows };
+    this.#screen.resize(this.#shellSize);
+    // Later sizes are asked for only with a key. If each were echoed, two that crossed would take turns for ever.
+    if (isFirst && this.#options.keepsSize) this.#sendSize();
   }
 
   /** Keys can flow once it is known whether the agent acknowledges them. @param {"old" | "new"} agent */
@@ -288,6 +311,7 @@ export class Shell {
     }
     if (this.#agent === "old" && this.state === "dropped") this.#input.pause ??= "typingRefused";
     else this.#input.add(keys, Date.now());
+    if (this.#options.keepsSize) this.#sendSize();
     this.#flush();
     this.draw();
   }
@@ -298,8 +322,8 @@ export class Shell {
   }
 
   #sendSize() {
-    if (this.state !== "attached" || this.#options.watch || this.#options.keepsSize) return;
-    this.#socket?.send({ type: "resize", ...this.#screen.room });
+    if (this.state !== "attached" || this.#options.watch) return;
+    this.#socket?.send({ type: "resize", ...this.#wantedSize });
     if (this.#agent === "old") this.#screen.resize(this.#screen.room);
   }
 }

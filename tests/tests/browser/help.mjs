@@ -94,14 +94,57 @@ async function joinsAndLeaves() {
   await watch.and(instructor.locator(":focus")).waitFor();
 }
 
+/** Keeps the instructor's latest socket, and what has been sent, in the globals `socket` and `sent`. */
+const spyOnSockets = () =>
+  instructor.evaluate(() => {
+    globalThis.sent = [];
+    globalThis.WebSocket = class extends WebSocket {
+      constructor(...args) {
+        super(...args);
+        globalThis.socket = this;
+      }
+      send(message) {
+        globalThis.sent.push(String(message));
+        super.send(message);
+      }
+    };
+  });
+
+async function aWatcherHasNoTypingToPause() {
+  await spyOnSockets();
+  await watch.click();
+  await isAttached();
+  const data = JSON.stringify({ type: "notice", text: "A paste was discarded.", kind: "inputDiscarded" });
+  await instructor.evaluate((data) => globalThis.socket.dispatchEvent(new MessageEvent("message", { data })), data);
+  assert.equal(await dialog.locator(".paused").innerText(), "");
+}
+
+async function keepsTheLearnersSize() {
+  await button(dialog, "Join").click();
+  await type("echo joined-again-$?", "joined-again-0");
+  await sees(screen, "joined-again-0");
+
+  // If the page answered a size with a size, two that crossed would take turns for ever.
+  await instructor.evaluate(() => globalThis.sent.splice(0));
+  await learner.setViewportSize({ width: 1100, height: 500 });
+  await screen.locator("> div").nth(20).waitFor({ state: "detached" });
+  assert.doesNotMatch(await instructor.evaluate(() => globalThis.sent.join()), /resize/);
+
+  await type("size=$(stty size); echo noted-$?", "noted-0");
+  await typist(instructor)("[[ $size == $(stty size) ]]; echo typed-$?", "typed-0");
+  await instructor.evaluate(() => globalThis.socket.close());
+  await typist(instructor)("[[ $size == $(stty size) ]]; echo reconnected-$?", "reconnected-0");
+  await button(dialog, "Leave").click();
+}
+
 async function followsAResetUntilTheEnd() {
   const tablet = await open(links.instructor.url, { ...TABLET, locale: "ja-JP", colorScheme: "dark" });
   for (const name of [`${ADA} の詳細`, "ターミナルに参加"]) await button(tablet, name).tap();
   const rows = tablet.locator(".xterm-rows");
-  await sees(rows, "joined-42");
+  await sees(rows, "reconnected-0");
   await audit(tablet, "assist-tablet");
   await labyard("reset", session);
-  await rows.filter({ hasNotText: "joined-42" }).waitFor();
+  await rows.filter({ hasNotText: "reconnected-0" }).waitFor();
   await learner.locator("#helpers.joined").waitFor();
   await labyard("end", session);
   await sees(tablet.locator("#assist"), "セッションは終了しました");
@@ -109,4 +152,11 @@ async function followsAResetUntilTheEnd() {
   await heading(tablet, "このリンクは取り消されました");
 }
 
-await play(waitsForAShell, watchesAnyShellAndTypesNothing, joinsAndLeaves, followsAResetUntilTheEnd);
+await play(
+  waitsForAShell,
+  watchesAnyShellAndTypesNothing,
+  joinsAndLeaves,
+  aWatcherHasNoTypingToPause,
+  keepsTheLearnersSize,
+  followsAResetUntilTheEnd,
+);

@@ -87,15 +87,44 @@ async function noticesAProxyThatSwallows() {
   await sees(screen, "count-1");
 }
 
-async function dropsKeysAfterALongOutage() {
-  await beginACommand();
-  await page.evaluate(() => {
+const skipTwoMinutes = () =>
+  page.evaluate(() => {
     const { now } = Date;
     Date.now = () => now() + 120_000;
   });
+
+async function dropsKeysAfterALongOutage() {
+  await beginACommand();
+  await skipTwoMinutes();
   await enterIsIgnored("may not have arrived");
   await audit(page, "typing-lost");
   await nothingWasRemoved();
+}
+
+async function doesNotTakeALateAckForLaterKeys() {
+  await type("clear; echo waiting-$?; read -rsn1; touch arrived", "waiting-0");
+  proxy.swallow({ passesRequests: true });
+  await paste("!rm keep.txt");
+  await inGuest("until [ -e arrived ]; do sleep 0.05; done");
+  await skipTwoMinutes();
+  proxy.cut();
+  await sees(status, "may not have arrived");
+  // As many keys as have arrived without an ack.
+  await page.keyboard.press("Control+C");
+  await page.keyboard.type("           \n");
+  proxy.mend();
+  await sees(screen, "^C");
+  await type("echo left: keep*", "left: keep.txt keep.txt.bak");
+}
+
+async function reconnectsInAHiddenTab() {
+  const hide = (value) =>
+    page.evaluate((value) => Object.defineProperty(document, "hidden", { value, configurable: true }), value);
+  await hide(true);
+  proxy.cut();
+  proxy.mend();
+  await type("echo unseen-$((1+1))", "unseen-2");
+  await hide(false);
 }
 
 async function dropsKeysThatWereForAnotherShell() {
@@ -142,6 +171,8 @@ await play(
   keysArriveOnceThroughManyCuts,
   noticesAProxyThatSwallows,
   dropsKeysAfterALongOutage,
+  doesNotTakeALateAckForLaterKeys,
+  reconnectsInAHiddenTab,
   dropsKeysThatWereForAnotherShell,
   refusesAPasteThatIsTooLong,
   refusesTypingForAnOldAgent,
