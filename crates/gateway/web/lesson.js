@@ -53,8 +53,8 @@ export class Lesson {
       this.#page = memory.get(this.#key) ?? this.#page;
       this.#replies.clear();
       this.#rechecked.clear();
-    }
-    if (session.machine.resets !== this.session.machine.resets) this.#replies.clear();
+      this.#recallFailedRechecks(session);
+    } else if (session.machine.resets !== this.session.machine.resets) this.#replies.clear();
     // An edit can change a quiz's answer and its tries.
     if (session.labVersion !== this.session.labVersion) {
       for (const { id, quiz } of this.lab.steps) if (quiz) this.#replies.delete(id);
@@ -90,6 +90,7 @@ export class Lesson {
       const query = new URLSearchParams({ language: wanted().join() });
       const reply = await post(`sessions/${this.session.name}/steps/${id}/check?${query}`, choices && { choices });
       this.#replies.set(id, { ...reply, choices });
+      if (reply.thisRun === "NotYet") memory.set(`failed.${this.#key}.${id}`, String(reply.attempts));
     } catch (error) {
       const isUnanswered = !(error instanceof Refusal);
       const isSpent = error instanceof Refusal && error.reason === "NoTriesLeft";
@@ -99,6 +100,14 @@ export class Lesson {
     this.#checking.delete(id);
     if (kind === "page" && this.#page === id && this.#progress.hasPassed(id)) this.#turn(1);
     else this.#draw();
+  }
+
+  /** A status keeps only the pass of a step that has failed since, so the browser remembers the rest. @param {Session} session */
+  #recallFailedRechecks({ steps }) {
+    for (const { id, passed, attempts, predatesDisk } of steps) {
+      const hasFailed = passed && !predatesDisk && memory.get(`failed.${this.#key}.${id}`) === String(attempts);
+      if (hasFailed) this.#replies.set(id, { ...NO_DETAIL, result: "Passed", thisRun: "NotYet" });
+    }
   }
 
   #step() {

@@ -118,7 +118,7 @@ export const en = {
   passedElsewhereText: "The pass stands, but the work is gone. If later steps build on it, do it again.",
   workLost: "Your earlier work is gone",
   workLostText:
-    "This machine is a fresh one. Your passes stand, but if this step builds on these, do them again first:",
+    "The machine no longer has it. Your passes stand, but if this step builds on these, do them again first:",
   unanswered: "No answer came",
   unansweredText: "The connection was lost on the way. Try again.",
   notYet: "Not yet",
@@ -320,6 +320,9 @@ export const en = {
   notListeningText: "Start the server, or publish its container's port. The page then appears here by itself.",
   loadAnyway: "Try anyway",
   previewFailed: "The preview could not be opened",
+  leadsOutside: "That address is outside the preview",
+  leadsOutsideText:
+    "Open the preview in a new window to follow links to other sites. In links to your own pages, leave out http://localhost and the port.",
   basicMode: "Basic mode",
   basicModeText:
     "This site has no domain for previews, so only simple pages work. Cookies, storage, and links or files whose address starts with / do not. Your server may be fine: try it with curl.",

@@ -105,6 +105,14 @@ async function checkingAgainIsGreenOnlyIfItPasses() {
     await sees(page.locator("#score"), "1 of 1");
     await picture(page, `again-${result}`);
   }
+  await page.reload();
+  await button(page, "Step 1: The first step (Passed)").click();
+  await sees(verdict, /^It would not pass now.*Your earlier pass stands/);
+  await lab("fickle", [PASSES]);
+  await press("Check again");
+  await sees(verdict, "This step is recorded");
+  await page.reload();
+  await sees(verdict, "This step is recorded");
 }
 
 async function aDismissedLossStaysDismissed() {
