@@ -49,6 +49,9 @@ impl From<io::Error> for Refusal {
                 Self::new(Fault::DiskFull, "the disk is full; delete something and try again")
             }
             ErrorKind::NotADirectory => Self::new(Fault::Other, "a file is where the path needs a folder"),
+            ErrorKind::ExecutableFileBusy => {
+                Self::new(Fault::Other, "it is a program that is running; stop it or delete it first")
+            }
             ErrorKind::CrossesDevices => {
                 Self::new(Fault::Other, "the new path is on another file system; use mv in a terminal")
             }

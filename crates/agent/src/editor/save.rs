@@ -1,18 +1,16 @@
 //! Writing a file so that only its content changes, and so that a failure leaves the old one whole.
 //!
-//! All of the content first goes to a new file beside it. That takes the old one's place if it can be made its equal.
-//! If not, as where there are hard links, the old file is overwritten.
+//! All of the content first goes to a new file beside it, and is then copied over the old. Renaming it into place
+//! would leave hard links, open descriptors and a container's bind mount with the old content.
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use labyard_protocol::editor::{ANY_VERSION, FILE_BYTES, Fault};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
-use xattr::FileExt;
 
 use super::CHUNK_BYTES;
 use super::read::{self, open_regular};
@@ -30,7 +28,7 @@ pub fn save(path: &Path, expected: Option<&str>, content: &mut impl Read) -> Res
     let folder = path.parent().ok_or_else(Refusal::not_a_file)?;
     let may_create = expected.is_none_or(|version| version == ANY_VERSION);
     let mode = match is_there(&path)? {
-        // Nobody may read the new content before it has the old file's mode.
+        // The old file may be a secret.
         true => 0o600,
         false if may_create => fs::create_dir_all(folder).map(|()| 0o666).map_err(Refusal::to_create)?,
         false => return Err(changed()),
@@ -52,7 +50,7 @@ pub fn save(path: &Path, expected: Option<&str>, content: &mut impl Read) -> Res
             Some(expected) if expected != ANY_VERSION && Some(expected) != found.as_deref() => {
                 return Err(changed());
             }
-            Some(_) => replace(&path, folder, new)?,
+            Some(_) => overwrite(&path, new.as_file_mut(), &mut tempfile::tempfile_in(folder)?)?,
         }
     } else if may_create {
         new.persist_noclobber(&path).map_err(io::Error::from)?;
@@ -106,49 +104,22 @@ fn receive(content: &mut impl Read, file: &mut File) -> Result<String, Refusal> 
     }
 }
 
-fn replace(path: &Path, folder: &Path, mut new: NamedTempFile) -> Result<(), Refusal> {
-    let old = open_regular(path, OpenOptions::new().read(true))?;
-    if old.metadata()?.nlink() == 1 && copy_attributes(&old, new.as_file()).is_ok() {
-        new = match new.persist(path) {
-            Ok(_) => return Ok(()),
-            // The file is a mount point, as /etc/hosts often is.
-            Err(refused) if refused.error.kind() == ErrorKind::ResourceBusy => refused.file,
-            Err(refused) => return Err(refused.error.into()),
-        };
-    }
-    let mut old = open_regular(path, OpenOptions::new().read(true).write(true))?;
-    Ok(overwrite(&mut old, new.as_file_mut(), &mut tempfile::tempfile_in(folder)?)?)
-}
-
-fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
-    let found = old.metadata()?;
-    // A change of owner clears the set-user-ID bit and capabilities, so it comes first.
-    fchown(new, Some(found.uid()), Some(found.gid()))?;
-    let names = match old.list_xattr() {
-        Err(error) if error.kind() == ErrorKind::Unsupported => Vec::new(),
-        names => names?.collect(),
-    };
-    // The folder's default ACL may have given the new file one that the old file lacks.
-    for inherited in new.list_xattr().into_iter().flatten().filter(|name| !names.contains(name)) {
-        new.remove_xattr(inherited)?;
-    }
-    for name in names {
-        new.set_xattr(&name, &old.get_xattr(&name)?.unwrap_or_default())?;
-    }
-    new.set_permissions(found.permissions())
-}
-
 /// The old file is cut only at the end, so that putting its content back needs no more room on the disk.
-fn overwrite(old: &mut File, new: &mut File, backup: &mut File) -> io::Result<()> {
-    let (old_length, new_length) = (old.metadata()?.len(), new.metadata()?.len());
-    io::copy(&mut Read::by_ref(old).take(new_length), backup)?;
+fn overwrite(path: &Path, new: &mut File, backup: &mut File) -> Result<(), Refusal> {
+    let mut old = open_regular(path, OpenOptions::new().read(true).write(true))?;
+    let (before, new_length) = (old.metadata()?, new.metadata()?.len());
+    io::copy(&mut Read::by_ref(&mut old).take(new_length), backup)?;
     let mut fill = |from: &mut File, length| {
         from.rewind()?;
         old.rewind()?;
-        io::copy(from, old)?;
+        io::copy(from, &mut old)?;
         old.sync_data()?;
         old.set_len(length)
     };
-    fill(new, new_length).inspect_err(|_| drop(fill(backup, old_length)))?;
-    old.sync_all()
+    let written = fill(new, new_length).inspect_err(|_| drop(fill(backup, before.len())));
+    // In a user namespace, a write clears the set-user-ID bit.
+    if old.metadata()?.permissions() != before.permissions() {
+        old.set_permissions(before.permissions())?;
+    }
+    Ok(written.and_then(|()| old.sync_all())?)
 }

@@ -9,6 +9,7 @@ use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use labyard_protocol::Error;
 use labyard_protocol::editor::{ANY_VERSION, ENTRIES, FILE_BYTES, Fault, Kind, PATHS, Rename, SaveQuery};
+use tokio::process::Command;
 
 use crate::guest::{Guest, eventually};
 
@@ -51,7 +52,7 @@ async fn a_save_changes_only_the_content() {
     let describe = |name: &str| {
         let path = guest.path(&format!("root/{name}"));
         let found = fs::metadata(&path).unwrap();
-        (found.mode(), found.uid(), found.gid(), found.nlink(), xattr::get(&path, "user.note").unwrap())
+        (found.mode(), found.uid(), found.gid(), found.ino(), xattr::get(&path, "user.note").unwrap())
     };
     for name in ["plain", "target", "hard"] {
         let path = guest.path(&format!("root/{name}"));
@@ -142,6 +143,10 @@ async fn what_is_no_small_file_is_refused_or_has_no_version() {
     for path in ["pipe", "folder", ""] {
         assert_eq!(fault(guest.save(path, Some(ANY_VERSION), "x").await), Fault::NotAFile, "{path}");
     }
+    guest.run("cp /bin/sleep program").await;
+    let _running = Command::new(guest.path("root/program")).arg("600").kill_on_drop(true).spawn().unwrap();
+    let busy = guest.save("program", Some(ANY_VERSION), "x").await.unwrap_err();
+    assert!(busy.to_string().contains("stop it"), "{busy}");
     assert_eq!(fault(guest.open("gone").await), Fault::Missing);
     assert_eq!(fault(guest.open("huge").await), Fault::TooLarge);
     assert_eq!(fault(guest.save("loop", None, "x").await), Fault::Other);

@@ -9,7 +9,7 @@ use http::Method;
 use http_body_util::{BodyExt, StreamBody};
 
 use super::{Agent, BoxError, COPY_TIME, Error, escape, full, parse, within};
-use crate::editor::{FILE_BYTES, PathState, Rename, SaveQuery, VERSION_HEADER};
+use crate::editor::{FILE_BYTES, PathState, Rename, SaveQuery, TEXT_BYTES, VERSION_HEADER};
 
 /// How long deleting a large folder may take.
 const DELETE_TIME: Duration = Duration::from_secs(120);
@@ -33,7 +33,9 @@ impl Agent {
         let target = format!("/v1/editor/file?path={}", escape(path));
         let reply = within(self.patience, self.send(Method::GET, &target, full(Bytes::new()))).await?;
         let version = reply.headers.get(VERSION_HEADER).map(|version| checked(version.as_bytes()));
-        Ok((version.transpose()?, reply.chunks(self.patience, FILE_BYTES)))
+        // A page puts all of a file that has a version into its editor.
+        let limit = if version.is_some() { TEXT_BYTES } else { FILE_BYTES };
+        Ok((version.transpose()?, reply.chunks(self.patience, limit)))
     }
 
     /// Gives the file's new version. If it fails, the old file is whole.

@@ -1,7 +1,7 @@
 //! The editor's routes: who may use them, their limits, and a guest whose disk or agent is in trouble.
 
 use axum::routing::{get, post};
-use labyard_protocol::editor::{FILE_BYTES, PATHS, VERSION_HEADER};
+use labyard_protocol::editor::{FILE_BYTES, PATHS, TEXT_BYTES, VERSION_HEADER};
 use labyard_protocol::limits::ARCHIVE_BYTES;
 use labyard_tests::{Cluster, Namespace, Node, text};
 use serde_json::json;
@@ -76,7 +76,9 @@ async fn a_link_edits_its_own_machine_within_the_limits_and_nothing_is_rendered(
     for query in [String::new(), ["path=f"; PATHS + 1].join("&")] {
         ada.edit("ada", ("GET", &format!("paths?{query}"))).await.problem(400, "Invalid", "1 to 64");
     }
-    ada.save("path=large", vec![0; 3 << 20]).await.ok();
+    let large = "x".repeat(3 << 20);
+    ada.save("path=large", large.clone()).await.ok();
+    assert!(ada.edit("ada", ("GET", "file?path=large")).await.ok() == large);
 
     // The refusal comes before any of the body has been sent.
     for (route, limit) in [("editor/file", FILE_BYTES), ("files", ARCHIVE_BYTES)] {
@@ -108,8 +110,11 @@ async fn a_full_disk_or_a_read_only_place_leaves_the_old_file_whole() {
     }
     assert_eq!(bash(&ns, "ada", "cd small; ls -A | xargs; cat *").await, "hard plain twin\nold\nold\nold\n");
 
-    ada.save("path=point&version=any", "mounted\n").await.ok();
-    assert_eq!(bash(&ns, "ada", "cat source").await, "mounted\n");
+    // As with `docker run -v source:point`.
+    for name in ["point", "source"] {
+        ada.save(&format!("path={name}&version=any"), name).await.ok();
+        assert_eq!(bash(&ns, "ada", "cat source point").await, name.repeat(2));
+    }
     let across = ada.post("sessions/ada/editor/rename", json!({"from": "source", "to": "small/x"})).await;
     across.problem(409, "Refused", "use mv");
 
@@ -134,8 +139,12 @@ async fn an_old_agent_says_so_and_a_rewritten_one_cannot_serve_a_page() {
     let addresses = [ns.guest(&old).await.0, ns.guest(&rogue).await.0];
     cluster.kill("operator").await;
     cluster.kill("node").await;
+    let file = async |uri: axum::http::Uri| {
+        let padding = if uri.query() == Some("path=large") { TEXT_BYTES as usize } else { 0 };
+        ([(VERSION_HEADER, "00")], axum::response::Html(format!("<script>{}", " ".repeat(padding))))
+    };
     let rewritten = axum::Router::new()
-        .route("/v1/editor/file", get(axum::response::Html("<script>")).put("not a hash"))
+        .route("/v1/editor/file", get(file).put("not a hash"))
         .route("/v1/editor/inspect", post("[{}, {}]"));
     for (address, agent) in addresses.into_iter().zip([axum::Router::new(), rewritten]) {
         tokio::spawn(axum::serve(TcpListener::bind(address).await.unwrap(), agent).into_future());
@@ -147,6 +156,9 @@ async fn an_old_agent_says_so_and_a_rewritten_one_cannot_serve_a_page() {
     }
     let reply = caller.edit(&rogue, ("GET", "file?path=f")).await;
     assert_eq!(reply.headers["content-type"], "application/octet-stream");
+    let large = caller.request("GET", &format!("sessions/{rogue}/editor/file?path=large"));
+    let received = async { large.send().await?.bytes().await };
+    assert!(received.await.is_err(), "a file that is too large to edit came with a version");
     caller.edit(&rogue, ("PUT", "file?path=f")).await.problem(502, "GuestFailed", "not a hash");
     caller.edit(&rogue, ("GET", "paths?path=f")).await.problem(502, "GuestFailed", "not about the paths");
 }
