@@ -32,7 +32,7 @@ FILES = {
 }
 MEBIBYTE = bytes(1 << 20)
 FOR_EVER = threading.Event()
-seen = {"requests": [], "connections": 0, "flooded": 0}
+seen = {"requests": [], "connections": 0, "closed": 0, "flooded": 0}
 
 
 class App(BaseHTTPRequestHandler):
@@ -42,6 +42,10 @@ class App(BaseHTTPRequestHandler):
     def setup(self):
         super().setup()
         seen["connections"] += 1
+
+    def finish(self):
+        super().finish()
+        seen["closed"] += 1
 
     def log_message(self, *_):
         pass
@@ -60,6 +64,9 @@ class App(BaseHTTPRequestHandler):
 
     def do_GET(self):
         url = urlsplit(self.path)
+        if url.path == "/unread":
+            self.reply("text/plain", "Too large", 413)
+            FOR_EVER.wait()
         query = dict(parse_qsl(url.query))
         request = {"method": self.command, "target": self.path}
         request["headers"] = {name.lower(): value for name, value in self.headers.items()}

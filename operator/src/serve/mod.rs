@@ -29,6 +29,9 @@ use crate::metrics::Metrics;
 /// Watches that fail for this long are past mending by retries, and a restart may help.
 const DEAD_WATCH: Duration = Duration::from_secs(30);
 
+/// Left alone, the kernel would grow each buffer of a stalled connection to megabytes, and count them as the pod's memory.
+const SOCKET_BUFFER_BYTES: u32 = 128 << 10;
+
 /// Each of a class's 3,000 pages keeps a stream open, and makes other requests beside it.
 const GATEWAY: Limits = Limits {
     connections: 16_000,
@@ -110,6 +113,9 @@ pub fn start(
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
     socket.set_reuseaddr(true)?;
+    // Each connection inherits these.
+    socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
+    socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
     socket.bind(address)?;
     socket.listen(4096)
 }

@@ -26,6 +26,11 @@ const EXTRA_CONNECTIONS_IN_ALL: usize = 256;
 const WAITING: usize = 1000;
 /// Well under the port's connections, of which each holds one.
 const WAITING_IN_ALL: usize = 4096;
+/// What a browser asks for at once over HTTP/2.
+const FIRST_WAITING: usize = 128;
+/// Of [`WAITING_IN_ALL`], the places that are kept for each session's [`FIRST_WAITING`]. Otherwise a few sessions whose
+/// apps are stuck would take them all, and everybody else's pages would lose files.
+const RESERVED_WAITING: usize = 3072;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub struct PreviewLimits {
@@ -76,6 +81,10 @@ impl PreviewLimits {
             .ok()
             .zip(self.waiting.try_acquire().ok())
             .ok_or(Limit::PreviewConnections)?;
+        let is_among_first = WAITING - quota.waiting.available_permits() <= FIRST_WAITING;
+        if !is_among_first && self.waiting.available_permits() < RESERVED_WAITING {
+            return Err(Limit::PreviewConnections);
+        }
         timeout(LONGEST_WAIT, self.free_slot(&quota)).await.map_err(|_| Limit::PreviewConnections)
     }
 
@@ -135,6 +144,21 @@ mod tests {
         for request in waiting {
             assert!(request.await.is_ok());
         }
+    }
+
+    #[tokio::test]
+    async fn sessions_whose_apps_are_stuck_leave_another_room_to_wait() {
+        let (limits, now) = (PreviewLimits::default(), Instant::now());
+        let ids: Vec<_> = (0..20).map(|session| session.to_string()).collect();
+        let stuck = ids.iter().map(|id| {
+            let held = fill(&limits, id);
+            let mut waiting: Vec<_> = (0..1000).map(|_| Box::pin(admit(&limits, id, now))).collect();
+            waiting.retain_mut(|request| request.now_or_never().is_none());
+            (held, waiting)
+        });
+        let stuck: Vec<_> = stuck.collect();
+        let waiting: Vec<_> = stuck.iter().map(|(_, waiting)| waiting.len()).collect();
+        assert_eq!((waiting[0], &waiting[1..]), (1000, &[128; 19][..]));
     }
 
     #[tokio::test]

@@ -24,8 +24,6 @@ const TICKET_LIFETIME: SignedDuration = SignedDuration::from_secs(60);
 const COOKIE_LIFETIME: SignedDuration = SignedDuration::from_hours(8);
 /// Shorter, because it is part of an address, which proxies log.
 const BASIC_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
-/// A session has one machine, and that has no name.
-const MACHINE: &str = "";
 
 #[derive(Clone, Copy)]
 pub enum Purpose {
@@ -75,7 +73,7 @@ impl Grant {
             ns: session.namespace().unwrap_or_default(),
             name: session.name_any(),
             port,
-            id: host_id(key, session, MACHINE),
+            id: host_id(key, session),
             version: cache::version(session),
             expires_at: link.map_or(Timestamp::MAX, |link| link.expires_at).min(now + COOKIE_LIFETIME),
             page,
@@ -122,7 +120,7 @@ impl Grant {
     ) -> Result<(), Notice> {
         let is_admitted =
             self.member.clone().is_none_or(|mut link| link.admit_class(class, settings, now).is_ok());
-        if now >= self.expires_at || !is_admitted || host_id(key, session, MACHINE) != self.id {
+        if now >= self.expires_at || !is_admitted || host_id(key, session) != self.id {
             return Err(Notice::NotOpen);
         }
         if session.is_ended() {
@@ -133,10 +131,10 @@ impl Grant {
 }
 
 /// A new id is a new origin, so nothing that a page stored in the browser, a service worker included, outlives its machine.
-fn host_id(key: &LinkKey, session: &LabSession, machine: &str) -> String {
+fn host_id(key: &LinkKey, session: &LabSession) -> String {
     let (resets, revocations) = (session.spec.resets.unwrap_or(0), link::revocations(session));
     let uid = session.uid().unwrap_or_default();
-    let id = key.derive(&["preview host", &uid, &resets.to_string(), &revocations.to_string(), machine]);
+    let id = key.derive(&["preview host", &uid, &resets.to_string(), &revocations.to_string()]);
     hex::encode(&id[..ID_LENGTH / 2])
 }
 
@@ -245,7 +243,6 @@ mod tests {
         assert_eq!(judge(session("successor", "0", json!({}))), Err(Notice::NotOpen));
         assert_eq!(judge(session("u", "0", json!({"state": "Ended"}))), Err(Notice::Ended));
         assert_eq!(judge(session("u", "0", json!({"state": "Stopped"}))), Err(Notice::NotReady));
-        assert_ne!(host_id(&key(), &first(), "web"), host_id(&key(), &first(), "db"));
     }
 
     #[test]

@@ -27,6 +27,8 @@ use crate::limits::previews::PreviewSlot;
 
 /// How long an app has to begin its reply, from when it last took a part of the request. A dev server may compile first.
 const SILENCE: Duration = Duration::from_secs(120);
+/// How long an app that has replied in full has to take the next part of the request. One that refuses an upload may never.
+const SILENCE_AFTER_REPLY: Duration = Duration::from_secs(5);
 /// Docker listens on a published port before the container's server does, and until then hangs up without a word. So
 /// a page is asked for again, after each of these seconds.
 const STARTING_PAUSES: [u64; 8] = [1, 1, 2, 2, 3, 3, 4, 4];
@@ -54,11 +56,10 @@ impl Exchange {
                 frame
             }))
         });
-        let silence = async { while timeout(SILENCE, progress.notified()).await.is_ok() {} };
         let (mut reply, mut tunnel) = tokio::select! {
             sent = send(&pool, &agent, &id, port, request) => sent?,
             notice = &mut lapse => return Err(notice),
-            () = silence => return Err(Notice::Silent(port)),
+            () = silence(&progress, SILENCE) => return Err(Notice::Silent(port)),
         };
 
         if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
@@ -74,10 +75,17 @@ impl Exchange {
         }
 
         // A task of its own, because nothing polls a body that the browser has stopped reading.
-        let (unread, read) = oneshot::channel::<Infallible>();
+        let (held_by_reply, reply_dropped) = oneshot::channel::<Infallible>();
         tokio::spawn(async move {
+            let finished = async {
+                let Err(_) = reply_dropped.await;
+                tokio::select! {
+                    is_reusable = tunnel.is_reusable() => is_reusable,
+                    () = silence(&progress, SILENCE_AFTER_REPLY) => false,
+                }
+            };
             let is_reusable = tokio::select! {
-                is_reusable = async { read.await.is_err() && tunnel.is_reusable().await } => is_reusable,
+                is_reusable = finished => is_reusable,
                 _ = lapse => false,
             };
             if is_reusable {
@@ -87,14 +95,20 @@ impl Exchange {
         });
         Ok(with_body(reply, |body| {
             Body::new(body.map_frame(move |frame| {
-                let _held_to_the_end = &unread;
+                let _held_to_the_end = &held_by_reply;
                 frame
             }))
         }))
     }
 }
 
-/// An app may close an idle connection just as it is used, so only a request that can be repeated gets one.
+/// Returns once there has been no progress for this long.
+async fn silence(progress: &Notify, time: Duration) {
+    while timeout(time, progress.notified()).await.is_ok() {}
+}
+
+/// An app may close an idle connection just as it is used, so only a request that can be repeated gets one. Any other
+/// closes one, since an app that serves one connection at a time would go on waiting there.
 async fn send(
     pool: &Pool,
     agent: &Agent,
@@ -104,8 +118,7 @@ async fn send(
 ) -> Result<(Response<Incoming>, Tunnel), Notice> {
     let (head, mut body) = request.into_parts();
     let can_repeat = head.method.is_safe() && body.is_end_stream();
-    if can_repeat
-        && let Some(mut tunnel) = pool.take(id, port)
+    if let Some(mut tunnel) = pool.take(id, port).filter(|_| can_repeat)
         && let Ok(reply) = tunnel.send(Request::from_parts(head.clone(), Body::empty())).await
     {
         return Ok((reply, tunnel));

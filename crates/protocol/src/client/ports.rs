@@ -12,6 +12,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Agent, Error, Reply, full, parse, within};
 use crate::{HEARTBEAT, TOKEN_HEADER, TUNNEL_PROTOCOL, limits};
 
+/// Left alone, the kernel would grow each buffer of a stalled tunnel to megabytes.
+const SOCKET_BUFFER_BYTES: usize = 128 << 10;
+
 /// The bytes of one TCP connection to a guest's port. Shutting it down closes only the sending half.
 pub type Tunnel = TokioIo<Upgraded>;
 
@@ -43,9 +46,7 @@ impl Agent {
             .map_err(Error::unreachable)?;
         within(self.patience, async {
             let stream = self.connect().await?;
-            // A machine that is switched off sends no word of it to a quiet connection.
-            let keepalive = TcpKeepalive::new().with_time(HEARTBEAT).with_interval(HEARTBEAT).with_retries(3);
-            SockRef::from(&stream).set_tcp_keepalive(&keepalive).map_err(Error::unreachable)?;
+            configure(SockRef::from(&stream)).map_err(Error::unreachable)?;
             let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
                 .await
                 .map_err(Error::unreachable)?;
@@ -65,4 +66,12 @@ impl Agent {
         })
         .await
     }
+}
+
+fn configure(socket: SockRef) -> std::io::Result<()> {
+    socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
+    socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
+    // A machine that is switched off sends no word of it to a quiet connection.
+    let keepalive = TcpKeepalive::new().with_time(HEARTBEAT).with_interval(HEARTBEAT).with_retries(3);
+    socket.set_tcp_keepalive(&keepalive)
 }

@@ -1,11 +1,13 @@
 //! Previews of a real web server on the sandbox node: who gets in, what passes, and when it all stops.
 
+use std::net::SocketAddr;
+
 use futures::future::{join_all, ready};
 use futures::{SinkExt, StreamExt, TryStreamExt};
 use labyard_tests::{Cluster, Namespace, Preview, eventually, text};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::{self, Message};
@@ -52,6 +54,25 @@ async fn socket(
         request.headers_mut().insert(name, value.parse().unwrap());
     }
     Ok(tokio_tungstenite::connect_async(request).await?.0)
+}
+
+/// A connection on which the head of a request has been sent. `more` is further lines of it.
+async fn begin(preview: &Preview, method_and_path: &str, more: &str) -> TcpStream {
+    let Preview { root, host, cookie, .. } = preview;
+    let head = format!("{method_and_path} HTTP/1.1\r\nhost: {host}\r\ncookie: {cookie}\r\n{more}\r\n");
+    let mut stream = TcpStream::connect(root.trim_start_matches("http://")).await.unwrap();
+    stream.write_all(head.as_bytes()).await.unwrap();
+    stream
+}
+
+/// The bytes that the kernel holds in the sockets that are connected to `peer`.
+fn queued_with(peer: SocketAddr) -> u64 {
+    let SocketAddr::V4(peer) = peer else { panic!("{peer} is not IPv4") };
+    let peer = format!("{:08X}:{:04X}", u32::from_ne_bytes(peer.ip().octets()), peer.port());
+    let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    let rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
+    let queues = rows.filter(|row| row[2] == peer).flat_map(|row| row[4].split(':'));
+    queues.map(|bytes| u64::from_str_radix(bytes, 16).unwrap()).sum()
 }
 
 /// Opens a WebSocket and a stream, and sees that both work. What it gives waits until both have been cut.
@@ -115,6 +136,25 @@ async fn a_preview_carries_an_app_and_explains_what_goes_wrong() {
 
     let report = ns.labyard(["doctor"]).await.stdout;
     assert!(report.contains("each has an origin of its own, and *.localhost:"), "{report}");
+}
+
+#[tokio::test]
+async fn uploads_leave_no_connections_behind() {
+    let (_ns, _, ada) = room().await;
+    let preview = ada.preview(3000).await;
+    for _ in 0..20 {
+        Reply::to(preview.request("POST", "/echo").body("a")).await.ok();
+    }
+    let seen = get(&preview, "/seen").await.ok();
+    let open = seen["connections"].as_u64().unwrap() - seen["closed"].as_u64().unwrap();
+    assert!(open < 6, "an app that serves one connection at a time would wait on one of {open}");
+
+    let (mut refused, mut reply) =
+        (begin(&preview, "POST /unread", "content-length: 9\r\n").await, Vec::new());
+    eventually("an unread upload to be cut", async || Some(refused.read_to_end(&mut reply).await))
+        .await
+        .unwrap();
+    assert!(reply.starts_with(b"HTTP/1.1 413"));
 }
 
 #[tokio::test]
@@ -263,9 +303,11 @@ async fn the_basic_mode_confines_every_reply_and_passes_no_cookie() {
 
 #[tokio::test]
 async fn a_preview_that_floods_and_stalls_holds_up_no_terminal_or_check() {
-    let (_ns, _, ada) = room().await;
+    let (ns, _, ada) = room().await;
     let preview = ada.preview(3000).await;
-    let _unread = preview.request("GET", "/flood?mebibytes=1000000").send().await.unwrap();
+    let mut flood = begin(&preview, "GET /flood?mebibytes=1000000", "").await;
+    // The kernel grows the buffers of a connection that has been fast.
+    flood.read_exact(&mut vec![0; 16 << 20]).await.unwrap();
     let mut last = Value::Null;
     let flooded = eventually("the flood to be held back", async || {
         let flooded = get(&preview, "/seen").await.ok()["flooded"].clone();
@@ -273,16 +315,16 @@ async fn a_preview_that_floods_and_stalls_holds_up_no_terminal_or_check() {
     });
     // All that has left the app lies in the buffers of the sockets on its way.
     assert!(flooded.await.as_u64().unwrap() < 100);
+    for peer in [flood.local_addr().unwrap(), ns.guest("ada").await.0] {
+        let queued = queued_with(peer);
+        assert!((1..1 << 20).contains(&queued), "the gateway's socket to {peer} holds {queued} bytes");
+    }
 
     // Bare sockets, because a thousand clients would cost the test more than they cost the gateway.
-    let stall =
-        format!("GET /stall HTTP/1.1\r\nhost: {}\r\ncookie: {}\r\n\r\n", preview.host, preview.cookie);
     let (before, mut stalled) = (refusals(&ada, "preview_connections").await, Vec::new());
     raise_open_files_limit();
     for _ in 0..1040 {
-        let mut stream = TcpStream::connect(preview.root.trim_start_matches("http://")).await.unwrap();
-        stream.write_all(stall.as_bytes()).await.unwrap();
-        stalled.push(stream);
+        stalled.push(begin(&preview, "GET /stall", "").await);
     }
     eventually("refusals", async || (refusals(&ada, "preview_connections").await > before).then_some(()))
         .await;

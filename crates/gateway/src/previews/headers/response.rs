@@ -65,6 +65,8 @@ pub fn for_browser(mount: &Mount, framers: &[Origin], status: StatusCode, from_a
         format!("frame-ancestors 'self' {}", framers.join(" ")),
     );
     append(&mut headers, header::CACHE_CONTROL, private(from_app));
+    // Or nginx before the gateway would hold back an event stream.
+    append(&mut headers, HeaderName::from_static("x-accel-buffering"), "no");
     match mount {
         // Or two sessions' pages could become one origin, by `document.domain`.
         Mount::Origin(_) => append(&mut headers, HeaderName::from_static("origin-agent-cluster"), "?1"),

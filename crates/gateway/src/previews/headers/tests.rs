@@ -34,7 +34,7 @@ fn reply(mount: &Mount, from_app: &HeaderMap) -> HeaderMap {
 }
 
 const IN_EVERY_REPLY: &str = "content-security-policy: frame-ancestors 'self' https://labs.example https://lms.example \
-    | cache-control: private, no-cache";
+    | cache-control: private, no-cache | x-accel-buffering: no";
 
 #[test]
 fn only_the_machines_own_pages_may_make_requests() {
