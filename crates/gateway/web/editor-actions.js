@@ -20,12 +20,16 @@ import { ask, field } from "./question.js";
 const DOWNLOAD_MS = 60_000;
 
 /** @param {Context} context */
-export async function newFile({ guest, tree, open }) {
-  const path = await askForPath("newFile", tree.folderFor(), "", (path, typed) => {
+export async function newFile({ guest, files, tree, open }) {
+  let version = "";
+  const path = await askForPath("newFile", tree.folderFor(), "", async (path, typed) => {
     if (typed.endsWith("/")) throw new Objection(t("nameNeeded"));
-    return guest.write(path, new Blob());
+    version = await guest.write(path, new Blob());
   });
-  if (path) await open(path);
+  if (!path) return;
+  // The learner types at once, and keys would be lost while it was being read.
+  files.open(path).receive({ content: "", version });
+  await open(path);
 }
 
 /** @param {Context} context */
@@ -58,11 +62,16 @@ export async function openPath({ guest, tree, look, open }) {
 export async function rename({ guest, files, tree, look }) {
   const from = chosen(tree)?.path;
   if (!from) return;
-  const to = await askForPath("rename", folderOf(from), nameOf(from), async (path, typed) => {
+  let renamed = Promise.resolve(from);
+  await askForPath("rename", folderOf(from), nameOf(from), async (path, typed) => {
     if (typed.endsWith("/")) throw new Objection(t("nameNeeded"));
-    if (path !== from) await guest.rename(from, path);
+    if (path === from) return;
+    renamed = guest.rename(from, path).then(() => path);
+    await renamed;
   });
-  if (to && to !== from) {
+  // Cancel does not stop a request that has been sent, and the open files must go where it takes them.
+  const to = await renamed.catch(() => from);
+  if (to !== from) {
     files.move(from, to);
     tree.move(from, to);
   }

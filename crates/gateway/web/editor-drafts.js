@@ -1,7 +1,8 @@
 // Unsaved text, kept in the browser's storage.
 //
 // Each load of the page writes records of its own, so two tabs never overwrite each other's. A page also shows
-// what another left unsaved, and takes that record over once it is edited. If the other is still open, it writes its own again.
+// what another left unsaved, follows that record, and takes it over once it is edited. If the other is still open, it
+// writes its own again.
 
 const PREFIX = "labyard.draft.";
 const KEPT_MS = 30 * 24 * 3600 * 1000;
@@ -21,14 +22,7 @@ export class Drafts {
   /** @param {string} session */
   constructor(session) {
     this.#session = session;
-    addEventListener("storage", ({ key, newValue }) => {
-      for (const [file, held] of [...this.#held]) {
-        if (newValue !== null || (key !== null && key !== held.key)) continue;
-        this.#held.delete(file);
-        if (held.draft.page === PAGE) this.keep(file);
-        else file.discard();
-      }
-    });
+    addEventListener("storage", (event) => this.#followOtherTab(event));
   }
 
   /** This tab's drafts come first, and then the newest for each other path. @param {(path: string) => OpenFile} open */
@@ -40,8 +34,7 @@ export class Drafts {
     for (const record of stored) {
       const file = open(record.draft.path);
       if (file.isDirty) continue;
-      [file.content, file.base] = [record.draft.content, { version: record.draft.version }];
-      this.#held.set(file, record);
+      this.#adopt(file, record);
       if (isOwn(record)) this.#write(file);
     }
   }
@@ -59,6 +52,29 @@ export class Drafts {
     this.#held.delete(file);
     this.unkept.delete(file);
     if (held) localStorage.removeItem(held.key);
+  }
+
+  /** @param {StorageEvent} event */
+  #followOtherTab({ key, newValue }) {
+    /** @type {Draft | undefined} */
+    const draft = key?.startsWith(PREFIX) && newValue ? JSON.parse(newValue) : undefined;
+    for (const [file, held] of [...this.#held]) {
+      const isOwn = held.draft.page === PAGE;
+      if (!isOwn && key && draft?.session === this.#session && draft.path === file.path) {
+        this.#adopt(file, { key, draft });
+      } else if (key === held.key || key === null) {
+        // The record is gone, or its file has been renamed. No key means that all of the storage was cleared.
+        this.#held.delete(file);
+        if (isOwn) this.keep(file);
+        else file.discard();
+      }
+    }
+  }
+
+  /** @param {OpenFile} file @param {Stored} record */
+  #adopt(file, record) {
+    this.#held.set(file, record);
+    file.restore(record.draft);
   }
 
   /** @param {OpenFile} file */

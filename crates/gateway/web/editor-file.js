@@ -21,6 +21,8 @@ export class OpenFile {
   isSaving = false;
   /** The version that was last read, or else the kind of what was there. */
   #seen = "";
+  /** The content when Save was last pressed. A save may wait for its turn, and must not take what is typed meanwhile. @type {string | undefined} */
+  #toSave;
   /** Contents that were sent without a reply, and so may be in the guest. @type {Set<string>} */
   #unconfirmed = new Set();
   /** Reads and saves take turns, so that a slow reply cannot undo a later one. @type {Promise<unknown>} */
@@ -59,8 +61,15 @@ export class OpenFile {
     this.#onChange();
   }
 
-  /** Gives up the learner's content for the guest's. */
+  /** Takes unsaved content from the browser's storage. @param {{content: string, version?: string}} draft */
+  restore({ content, version }) {
+    this.base = this.found && this.found.version === version ? this.found : { version };
+    this.edit(content);
+  }
+
+  /** Gives up the learner's content for the guest's, and with it the saves that are waiting. */
   discard() {
+    this.#toSave = undefined;
     this.base = this.found ?? {};
     this.content = this.base.content;
     this.failure = undefined;
@@ -77,8 +86,9 @@ export class OpenFile {
   /** Only with `overwrites` does it replace a change, and then only the one that the learner was told of. */
   save(overwrites = false) {
     const agreed = overwrites ? (this.found?.version ?? ANY_VERSION) : undefined;
+    this.#toSave = this.content;
     return this.#inTurn(async () => {
-      if (!agreed && !this.canSave) return;
+      if (!agreed && !this.isMissing && this.#toSave === this.base.content) return;
       this.isSaving = true;
       this.#onChange();
       this.failure = await this.#write(agreed)
@@ -91,7 +101,8 @@ export class OpenFile {
 
   /** @param {string} [agreed] */
   async #write(agreed) {
-    const content = this.content ?? "";
+    const content = this.#toSave;
+    if (content === undefined) return;
     const body = new Blob([content]);
     if (body.size > TEXT_BYTES) throw new Objection(t("textTooLarge"));
     this.#unconfirmed.add(content);
@@ -112,9 +123,13 @@ export class OpenFile {
   async #read(kind = "") {
     const { path } = this;
     const found = await this.#guest.read(path);
-    if (path !== this.path) return;
-    // Why a save failed before a reset says nothing of the next.
-    if (found.problem !== this.found?.problem) this.failure = undefined;
+    if (path === this.path) this.receive(found, kind);
+  }
+
+  /** Takes in what the guest has now. @param {Found} found */
+  receive(found, kind = "") {
+    // Why a save failed says nothing of the next, once the file has changed again or the machine has been reset.
+    if (found.problem !== this.found?.problem || found.version !== this.found?.version) this.failure = undefined;
     [this.found, this.#seen] = [found, found.version ?? kind];
     // The last text of a file that has gone stays, so that it can be put back.
     if (this.isMissing) return this.#onChange();

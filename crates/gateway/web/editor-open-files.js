@@ -51,6 +51,7 @@ export class OpenFiles {
     this.all = this.all.filter((other) => other !== file);
     this.drafts.forget(file);
     this.select(file === this.current ? (this.all[index] ?? this.all.at(-1)) : this.current);
+    file.discard();
   }
 
   /** Unsaved text stays open. @param {string} gone */

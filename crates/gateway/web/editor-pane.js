@@ -6,6 +6,7 @@ import { describe, isRefusal } from "./editor-guest.js";
 import { folderOf, nameOf, visible } from "./editor-paths.js";
 import { announce } from "./frame.js";
 import { t } from "./language.js";
+import { Silence } from "./link.js";
 import { ask } from "./question.js";
 import { drawTabs, hasMouse, makePanel } from "./tabs.js";
 
@@ -118,8 +119,9 @@ export class Pane {
     const isGone = file?.isMissing && file.content !== undefined;
     const change = file?.hasConflict ? t("fileConflict") : isGone && t("fileGone");
     const isExplained = isRefusal(file?.failure, "FileChanged", "FileExists");
-    const failure = Boolean(file?.failure) && t("notSaved", { why: isExplained ? "" : describe(file?.failure) });
-    const first = [failure, change].filter(Boolean).join(" ") || (Boolean(trouble) && describe(trouble));
+    const failure =
+      Boolean(file?.failure) && t("notSaved", { why: isExplained ? "" : describeRepeatable(file?.failure) });
+    const first = [failure, change].filter(Boolean).join(" ") || (Boolean(trouble) && describeRepeatable(trouble));
     const second = file && drafts.unkept.has(file) && t("draftNotKept");
     /** @type {(word: import("./language.js").Word, action: () => unknown) => Node} */
     const choice = (word, action) => {
@@ -158,6 +160,9 @@ export class Pane {
     if (hasMouse() && !this.focus()) this.#focusTree();
   }
 }
+
+/** A look or a save can be repeated, so the learner need not find out whether it went through. @param {unknown} error */
+const describeRepeatable = (error) => (error instanceof Silence ? t("unreachable") : describe(error));
 
 /** @type {(text: string, choices: Node[]) => Node} */
 const drawAlert = (text, choices) =>

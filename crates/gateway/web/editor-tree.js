@@ -33,8 +33,10 @@ export class Tree {
   constructor(on) {
     this.#on = on;
     this.element.onkeydown = (event) => this.#press(event);
-    this.element.onclick = ({ target }) => {
+    this.element.onclick = ({ target, detail: clicks }) => {
       const row = this.#rowAt(target);
+      // A double click would close the folder that it has just opened.
+      if (clicks > 1 && row?.kind === "Folder") return;
       this.#select(row?.path ?? "");
       if (row) this.#activate(row);
     };

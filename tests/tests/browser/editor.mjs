@@ -52,6 +52,16 @@ const isSaved = (where = page) => button(where, "Saved").waitFor();
 const refocus = () => page.evaluate(() => dispatchEvent(new Event("focus")));
 const isLook = (url) => url.pathname.endsWith("/editor/paths");
 
+/** Holds the next request back, and gives what lets it through or, with "abort", fails it. */
+async function hold(url) {
+  let release;
+  const released = new Promise((resolve) => {
+    release = resolve;
+  });
+  await page.route(url, async (route) => route[await released](), { times: 1 });
+  return (outcome = "continue") => release(outcome);
+}
+
 async function answer(question, path) {
   await button(page, question).first().click();
   if (path) await dialog.getByLabel("Path").fill(path);
@@ -99,14 +109,17 @@ async function buildsTheBaseline() {
   const loaded = () => page.evaluate(() => performance.getEntriesByType("resource").map(({ name }) => name));
   assert(!(await loaded()).some((name) => /codemirror|\/editor\//.test(name)), "the editor costs nothing until shown");
   await tab("Editor").click();
-  await item("iac-drift").click();
+  // Firefox's driver sends a double click as two single ones.
+  await item("iac-drift").click({ clickCount: isFirefox ? 1 : 2 });
   await item("Empty").waitFor();
   await audit(page, "editor-empty");
   await button(page, "New file").click();
   await page.keyboard.type("main.tf");
   await audit(page, "editor-new-file");
+  const releaseLook = await hold(isLook);
   await page.keyboard.press("Enter");
   await page.locator(".cm-content:focus").waitFor();
+  releaseLook();
   await transfer(code(), "paste", { text: MAIN_TF.replaceAll("\n", "\r\n") });
   await sees(page.locator(".token-keyword"), "resource");
 
@@ -164,6 +177,13 @@ async function meetsChangesFromTheTerminal() {
   await page.keyboard.press("Control+z");
   await sees(code(), "mine");
 
+  await bash("echo brief >notes");
+  await page.keyboard.press("Control+s");
+  await sees(alerts, "Not saved.");
+  await bash("echo theirs >notes");
+  await refocus();
+  await alerts.locator(".banner").waitFor({ state: "detached" });
+
   await bash("echo again >notes");
   await page.keyboard.press("Control+s");
   await button(page, "Save mine over it").click();
@@ -206,10 +226,39 @@ async function losesNothingInAnOutage() {
   assert.equal(await bash("cat notes"), "two\nmine offline!");
 }
 
+async function savesOnlyWhatWasAskedFor() {
+  const saveTwiceAndTypeOn = async () => {
+    const release = await hold("**/editor/file?*version=*");
+    await append(" asked");
+    await page.keyboard.press("Control+s");
+    await page.keyboard.press("Control+s");
+    await append(" unasked");
+    return () => release("abort");
+  };
+  await bash("printf old >slow");
+  await edit("slow");
+  let failFirst = await saveTwiceAndTypeOn();
+  const second = page.waitForResponse("**/editor/file?*version=*");
+  failFirst();
+  await second;
+  assert.equal(await bash("cat slow"), "old asked");
+
+  failFirst = await saveTwiceAndTypeOn();
+  await tab("slow").press("Delete");
+  await button(page, "Discard").click();
+  await tab("slow").waitFor({ state: "detached" });
+  failFirst();
+  await edit("slow");
+  assert.equal(await bash("cat slow"), "old asked");
+  await tab("notes").click();
+}
+
 async function keepsEachBrowserTabsText() {
-  await append(" first");
+  await append(" fir");
   const other = await page.context().newPage();
   await other.goto(link);
+  await sees(code(other), "fir");
+  await append("st");
   await sees(code(other), "first");
   await append(" second", other);
   await page.bringToFront();
@@ -296,7 +345,11 @@ async function managesFiles() {
   await sees(dialog, "exists already");
   await picture(page, "editor-rename");
   await dialog.getByLabel("Path").fill("moved");
+  const releaseRename = await hold("**/editor/rename");
   await page.keyboard.press("Enter");
+  await page.keyboard.press("Escape");
+  await dialog.waitFor({ state: "detached" });
+  releaseRename();
   await item("moved").waitFor();
   await save();
   assert.equal(await bash("cat work/moved/page.html"), "dropped and edited");
@@ -392,6 +445,7 @@ await play(
   opensAPortOnFriday,
   meetsChangesFromTheTerminal,
   losesNothingInAnOutage,
+  savesOnlyWhatWasAskedFor,
   keepsEachBrowserTabsText,
   keepsLineEndingsAndLetsTheKeyboardGo,
   highlightsEachLanguage,
