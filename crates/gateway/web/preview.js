@@ -12,6 +12,8 @@ const SANDBOX = "allow-scripts allow-forms allow-same-origin allow-downloads all
 /** After this long, a load may be the learner's own doing. */
 const PROTECTION_MS = 10_000;
 
+/** @typedef {[title: string, text: string, action: string]} Notice What stands in place of the frame. */
+
 /**
  * @typedef {object} Owner
  * @property {(address: import("./preview-address.js").Address) => void} open
@@ -32,7 +34,7 @@ export class Preview {
   #page = h("div", { class: "preview-page" });
   #input = h("input", { "data-key": "path", autocapitalize: "off", spellcheck: "false", enterkeyhint: "go" });
   element = h("div", { class: "preview" }, this.#bar, this.#explanation, this.#notice, this.#page);
-  /** @type {"empty" | "loading" | "loaded" | "failed"} */
+  /** @type {"empty" | "loading" | "loaded" | "failed" | "blocked"} */
   #state = "empty";
   /** @type {unknown} */
   #error;
@@ -76,6 +78,14 @@ export class Preview {
     this.#isShown = false;
   }
 
+  /** A frame was led to another site, and shows the browser's blank error. Only the one in view can have been clicked. */
+  onFrameBlocked() {
+    if (!this.#isShown) return;
+    this.#unload();
+    this.#state = "blocked";
+    this.draw();
+  }
+
   /** @type {(isReady: boolean, isListening: boolean | undefined) => void} */
   setMachine(isReady, isListening) {
     const hasStopped = isListening === false && this.#isListening !== false;
@@ -101,9 +111,8 @@ export class Preview {
     redraw(this.#bar, this.#isBasic, () => this.#drawBar());
     this.element.dataset.state = this.#state;
     redraw(this.#explanation, null, () => [icon("alert"), t("basicModeText")]);
-    const isWaiting = this.#state === "empty" && this.#isListening === false;
-    const problem = this.#state === "failed" && explain(this.#error);
-    redraw(this.#notice, [isWaiting, problem], () => (isWaiting || problem ? this.#drawNotice(problem) : []));
+    const notice = this.#wordsOfNotice();
+    redraw(this.#notice, notice, () => (notice ? this.#drawNotice(notice) : []));
     this.#page.querySelector("iframe")?.setAttribute("title", t("previewOf", { port: this.port }));
   }
 
@@ -123,13 +132,17 @@ export class Preview {
     ];
   }
 
-  /** @param {string | false} problem */
-  #drawNotice(problem) {
-    return [
-      h("h2", {}, problem ? t("previewFailed") : t("notListening", { port: this.port })),
-      h("p", {}, problem || t("notListeningText")),
-      h("button", { click: () => this.#load() }, t(problem ? "reloadPreview" : "loadAnyway")),
-    ];
+  /** @returns {Notice | undefined} */
+  #wordsOfNotice() {
+    if (this.#state === "failed") return [t("previewFailed"), explain(this.#error), t("reloadPreview")];
+    if (this.#state === "blocked") return [t("leadsOutside"), t("leadsOutsideText"), t("reloadPreview")];
+    if (this.#state !== "empty" || this.#isListening !== false) return undefined;
+    return [t("notListening", { port: this.port }), t("notListeningText"), t("loadAnyway")];
+  }
+
+  /** @param {Notice} notice */
+  #drawNotice([title, text, action]) {
+    return [h("h2", {}, title), h("p", {}, text), h("button", { click: () => this.#load() }, action)];
   }
 
   #enter() {
@@ -169,10 +182,13 @@ export class Preview {
       const { url, mode } = await this.#ticket();
       if (load !== this.#loads) return;
       this.#isBasic = mode === "basic";
-      const frame = h("iframe", { sandbox: SANDBOX, referrerpolicy: "no-referrer", src: url });
+      const frame = h("iframe", { sandbox: SANDBOX, referrerpolicy: "no-referrer" });
+      fill(this.#page, frame);
+      // Chromium may leave a frame blank if it starts to load before it is laid out, which measuring it forces.
+      frame.getBoundingClientRect();
       frame.onload = () => finish("loaded");
       protectTyping(frame);
-      fill(this.#page, frame);
+      frame.src = url;
       this.draw();
     } catch (error) {
       if (load !== this.#loads) return;

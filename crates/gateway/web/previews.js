@@ -36,6 +36,9 @@ export class Previews {
     workbench.on("ports", (ports) => this.#onPorts(ports));
     workbench.on("link", (address) => this.#open(address));
     addEventListener("click", (event) => this.#follow(event));
+    addEventListener("securitypolicyviolation", ({ effectiveDirective }) => {
+      if (effectiveDirective === "frame-src") for (const tab of this.#tabs.values()) tab.onFrameBlocked();
+    });
     addEventListener("keydown", (event) => {
       if (event.key === "Enter" && !event.ctrlKey && !event.metaKey) this.#follow(event);
     });
@@ -43,7 +46,8 @@ export class Previews {
 
   /** A page that was hidden during a reset learns of it only from the count. @type {(lab: LabText, resets: number) => void} */
   setLab(lab, resets) {
-    if (resets !== this.#resets) this.setReady(false);
+    // The list of ports stays, since a terminal may have brought the new machine's already.
+    if (resets !== this.#resets) for (const tab of this.#tabs.values()) tab.go(tab.path);
     [this.#labPorts, this.#resets] = [lab.ports, resets];
   }
 

@@ -142,6 +142,41 @@ async function outlivesAReloadAndAReset() {
   await sees(frame(3001).locator("#heard"), "HELLO");
 }
 
+/** As on a page that was hidden during a reset, whose terminal is back before its event stream. */
+async function keepsPortsThatCameBeforeTheReset() {
+  const tabs = await page.evaluate(async () => {
+    const { Previews } = await import("/assets/previews.js");
+    const [listeners, ids] = [{}, new Set()];
+    const previews = new Previews({
+      tools: document.createElement("div"),
+      on: (name, listener) => Object.assign(listeners, { [name]: listener }),
+      add: ({ id }) => ids.add(id),
+      remove: (id) => ids.delete(id),
+      draw() {},
+    });
+    previews.use("sessions/shopper", "hidden");
+    previews.setReady(true);
+    listeners.ports([80]);
+    previews.setLab({ ports: [] }, 1);
+    previews.setReady(true);
+    previews.draw();
+    return [...ids];
+  });
+  assert.deepEqual(tabs, ["port-80"]);
+}
+
+async function explainsALinkToAnotherSite() {
+  // The browser reports the refusal, which is meant here.
+  for (const event of ["pageerror", "console"]) page.removeAllListeners(event);
+  await frame(3001)
+    .locator("h1")
+    .evaluate(() => void setTimeout(() => location.assign("http://localhost:3001/")));
+  await heading(page, "That address is outside the preview");
+  await audit(page, "preview-outside");
+  await button(page, "Reload the preview").last().click();
+  await heading(frame(3001), "3001 serves /from/terminal");
+}
+
 async function explainsBasicModeAndFailures() {
   await serve(8080);
   const options = { viewport: { width: 820, height: 1180 }, hasTouch: true, locale: "ja", colorScheme: "dark" };
@@ -171,5 +206,7 @@ await play(
   offersNewPorts,
   takesAnyPort,
   outlivesAReloadAndAReset,
+  explainsALinkToAnotherSite,
+  keepsPortsThatCameBeforeTheReset,
   explainsBasicModeAndFailures,
 );
