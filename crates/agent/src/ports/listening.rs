@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use labyard_protocol::limits;
@@ -16,6 +16,9 @@ use tokio::sync::watch;
 use super::sockets;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// Listing takes milliseconds, so it is done only when the number of sockets has changed, or after this long, in case one
+/// has opened as another closed.
+const RELIST_INTERVAL: Duration = Duration::from_secs(15);
 /// As `/proc/PID/comm` has them, cut to 15 characters. Docker is not here, since it holds the ports that it publishes.
 const SYSTEM_PROGRAMS: [&str; 4] = ["systemd-resolve", "containerd", "sshd", "sshd-session"];
 /// Where sshd is started on demand, systemd holds its socket.
@@ -62,8 +65,13 @@ impl Listening {
     }
 
     async fn poll(self: Arc<Self>, poller: Arc<Poller>) {
+        let mut listed: Option<(Instant, _)> = None;
         while !poller.ports.is_closed() {
-            if let Ok(ports) = self.ports().await {
+            let counts = sockets::counts();
+            let is_current =
+                listed.is_some_and(|(time, before)| before == counts && time.elapsed() < RELIST_INTERVAL);
+            if !is_current && let Ok(ports) = self.ports().await {
+                listed = Some((Instant::now(), counts));
                 let is_first = !poller.has_polled.swap(true, Ordering::Relaxed);
                 if is_first || *poller.ports.borrow() != ports {
                     poller.ports.send_replace(ports);

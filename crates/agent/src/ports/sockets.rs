@@ -1,6 +1,6 @@
 //! The kernel's list of listening TCP sockets in this network namespace.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -30,6 +30,15 @@ pub fn listening() -> io::Result<Vec<Socket>> {
         sockets.extend(parse(BufReader::new(table)));
     }
     Ok(sockets)
+}
+
+/// How many TCP sockets are in use, in IPv4 and in IPv6. Unlike [`listening`], it walks no table in the kernel.
+pub fn counts() -> [Option<u64>; 2] {
+    ["/proc/net/sockstat", "/proc/net/sockstat6"].map(|path| parse_count(&fs::read_to_string(path).ok()?))
+}
+
+fn parse_count(statistics: &str) -> Option<u64> {
+    statistics.lines().find(|line| line.starts_with("TCP"))?.split_whitespace().nth(2)?.parse().ok()
 }
 
 /// The agent's port, unless its socket is known to be in another network namespace, which leaves that port to the learner.
@@ -69,6 +78,12 @@ fn parse_address(hex: &str) -> Option<IpAddr> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_count_is_that_of_tcp_sockets_in_use() {
+        assert_eq!(parse_count("sockets: used 11\nTCP: inuse 3 orphan 0 tw 18\nUDP: inuse 1\n"), Some(3));
+        assert_eq!(parse_count("TCP6: inuse 2\nUDP6: inuse 0\n"), Some(2));
+    }
 
     #[test]
     fn loopback_reaches_the_wildcards_and_localhost_and_nothing_else() {
