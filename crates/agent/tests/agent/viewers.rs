@@ -126,7 +126,8 @@ async fn a_watcher_is_seen_by_all_and_changes_nothing() {
     watcher.told(Control::Ack { received: 0 }).await;
     assert_eq!(guest.agent.state().await.unwrap().idle_seconds, None);
     assert_eq!(guest.agent.terminals().await.unwrap()[0].cols, 100);
-    Terminal::open(&guest, sized("a", 100, 30)).await.keys("echo \"[$(ls)]\"\n").await;
+    let mut learner = Terminal::open(&guest, sized("a", 100, 30)).await;
+    learner.keys("echo \"[$(ls)]\"\n").await;
     watcher.until("[]").await;
     drop(watcher);
     elsewhere.told(Control::Helpers { helpers: Vec::new() }).await;
