@@ -129,6 +129,16 @@ impl Store {
         self.find(name).await?.ok_or_else(|| self.not_found::<K>(name))
     }
 
+    /// [`Self::get`] for what is asked once for each member. A large class is so much work for the API server that
+    /// reading it for many requests at once would make some of them time out.
+    pub async fn class_for_a_member(&self, name: &str) -> Result<Arc<LabClass>> {
+        if self.reads_cache {
+            return self.get(name).await;
+        }
+        let read = timeout(CALL_TIME, self.cache.class_read.get(name, self.get(name)));
+        read.await.map_err(|_| labyard_client::Error::Timeout(CALL_TIME))?
+    }
+
     fn not_found<K: Kind>(&self, name: &str) -> Error {
         Error::NotFound(format!("there is no {} {name} in the namespace {}", K::NOUN, self.namespace))
     }

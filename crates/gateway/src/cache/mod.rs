@@ -1,5 +1,6 @@
 //! The watches that all requests about a namespace share. They start with the first caller who is let in there.
 
+mod shared_read;
 mod watched;
 
 use std::collections::HashMap;
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 
+use self::shared_read::SharedRead;
 use self::watched::{Entry, Watched};
 pub use self::watched::{Key, Subscription, Write, version};
 
@@ -105,6 +107,7 @@ pub struct Cache {
     addresses: Arc<Watched<Option<IpAddr>>>,
     tokens: Arc<Watched<Option<String>>>,
     watches: JoinSet<()>,
+    pub class_read: SharedRead<Arc<LabClass>>,
 }
 
 impl Cache {
@@ -114,7 +117,7 @@ impl Cache {
         }
         let (mut cache, at) = (Self::default(), (client, namespace));
         let managed = || format!("{}={}", names::MANAGED_BY, names::MANAGER);
-        let Self { labs, classes, sessions, addresses, tokens, watches } = &mut cache;
+        let Self { labs, classes, sessions, addresses, tokens, watches, .. } = &mut cache;
         watches.spawn(labs.clone().follow(api(at), String::new(), |lab| by_name(stored(lab))));
         watches.spawn(classes.clone().follow(api(at), String::new(), |class| by_name(stored(class))));
         watches.spawn(sessions.clone().follow(api(at), String::new(), session_entry));

@@ -75,7 +75,7 @@ pub async fn link_member(
     headers: HeaderMap,
     Json(UserRequest { user }): Json<UserRequest>,
 ) -> Result<Json<Link>> {
-    let class: Arc<LabClass> = allowed.store.get(allowed.name()).await?;
+    let class = allowed.store.class_for_a_member(allowed.name()).await?;
     classes::require_member(&class, &user).map_err(|refusal| Error::NotFound(refusal.to_string()))?;
     let mut claims = Claims::of_member(&class, &user, expiry(&query, &gateway.config.links)?);
     if query.lifetime.is_none() {
