@@ -3,7 +3,6 @@
 //! A read is answered from the cache. The API server is asked if the cache may be out of date or lacks the object,
 //! which may have been made a moment ago.
 
-use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -311,15 +310,13 @@ impl Store {
 
     /// The agent of a session that has a machine, ready or not.
     pub async fn agent(&self, session: &LabSession) -> Result<Agent> {
-        let status = session.status.as_ref();
-        let names = status.and_then(|status| status.service_name.as_ref().zip(status.vm_name.as_ref()));
-        let (service, secret) = names.ok_or_else(|| view::not_ready(session))?;
-        let found = match self.cache.agent(service, secret) {
+        let (service, secret) = cache::service_and_secret(session).ok_or_else(|| view::not_ready(session))?;
+        let found = match self.cache.agent(session) {
             None => self.read_agent(service, secret).await?,
             cached => cached,
         };
         match found {
-            Some((ip, token)) => Ok(Agent::new(SocketAddr::new(ip, labyard_protocol::PORT), token)),
+            Some(agent) => Ok(agent),
             None if view::is_ready(session) => Err(Error::NotReady(
                 "the machine's Service or Secret is missing; see `labyard status`".into(),
             )),
@@ -327,11 +324,11 @@ impl Store {
         }
     }
 
-    async fn read_agent(&self, service: &str, secret: &str) -> Result<Option<(IpAddr, String)>> {
+    async fn read_agent(&self, service: &str, secret: &str) -> Result<Option<Agent>> {
         let (services, secrets) = (self.api::<Service>(), self.api::<Secret>());
         let (service, secret) =
             tokio::try_join!(call(services.get_opt(service)), call(secrets.get_opt(secret)))?;
-        Ok(service.and_then(cache::address).zip(secret.and_then(cache::token)))
+        Ok(cache::agent(service.and_then(cache::address), secret.and_then(cache::token)))
     }
 }
 

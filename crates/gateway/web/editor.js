@@ -10,6 +10,7 @@ import { Tree } from "./editor-tree.js";
 import { Watcher } from "./editor-watcher.js";
 import { notify } from "./frame.js";
 import { t, translatePage } from "./language.js";
+import { letterOf } from "./letters.js";
 import { ask } from "./question.js";
 import { hasMouse } from "./tabs.js";
 
@@ -196,10 +197,8 @@ export class Editor {
 
   /** A terminal keeps Ctrl+S for itself. @param {KeyboardEvent} event */
   #shortcut(event) {
-    const { key, code, ctrlKey, metaKey, altKey, target } = event;
-    // A keyboard without Latin letters has its S in the usual place.
-    const isS = /^[ -~]$/.test(key) ? key.toLowerCase() === "s" : code === "KeyS";
-    if (!isS || !(ctrlKey || metaKey) || altKey || !this.#workbench.isShown(ID)) return;
+    const { ctrlKey, metaKey, altKey, target } = event;
+    if (letterOf(event) !== "s" || !(ctrlKey || metaKey) || altKey || !this.#workbench.isShown(ID)) return;
     if (target instanceof Element && target.closest(".xterm, dialog")) return;
     event.preventDefault();
     this.#pane.save();

@@ -1,6 +1,7 @@
 // The keys that a tablet's on-screen keyboard lacks.
 
 import { $, fill, h } from "./dom.js";
+import { controlOf } from "./letters.js";
 
 const KEYS = { Esc: "\x1b", Tab: "\t", "←": "\x1b[D", "↓": "\x1b[B", "↑": "\x1b[A", "→": "\x1b[C" };
 
@@ -29,5 +30,5 @@ export function withControl(text) {
   const letter = text.normalize("NFKC");
   if (!/^[@-~]$/.test(letter)) return text;
   control.ariaPressed = "false";
-  return String.fromCharCode(letter.charCodeAt(0) & 0x1f);
+  return controlOf(letter);
 }

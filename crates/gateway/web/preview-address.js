@@ -8,7 +8,7 @@ const HOST = /^(?:http:\/\/)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\])(?=$|
 export const isPort = (port) => Number.isInteger(port) && Number(port) >= 1 && Number(port) <= 65535;
 
 /** @param {string} text */
-export const asPath = (text) => (text.startsWith("/") ? text : `/${text}`);
+const asPath = (text) => (text.startsWith("/") ? text : `/${text}`);
 
 /** Reads `8080`, `8080/a` or `http://localhost:8080/a`. @type {(text: string) => Address | undefined} */
 export function parseAddress(text) {

@@ -2,15 +2,13 @@
 
 import { notify } from "./frame.js";
 import { t } from "./language.js";
+import { controlOf, letterOf } from "./letters.js";
 
 /** What a browser reports for every key while an input method is on. */
 const INPUT_METHOD = 229;
 /** With Ctrl, a browser keeps these for its tabs and windows. */
 const RESERVED = ["w", "t", "n"];
 const isApple = /Mac|iPad/.test(navigator.userAgent);
-
-/** The key's Latin letter, which an input method or another alphabet hides. @param {KeyboardEvent} event */
-const letterOf = ({ key, code }) => (/^[ -~]$/.test(key) ? key : (/^Key(.)$/.exec(code)?.[1] ?? "")).toLowerCase();
 
 /**
  * Gives whether the key is not for xterm.js to handle.
@@ -24,7 +22,7 @@ export function interceptKey(event, terminal, find) {
     if (event.type === "keydown") action();
     return true;
   };
-  const typeControl = () => terminal.input(String.fromCharCode(letter.charCodeAt(0) & 0x1f));
+  const typeControl = () => terminal.input(controlOf(letter));
 
   if (key === "F6") return true;
   if (letter === "f" && ((ctrlKey && shiftKey) || (metaKey && isApple))) return act(find);

@@ -13,6 +13,7 @@ use kube::core::{DeserializeGuard, NamespaceResourceScope};
 use kube::{Api, Client, Resource, ResourceExt};
 use labyard_api::{Lab, LabClass, LabSession, names};
 use labyard_client::decode::{self, Undecodable};
+use labyard_protocol::Agent;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
@@ -126,9 +127,9 @@ impl Cache {
         cache
     }
 
-    /// The address in a machine's Service, and the token in its Secret.
-    pub fn agent(&self, service: &str, secret: &str) -> Option<(IpAddr, String)> {
-        self.addresses.get(service)?.zip(self.tokens.get(secret)?)
+    pub fn agent(&self, session: &LabSession) -> Option<Agent> {
+        let (service, secret) = service_and_secret(session)?;
+        agent(self.addresses.get(service)?, self.tokens.get(secret)?)
     }
 
     /// Returns once sessions, classes and agents can be read without the API server.
@@ -161,6 +162,17 @@ pub fn stored<K: Kind>(object: DeserializeGuard<K>) -> Stored<K> {
     object.meta_mut().managed_fields = None;
     object.meta_mut().annotations.iter_mut().for_each(|all| drop(all.remove(names::KUBECTL_APPLIED)));
     Ok(Arc::new(object))
+}
+
+/// The names of the objects that say where a session's agent is and what opens it, once it has a machine.
+pub fn service_and_secret(session: &LabSession) -> Option<(&str, &str)> {
+    let status = session.status.as_ref()?;
+    status.service_name.as_deref().zip(status.vm_name.as_deref())
+}
+
+/// From what [`address`] and [`token`] have found.
+pub fn agent(address: Option<IpAddr>, token: Option<String>) -> Option<Agent> {
+    Some(Agent::new((address?, labyard_protocol::PORT).into(), token?))
 }
 
 /// `None` for somebody else's Service that took the name, which must not be dialled.

@@ -52,18 +52,17 @@ pub fn router<S: Clone + Send + Sync + 'static>(config: &Config) -> Router<S> {
     let [learn, teach] =
         [&include_bytes!("../../web/learn.html")[..], include_bytes!("../../web/teach.html")]
             .map(|template| File::new("page.html", page(template, config, &absent), &policy));
-    let router = Router::new().fallback(move |uri: Uri, request: HeaderMap| {
+    let router = FILES.iter().fold(Router::new(), |router, &(name, bytes)| {
+        let (path, file) = match name {
+            "learn.html" => (path(Holder::Learner).into(), learn.clone()),
+            "teach.html" => (path(Holder::Instructor).into(), teach.clone()),
+            _ => (format!("/assets/{name}"), File::new(name, Bytes::from_static(bytes), &policy)),
+        };
+        router.route(&path, get(move |request: HeaderMap| ready(file.respond(&request))))
+    });
+    router.fallback(move |uri: Uri, request: HeaderMap| {
         let page = if uri.path().starts_with(path(Holder::Instructor)) { &teach } else { &learn };
         ready(not_found(page, &uri, &request))
-    });
-    FILES.iter().fold(router, |router, &(name, bytes)| {
-        let (path, body) = match name {
-            "learn.html" => (path(Holder::Learner).into(), page(bytes, config, &absent)),
-            "teach.html" => (path(Holder::Instructor).into(), page(bytes, config, &absent)),
-            _ => (format!("/assets/{name}"), Bytes::from_static(bytes)),
-        };
-        let file = File::new(name, body, &policy);
-        router.route(&path, get(move |request: HeaderMap| ready(file.respond(&request))))
     })
 }
 

@@ -26,11 +26,8 @@ pub async fn admit(gateway: &Gateway, grant: &Grant) -> Result<(Arc<Cache>, Agen
     drop(timeout(CATCH_UP, LabSession::watched(&cache).wait_for_version(grant.version)).await);
 
     let session = judge(gateway, &cache, grant)?;
-    let status = session.status.as_ref();
-    let names = status.and_then(|status| status.service_name.as_ref().zip(status.vm_name.as_ref()));
-    let (ip, token) =
-        names.and_then(|(service, secret)| cache.agent(service, secret)).ok_or(Notice::NotReady)?;
-    Ok((cache, Agent::new((ip, labyard_protocol::PORT).into(), token)))
+    let agent = cache.agent(&session).ok_or(Notice::NotReady)?;
+    Ok((cache, agent))
 }
 
 /// Resolves when the grant stops being good. While the cache is out of date, only its expiry can be known.
