@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{limits, names};
+use crate::{MachineName, limits, names};
 
 /// A client-side `kubectl apply` repeats an object, with its data as base64, in an annotation of at most 256 KiB.
 const PART_BYTES: usize = 180 * 1024;
@@ -28,6 +28,9 @@ pub struct LabFile {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 4), pattern("^[0-7]{3,4}$"))]
     pub mode: Option<String>,
+    /// Which of the Lab's `machines` gets it. The default is the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ use ipnet::{IpNet, Ipv4Net};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Domain, Duration, Lab, Machine, MachineSpec, ObjectName, Origin};
+use crate::{Domain, Duration, Lab, Machine, MachineName, MachineSpec, NamedMachine, ObjectName, Origin};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -266,8 +266,34 @@ impl Config {
 
     /// The standard machine, changed by these settings, then by the Lab, then by `own`.
     pub fn machine_for(&self, lab: Option<&Lab>, own: Option<&MachineSpec>) -> Machine {
-        let layers = [Some(&self.machine), lab.and_then(|lab| lab.spec.machine.as_ref()), own];
-        layers.into_iter().flatten().fold(Machine::standard(), Machine::with)
+        self.named_machine_for(lab, lab.and_then(|lab| lab.spec.machines.first()), own)
+    }
+
+    /// Every machine of the lab, in its order. That is one, with no name, unless it lists `machines`.
+    pub fn machines_for(
+        &self,
+        lab: Option<&Lab>,
+        own: Option<&MachineSpec>,
+    ) -> Vec<(Option<MachineName>, Machine)> {
+        match lab.map_or(&[][..], |lab| &lab.spec.machines) {
+            [] => vec![(None, self.machine_for(lab, own))],
+            entries => entries
+                .iter()
+                .map(|entry| (Some(entry.name.clone()), self.named_machine_for(lab, Some(entry), own)))
+                .collect(),
+        }
+    }
+
+    fn named_machine_for(
+        &self,
+        lab: Option<&Lab>,
+        entry: Option<&NamedMachine>,
+        own: Option<&MachineSpec>,
+    ) -> Machine {
+        let shared = lab.and_then(|lab| lab.spec.machine.as_ref());
+        let layers = [Some(&self.machine), shared, entry.and_then(|entry| entry.machine.as_ref()), own];
+        let base = Machine { private_network: entry.is_some(), ..Machine::standard() };
+        layers.into_iter().flatten().fold(base, Machine::with)
     }
 }
 

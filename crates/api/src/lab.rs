@@ -4,7 +4,11 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Duration, LabFile, LabImage, Language, MachineSpec, StepId, limits};
+use crate::{
+    Blob, Duration, LabFile, LabImage, Language, MachineName, MachineSpec, NamedMachine, StepId, limits,
+};
+
+const UNKNOWN_MACHINE: &str = "names a machine that is not in `machines`";
 
 /// A hands-on lab. A session keeps the machine that it started with; text and checks follow the current Lab.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -19,8 +23,16 @@ use crate::{Blob, Duration, LabFile, LabImage, Language, MachineSpec, StepId, li
     printcolumn(name = "Title", type_ = "string", json_path = ".spec.title"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
-#[x_kube(validation = Rule::new("!has(self.files) || size(self.files) == 0 || has(self.assets)")
-    .message("needs assets to copy from").field_path(".files"))]
+#[x_kube(
+    validation = Rule::new("!has(self.files) || size(self.files) == 0 || has(self.assets)")
+        .message("needs assets to copy from").field_path(".files"),
+    validation = Rule::new("!has(self.steps) || self.steps.all(it, !has(it.machine) || has(self.machines) && self.machines.exists(m, m.name == it.machine))")
+        .message(UNKNOWN_MACHINE).field_path(".steps"),
+    validation = Rule::new("!has(self.files) || self.files.all(it, !has(it.machine) || has(self.machines) && self.machines.exists(m, m.name == it.machine))")
+        .message(UNKNOWN_MACHINE).field_path(".files"),
+    validation = Rule::new("!has(self.ports) || self.ports.all(it, !has(it.machine) || has(self.machines) && self.machines.exists(m, m.name == it.machine))")
+        .message(UNKNOWN_MACHINE).field_path(".ports")
+)]
 #[serde(rename_all = "camelCase")]
 pub struct LabSpec {
     /// The lab's name as learners see it.
@@ -86,8 +98,18 @@ pub struct LabSpec {
     pub images: Vec<LabImage>,
     /// The machine's web ports, each of which has a tab on the learner's page from the start.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = limits::PORTS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["port"]))]
+    #[schemars(length(max = limits::PORTS))]
+    #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.port == b.port && a.?machine == b.?machine))")
+        .message("each port of a machine can be listed once"))]
     pub ports: Vec<LabPort>,
+    /// Up to 5 named machines on a private network, in place of one. `machine` lies beneath each. The first has `setup`, `shell` and whatever names no machine.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = limits::MACHINES))]
+    #[x_kube(
+        validation = Rule::new("self.all(a, self.exists_one(b, a.name == b.name))").message("each machine needs a name of its own"),
+        validation = Rule::new("self.all(a, a.name != 'localhost')").message("localhost cannot be a machine's name")
+    )]
+    pub machines: Vec<NamedMachine>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -99,6 +121,9 @@ pub struct LabPort {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = limits::TITLE))]
     pub title: Option<String>,
+    /// Which of `machines` has the port. The default is the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -131,7 +156,7 @@ pub struct Translation {
     pub finish: Option<String>,
     /// The titles of the lab's ports, in any order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = limits::PORTS), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["port"]))]
+    #[schemars(length(max = limits::PORTS))]
     pub ports: Vec<LabPort>,
 }
 
@@ -237,6 +262,9 @@ pub struct Step {
     /// In place of `check`: choices that answer the question in `task`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quiz: Option<Quiz>,
+    /// Which of `machines` its check and its setup run on. The default is the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -326,7 +354,10 @@ impl LabSpec {
         lab.description = translation.description.clone().or(lab.description);
         lab.finish = translation.finish.clone().or(lab.finish);
         for port in &mut lab.ports {
-            let text = translation.ports.iter().find(|text| text.port == port.port);
+            let text = translation
+                .ports
+                .iter()
+                .find(|text| (text.port, &text.machine) == (port.port, &port.machine));
             port.title = text.and_then(|text| text.title.clone()).or(port.title.take());
         }
         for step in &mut lab.steps {

@@ -2,6 +2,8 @@
 
 /// Steps in one lab.
 pub const STEPS: usize = 50;
+/// Machines in one lab.
+pub const MACHINES: usize = 5;
 /// Characters in a setup script or a check library.
 pub const SCRIPT: usize = 256 * 1024;
 /// Characters in a machine's install script, which every VM holds a copy of.

@@ -204,6 +204,9 @@ pub struct Machine {
     /// The Secret with credentials for pulling `image`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_pull_secret: Option<ObjectName>,
+    /// Whether it is one of a Lab's `machines`, and so has the private network's port.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private_network: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -299,6 +302,7 @@ impl Machine {
             node_selector: BTreeMap::new(),
             tolerations: Vec::new(),
             image_pull_secret: None,
+            private_network: false,
         }
     }
 
@@ -332,6 +336,7 @@ impl Machine {
             node_selector: changes.node_selector.unwrap_or(self.node_selector),
             tolerations: changes.tolerations.unwrap_or(self.tolerations),
             image_pull_secret: changes.image_pull_secret.or(self.image_pull_secret),
+            private_network: self.private_network,
         }
     }
 

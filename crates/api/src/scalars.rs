@@ -126,6 +126,13 @@ checked_string!(
     r"^[a-z]([a-z0-9-]*[a-z0-9])?$"
 );
 checked_string!(
+    /// The name of one of a lab's machines, which is also its host name.
+    MachineName,
+    "a machine name such as web-1: at most 20 lower-case letters, digits and '-', starting with a letter",
+    20,
+    r"^[a-z]([a-z0-9-]*[a-z0-9])?$"
+);
+checked_string!(
     /// A language tag, as browsers send it.
     Language,
     "a language tag such as ja or pt-BR",

@@ -2,6 +2,8 @@
 
 pub mod starting;
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema};
@@ -111,6 +113,10 @@ pub struct LabSessionSpec {
     /// An ended session of the same user and lab, whose kept disk this one boots to be looked at. It is never graded. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reviews: Option<ObjectName>,
+    /// By a machine's name: raise this to restart that one alone. `restarts` restarts all of them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = limits::MACHINES))]
+    pub machine_restarts: BTreeMap<String, i32>,
 }
 
 const KEEP_DISK_IN_A_CLASS_SECONDS: u64 = 7 * 24 * 3600;

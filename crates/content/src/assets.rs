@@ -69,7 +69,7 @@ fn why_unrunnable(bytes: &[u8]) -> Option<&'static str> {
 
 /// Adds what one entry copies. It fails with a field and what is wrong with it.
 fn place<'a>(
-    LabFile { from, to, mode }: &LabFile,
+    LabFile { from, to, mode, .. }: &LabFile,
     all: &Assets<'a>,
     copied: &mut Assets<'a>,
     targets: &mut Targets<'a>,

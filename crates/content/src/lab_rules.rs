@@ -94,7 +94,7 @@ fn of_step(step: &Step) -> Vec<Broken> {
     broken
 }
 
-pub fn of_file(LabFile { from, to, mode }: &LabFile) -> Vec<Broken> {
+pub fn of_file(LabFile { from, to, mode, .. }: &LabFile) -> Vec<Broken> {
     let mut broken = Vec::new();
     let goes_up = |path: &str| path.split('/').any(|part| part == "..");
     if from.starts_with('/') || goes_up(from) {

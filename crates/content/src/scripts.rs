@@ -15,10 +15,15 @@ const TERMINAL_PATH: &str = "/data/labyard/terminal.sh";
 
 /// Copies the lab's `files` into place, over whatever is there. Empty if it has none.
 pub fn install_files(lab: &LabSpec) -> String {
-    if lab.files.is_empty() {
+    install_files_on(lab, 0)
+}
+
+/// [`install_files`] for the machine at this place in the lab's list.
+pub fn install_files_on(lab: &LabSpec, index: usize) -> String {
+    if lab.files_on(index).next().is_none() {
         return String::new();
     }
-    let places = lab.files.iter().map(|file| {
+    let places = lab.files_on(index).map(|file| {
         let mode = file.mode.as_deref().unwrap_or_default();
         format!("place {} {} {}\n", quote(&file.from), quote(&file.to), quote(mode))
     });
@@ -39,20 +44,27 @@ pub fn install_shell(lab: &LabSpec) -> String {
 
 /// All that a new disk needs before its session is Ready, if it needs anything.
 pub fn setup(lab: &LabSpec) -> Option<String> {
-    if lab.files.is_empty() && lab.shell.is_none() {
-        return lab.setup.clone();
+    setup_on(lab, 0)
+}
+
+/// [`setup`] for the machine at this place in the lab's list.
+pub fn setup_on(lab: &LabSpec, index: usize) -> Option<String> {
+    let (files, setups) = (install_files_on(lab, index), lab.setups_on(index).collect::<Vec<_>>());
+    let is_first = index == 0;
+    if files.is_empty() && !(is_first && lab.shell.is_some()) && setups.len() < 2 {
+        return setups.first().map(ToString::to_string);
     }
-    let own = lab.setup.as_deref().map(|text| {
+    let own = setups.into_iter().map(|text| {
         // A file of its own keeps its line numbers, its options and its `exit` to itself.
         format!(
-            "folder=$(mktemp -d) && printf '%s\\n' {} >\"$folder/setup.sh\" || exit\n\
+            "(folder=$(mktemp -d) && printf '%s\\n' {} >\"$folder/setup.sh\" || exit\n\
              trap 'rm -rf \"$folder\"' EXIT\n\
-             bash \"$folder/setup.sh\" || exit\n",
+             bash \"$folder/setup.sh\") || exit\n",
             quote_script(text)
         )
     });
     // The shell comes last, since the files and the setup may replace .bashrc.
-    Some([install_files(lab), own.unwrap_or_default(), install_shell(lab)].concat())
+    Some([files, own.collect(), if is_first { install_shell(lab) } else { String::new() }].concat())
 }
 
 /// Fails with this message, in place of a [`setup`] that cannot be run.
@@ -133,6 +145,19 @@ mod tests {
     fn a_lab_with_neither_files_nor_a_shell_has_its_setup_sent_as_it_is() {
         let lab = LabSpec { setup: Some("echo 'as released'".into()), ..LabSpec::default() };
         assert_eq!((setup(&lab), setup(&LabSpec::default())), (lab.setup, None));
+    }
+
+    #[test]
+    fn each_machine_has_its_own_setup_and_files_and_the_first_has_the_labs() {
+        let lab: LabSpec = serde_yaml::from_str(
+            "{setup: echo lab, files: [{from: a, to: /a, machine: db}],
+              machines: [{name: one, setup: 'echo one; exit 0'}, {name: web, setup: echo web}, {name: db}, {name: idle}]}",
+        )
+        .unwrap();
+        let first = setup_on(&lab, 0).unwrap().replace(&install_shell(&lab), "");
+        assert_eq!(Command::new("bash").args(["-c", &first]).output().unwrap().stdout, b"one\nlab\n");
+        assert_eq!((setup_on(&lab, 1).as_deref(), setup_on(&lab, 3)), (Some("echo web"), None));
+        assert!(setup_on(&lab, 2).unwrap().contains("place 'a' '/a'"));
     }
 
     #[test]

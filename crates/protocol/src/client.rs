@@ -29,7 +29,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::ports::Tunnel;
 use crate::{
-    Check, CheckOutcome, Dial, DialOutcome, GuestState, Notice, READY_PATH, Run, RunOutcome, Setup,
+    Check, CheckOutcome, Dial, DialOutcome, GuestState, Join, Notice, READY_PATH, Run, RunOutcome, Setup,
     TOKEN_HEADER, TerminalQuery, TerminalSummary, limits, printable, printable_line,
 };
 
@@ -127,6 +127,11 @@ impl Agent {
     /// Tells the guest that its network is closed, which lets provisioning finish.
     pub async fn seal(&self) -> Result<(), Error> {
         self.post("/v1/seal", &(), Duration::ZERO).await.map(drop)
+    }
+
+    /// Starts to join the session's other machines. The state reports how it goes.
+    pub async fn join(&self, join: &Join) -> Result<(), Error> {
+        self.post("/v1/join", join, Duration::ZERO).await.map(drop)
     }
 
     /// Starts the setup script, unless this data disk has had one. The state reports how it goes.

@@ -24,8 +24,10 @@ pub mod capability {
     pub const EDITOR: &str = "editor";
     /// It lists the listening ports, and opens tunnels to them.
     pub const PORTS: &str = "ports";
+    /// It joins the other machines of its session, and runs commands on them.
+    pub const PRIVATE_NETWORK: &str = "private-network";
 
-    pub const ALL: [&str; 5] = [STAGE_MANIFEST, WHOLE_DISK, SCREEN, EDITOR, PORTS];
+    pub const ALL: [&str; 6] = [STAGE_MANIFEST, WHOLE_DISK, SCREEN, EDITOR, PORTS, PRIVATE_NETWORK];
 }
 
 /// The reply to `GET /v1/state`. A guest is untrusted, so every string is only a claim.
@@ -47,6 +49,9 @@ pub struct GuestState {
     pub inventory: Option<Inventory>,
     /// Time since the last terminal input, check or command, if there has been any.
     pub idle_seconds: Option<u64>,
+    /// Present once this boot has been sent a join.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub joined: Option<crate::Joined>,
 }
 
 impl GuestState {

@@ -11,6 +11,7 @@ pub mod editor;
 mod frame;
 mod guest;
 pub mod limits;
+mod private_network;
 mod text;
 mod work;
 
@@ -18,6 +19,7 @@ mod work;
 pub use client::{Agent, Error, Socket, Tunnel};
 pub use frame::{Control, Encoded, Frame, HEARTBEAT, Helper, TerminalQuery, TerminalSummary};
 pub use guest::*;
+pub use private_network::*;
 pub use text::{last_lines, printable, printable_line};
 pub use work::*;
 

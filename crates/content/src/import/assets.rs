@@ -203,6 +203,7 @@ impl Assets {
                 from: from.to_owned(),
                 to: to.trim_end_matches('/').to_owned(),
                 mode: copy.mode.clone(),
+                machine: None,
             });
         }
         entries

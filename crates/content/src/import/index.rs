@@ -178,7 +178,7 @@ fn dashboard(node: &Node<'_>, ports: &mut Vec<LabPort>, notes: &mut Notes) -> Re
                 notes
                     .left_out(&place, format!("the dashboard's path; link to port:{port}{path} in the text"));
             }
-            ports.push(LabPort { port, title: title.filter(|title| !title.is_empty()) });
+            ports.push(LabPort { port, title: title.filter(|title| !title.is_empty()), machine: None });
         }
         _ => notes.left_out(&place, "a dashboard that shows no port of this machine; link to it in the text"),
     }

@@ -62,7 +62,7 @@ fn lab_text(lab: &LabSpec, wanted: &str) -> LabText {
         intro: lab.intro.as_deref().map(markdown::to_html),
         steps: steps.collect(),
         finish: lab.finish.as_deref().map(markdown::to_html),
-        ports: lab.ports.into_iter().map(|LabPort { port, title }| PortText { port, title }).collect(),
+        ports: lab.ports.into_iter().map(|LabPort { port, title, .. }| PortText { port, title }).collect(),
         description: lab.description,
         title: lab.title,
     }
