@@ -10,6 +10,7 @@ resources:
   - crds/labresults.yaml
   - crds/labs.yaml
   - crds/labsessions.yaml
+  - crds/ltiregistrations.yaml
   - install/namespace.yaml
   - install
 configMapGenerator:

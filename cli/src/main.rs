@@ -16,6 +16,7 @@ mod interrupt;
 mod lab;
 mod link;
 mod local;
+mod lti;
 mod manifest;
 mod options;
 mod output;
@@ -97,6 +98,9 @@ enum Command {
     /// Run a class from a roster
     #[command(subcommand)]
     Class(class::Command),
+    /// Register learning platforms such as Moodle and Canvas, whose activities are then labs
+    #[command(subcommand)]
+    Lti(lti::Command),
     /// Look at warm pools
     #[command(subcommand)]
     Pool(pool::Command),
@@ -154,6 +158,7 @@ async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
             backup::restore(&Cluster::connect(options).await?, args).await.map(|()| ExitCode::SUCCESS)
         }
         Command::Class(command) => class::run(command, options).await,
+        Command::Lti(command) => lti::run(command, options).await,
         Command::Pool(command) => pool::run(command, options).await,
         Command::Plan(args) => plan::plan(args, options).await,
         Command::Apply(args) => plan::apply(args, options).await,

@@ -55,6 +55,70 @@ spec:
                 - message: "must be an object name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
                   rule: >-
                     self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+              lti:
+                description: >-
+                  The learning platform's activity, if a launch made this class. Its members get
+                  a machine only when they launch.
+                nullable: true
+                properties:
+                  clientId:
+                    description: The ID that the platform gave Labyard.
+                    maxLength: 255
+                    type: string
+                  context:
+                    description: The course's ID.
+                    maxLength: 255
+                    nullable: true
+                    type: string
+                  deployment:
+                    description: The deployment's ID.
+                    maxLength: 255
+                    type: string
+                  issuer:
+                    description: >-
+                      The platform's issuer. A registration of that name for another platform has no
+                      part in this class.
+                    maxLength: 2048
+                    type: string
+                  lineItem:
+                    description: The URL of the activity's grade column.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                  lineItems:
+                    description: The URL of the course's grade columns.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                  registration:
+                    description: The LtiRegistration, in this namespace.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be an object name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+                      rule: >-
+                        self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                  resourceLink:
+                    description: The activity's ID.
+                    maxLength: 255
+                    type: string
+                  rosterUrl:
+                    description: The URL of the course's members, by Names and Roles.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                  title:
+                    description: The names of the course and the activity.
+                    maxLength: 128
+                    nullable: true
+                    type: string
+                required:
+                - clientId
+                - deployment
+                - issuer
+                - registration
+                - resourceLink
+                type: object
               machine:
                 description: >-
                   Changes to the Lab's machine, for sessions made from now on. The disk is
@@ -443,6 +507,40 @@ spec:
                 description: Members whose session is Ready.
                 format: int32
                 type: integer
+              roster:
+                description: "For an activity: how the latest reading of the platform's roster went."
+                nullable: true
+                properties:
+                  askedAt:
+                    description: When the platform was last asked.
+                    format: date-time
+                    type: string
+                  problem:
+                    description: Why it gave no roster, or not all of it fits.
+                    nullable: true
+                    properties:
+                      message:
+                        description: What the platform or the network said.
+                        type: string
+                      reason:
+                        description: The kind of problem.
+                        enum:
+                        - Unreachable
+                        - Throttled
+                        - Unauthorized
+                        - AddressNotAllowed
+                        - PlatformHasLater
+                        - NotRegistered
+                        - NoGradeColumn
+                        - Rejected
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                required:
+                - askedAt
+                type: object
             type: object
         required:
         - spec

@@ -37,6 +37,68 @@ spec:
           spec:
             description: What has happened in the session of the same name. Labyard writes it.
             properties:
+              activity:
+                description: Where that score goes, in case the class is deleted first.
+                nullable: true
+                properties:
+                  clientId:
+                    description: The ID that the platform gave Labyard.
+                    maxLength: 255
+                    type: string
+                  context:
+                    description: The course's ID.
+                    maxLength: 255
+                    nullable: true
+                    type: string
+                  deployment:
+                    description: The deployment's ID.
+                    maxLength: 255
+                    type: string
+                  issuer:
+                    description: >-
+                      The platform's issuer. A registration of that name for another platform has no
+                      part in this class.
+                    maxLength: 2048
+                    type: string
+                  lineItem:
+                    description: The URL of the activity's grade column.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                  lineItems:
+                    description: The URL of the course's grade columns.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                  registration:
+                    description: The LtiRegistration, in this namespace.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be an object name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+                      rule: >-
+                        self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                  resourceLink:
+                    description: The activity's ID.
+                    maxLength: 255
+                    type: string
+                  rosterUrl:
+                    description: The URL of the course's members, by Names and Roles.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                  title:
+                    description: The names of the course and the activity.
+                    maxLength: 128
+                    nullable: true
+                    type: string
+                required:
+                - clientId
+                - deployment
+                - issuer
+                - registration
+                - resourceLink
+                type: object
               attempts:
                 description: "Each step's first pass and the latest other checks, oldest first: at most 300, with 64 KiB of text."
                 items:
@@ -226,9 +288,94 @@ spec:
                   type: object
                 maxItems: 100
                 type: array
+              passback:
+                description: The score that the learner's learning platform has, or is owed.
+                nullable: true
+                properties:
+                  column:
+                    description: A digest of the grade column's address. A new column is owed the score again.
+                    type: string
+                  covers:
+                    description: How much of this session's result the score takes in.
+                    properties:
+                      overrides:
+                        description: Overrides, undone ones included.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      passes:
+                        description: Steps that count as passed.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - overrides
+                    - passes
+                    type: object
+                  failures:
+                    description: How many attempts in a row have failed.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  finished:
+                    description: Whether they had no required step left to do.
+                    type: boolean
+                  problem:
+                    description: Why the platform does not have it.
+                    nullable: true
+                    properties:
+                      message:
+                        description: What the platform or the network said.
+                        type: string
+                      reason:
+                        description: The kind of problem.
+                        enum:
+                        - Unreachable
+                        - Throttled
+                        - Unauthorized
+                        - AddressNotAllowed
+                        - PlatformHasLater
+                        - NotRegistered
+                        - NoGradeColumn
+                        - Rejected
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                  retryAt:
+                    description: When it is tried again.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  score:
+                    description: The member's score over all their sessions, such as 3/8.
+                    type: string
+                  sentAt:
+                    description: When it was last sent, which is also its timestamp on the platform.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  state:
+                    description: >-
+                      Owed, Delivered, Refused (not tried again unasked), or Superseded by a later
+                      session's.
+                    enum:
+                    - Owed
+                    - Delivered
+                    - Refused
+                    - Superseded
+                    type: string
+                required:
+                - column
+                - covers
+                - score
+                - state
+                type: object
               revision:
                 default: 0
-                description: Rises with every change.
+                description: Rises with every change, except to `passback` and `activity`.
                 format: int64
                 type: integer
               user:

@@ -11,6 +11,10 @@ rules:
   - apiGroups: [labyard.dev]
     resources: [labclasses]
     verbs: [create, patch]
+  # The gateway records launches on a registration, and what Dynamic Registration tells it.
+  - apiGroups: [labyard.dev]
+    resources: [ltiregistrations]
+    verbs: [get, list, watch, patch]
   # The gateway and classes create and end sessions; only the retention setting and erasing a user delete them.
   - apiGroups: [labyard.dev]
     resources: [labsessions, labresults]

@@ -15,7 +15,7 @@ metadata:
   name: labyard-viewer
 rules:
   - apiGroups: [labyard.dev]
-    resources: [labs, labsessions, labpools, labclasses, labresults]
+    resources: [labs, labsessions, labpools, labclasses, labresults, ltiregistrations]
     verbs: [get, list, watch]
   - apiGroups: [labyard.dev]
     resources: [labclasses/grades]
@@ -33,7 +33,7 @@ rules:
     resources: [labsessions]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [labyard.dev]
-    resources: [labsessions/check, labsessions/exec, labsessions/link, labsessions/erase, labclasses/readmit, labclasses/end]
+    resources: [labsessions/check, labsessions/exec, labsessions/link, labsessions/erase, labclasses/readmit, labclasses/end, labclasses/resend]
     verbs: [create]
   - apiGroups: [labyard.dev]
     resources: [labclasses/roster]
@@ -48,7 +48,7 @@ metadata:
   name: labyard-instructor
 rules:
   - apiGroups: [labyard.dev]
-    resources: [labs, labsessions, labpools, labclasses, labresults]
+    resources: [labs, labsessions, labpools, labclasses, labresults, ltiregistrations]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [labyard.dev]
     resources: [labpools/scale]
@@ -57,7 +57,7 @@ rules:
     resources: [labsessions/check, labsessions/exec, labsessions/link, labclasses/link]
     verbs: [create]
   - apiGroups: [labyard.dev]
-    resources: [labsessions/override, labsessions/review, labsessions/erase, labclasses/readmit, labclasses/end]
+    resources: [labsessions/override, labsessions/review, labsessions/erase, labclasses/readmit, labclasses/end, labclasses/resend]
     verbs: [create]
   - apiGroups: [labyard.dev]
     resources: [labclasses/roster]

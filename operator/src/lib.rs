@@ -10,6 +10,8 @@ mod class;
 mod controllers;
 mod installation;
 mod key;
+mod lti_keys;
+mod lti;
 mod machine;
 mod metrics;
 mod notify;

@@ -132,3 +132,18 @@ spec:
     - {time: "2026-12-01T13:00:00Z", step: note, verdict: Fail, by: instructor, reason: Copied.}
     - {time: "2026-12-01T14:00:00Z", step: note, verdict: Undo, by: instructor, reason: It was not.}
   end: {time: "2026-12-01T12:00:00Z", reason: Expired, outOf: [note], score: 1/1}
+---
+apiVersion: labyard.dev/v1
+kind: LtiRegistration
+metadata: {name: moodle}
+spec:
+  platform:
+    issuer: https://moodle.example.edu
+    clientId: abc
+    deployments: ["1"]
+    authUrl: https://moodle.example.edu/mod/lti/auth.php
+    jwksUrl: https://moodle.example.edu/mod/lti/certs.php
+    tokenUrl: https://moodle.example.edu/mod/lti/token.php
+    tokenAudience: https://moodle.example.edu/token
+  frameOrigins: [https://courses.example.edu]
+  keyRotations: 1

@@ -9,6 +9,7 @@
 
 pub mod browser;
 pub mod day;
+pub mod platform;
 
 mod cluster;
 mod command;
@@ -17,6 +18,7 @@ mod history;
 mod namespace;
 mod preview;
 mod relay;
+mod replica;
 mod status;
 mod terminal;
 mod wait;
@@ -27,6 +29,7 @@ pub use history::History;
 pub use namespace::Namespace;
 pub use preview::Preview;
 pub use relay::{Faults, RelayedOperator};
+pub use replica::start_replica;
 pub use status::{condition, faulty, text, time};
 pub use terminal::Terminal;
 pub use wait::{concurrently, eventually, eventually_within};

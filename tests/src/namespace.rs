@@ -48,7 +48,7 @@ impl Namespace {
             "VirtualMachine" | "VirtualMachineInstance" => "kubevirt.io",
             "NetworkPolicy" => "networking.k8s.io",
             "Role" | "RoleBinding" => "rbac.authorization.k8s.io",
-            _ if kind.starts_with("Lab") => "labyard.dev",
+            _ if kind.starts_with("Lab") || kind == "LtiRegistration" => "labyard.dev",
             _ => "",
         };
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));

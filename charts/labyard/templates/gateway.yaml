@@ -30,6 +30,9 @@ rules:
   - apiGroups: [labyard.dev]
     resources: [labclasses]
     verbs: [get, list, watch, create, patch]
+  - apiGroups: [labyard.dev]
+    resources: [ltiregistrations]
+    verbs: [get, patch]
   # Erasing a user deletes their sessions and results.
   - apiGroups: [labyard.dev]
     resources: [labsessions]

@@ -10,7 +10,7 @@ spec:
       - apiGroups: [apiextensions.k8s.io]
         apiVersions: [v1]
         resources: [customresourcedefinitions]
-        resourceNames: [labs.labyard.dev, labsessions.labyard.dev, labpools.labyard.dev, labclasses.labyard.dev, labresults.labyard.dev]
+        resourceNames: [labs.labyard.dev, labsessions.labyard.dev, labpools.labyard.dev, labclasses.labyard.dev, labresults.labyard.dev, ltiregistrations.labyard.dev]
         operations: [DELETE]
       - apiGroups: [""]
         apiVersions: [v1]

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::{NamespaceResourceScope, Status};
 use kube::{Resource, ResourceExt};
-use labyard_api::{Lab, LabClass, LabPool, LabResult, LabSession, names};
+use labyard_api::{Lab, LabClass, LabPool, LabResult, LabSession, LtiRegistration, names};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -44,6 +44,7 @@ pub async fn all(cluster: &Cluster, backup: &mut Backup, patience: Duration) -> 
     parts(cluster, backup, &mut report).await?;
     plain::<Lab>(cluster, backup, &mut report).await?;
     plain::<LabPool>(cluster, backup, &mut report).await?;
+    plain::<LtiRegistration>(cluster, backup, &mut report).await?;
     let (mut classes, mut refused) = (Vec::new(), HashSet::new());
     for saved in backup.objects::<LabClass>()? {
         let saved = saved?;

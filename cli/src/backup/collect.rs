@@ -6,13 +6,13 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ApiResource, ListParams};
 use kube::{Resource, ResourceExt};
-use labyard_api::{Blob, Lab, LabClass, LabPool, LabResult, LabSession};
+use labyard_api::{Blob, Lab, LabClass, LabPool, LabResult, LabSession, LtiRegistration};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::file::Draft;
-use super::objects;
+use super::{lti, objects};
 use crate::cluster::Cluster;
 use crate::text;
 
@@ -26,7 +26,7 @@ pub struct Collected {
     pub left_out: Vec<String>,
 }
 
-pub async fn namespace(cluster: &Cluster, draft: &mut Draft) -> Result<Collected> {
+pub async fn namespace(cluster: &Cluster, draft: &mut Draft, with_keys: bool) -> Result<Collected> {
     let mut left_out = Vec::new();
     // Sessions come first. A status that was newer than its result would count an attempt twice, and a session that
     // was newer than the classes would be ended for want of its own.
@@ -37,6 +37,12 @@ pub async fn namespace(cluster: &Cluster, draft: &mut Draft) -> Result<Collected
     let pools: Vec<LabPool> = list(cluster, &mut left_out).await?;
     let labs: Vec<Lab> = list(cluster, &mut left_out).await?;
     let parts = add_parts(cluster, draft, &labs, &mut left_out).await?;
+    let registrations = list(cluster, &mut left_out).await?.into_iter().filter_map(lti::registration);
+    let registrations: Vec<LtiRegistration> = registrations.collect();
+    if with_keys {
+        lti::add_keys(cluster, draft, &registrations).await?;
+    }
+    let platforms = add(draft, registrations.iter())?;
 
     let mut results: HashMap<_, _> = results.into_iter().map(|result| (result.name_any(), result)).collect();
     let results =
@@ -49,10 +55,12 @@ pub async fn namespace(cluster: &Cluster, draft: &mut Draft) -> Result<Collected
         ("sessions", add(draft, sessions.iter().map(objects::session))?),
     ];
     // A mistyped namespace looks just like this, and must not replace the last good backup.
-    if counts.iter().all(|&(_, count)| count == 0) && left_out.is_empty() {
+    if counts.iter().all(|&(_, count)| count == 0) && platforms == 0 && left_out.is_empty() {
         bail!("namespace {} has nothing to back up, so no file was written; check -n", cluster.namespace);
     }
-    let counts = counts.into_iter().chain((parts > 0).then_some(("ConfigMaps", parts)));
+    let counts = counts.into_iter().chain(
+        [("ConfigMaps", parts), ("registrations", platforms)].into_iter().filter(|(_, count)| *count > 0),
+    );
     let counts: Vec<_> = counts.map(|(kind, count)| format!("{kind} {count}")).collect();
     Ok(Collected { counts: counts.join(", "), left_out })
 }
@@ -101,6 +109,13 @@ where
         let page = match cluster.attempt(api.list(&params)).await? {
             // An installation from before there were results has all its grades in the sessions.
             Err(status) if status.code == 404 && K::kind(&()) == LabResult::kind(&()) => return Ok(found),
+            // Nor has it registrations, which its roles do not name.
+            Err(status) if matches!(status.code, 403 | 404) && K::kind(&()) == LtiRegistration::kind(&()) => {
+                if status.code == 403 {
+                    crate::output::warn("you may not list LtiRegistrations, so the backup has none");
+                }
+                return Ok(found);
+            }
             reply => cluster.accept(reply)?,
         };
         for stored in page.items.iter().filter(|stored| stored.metadata.deletion_timestamp.is_none()) {

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
 use labyard_api::names::{KEY_SECRET, SYSTEM_NAMESPACE};
+use labyard_lti::keys::ToolKeys;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -29,7 +30,8 @@ fn bare(secret: &Secret) -> Option<Secret> {
 
 /// The decoder's error is dropped, because it could quote the key.
 pub fn check(object: &Value) -> Result<()> {
-    Secret::deserialize(object).ok().as_ref().and_then(bare).map(drop).context("it is not a key")
+    let is_sound = |secret: &Secret| bare(secret).is_some() || !ToolKeys::of(secret).is_empty();
+    Secret::deserialize(object).ok().filter(is_sound).map(drop).context("it is not a key")
 }
 
 pub async fn read(cluster: &Cluster) -> Result<Secret> {

@@ -7,6 +7,7 @@ mod apply;
 mod collect;
 mod file;
 mod key;
+mod lti;
 mod objects;
 mod plan;
 mod report;
@@ -48,7 +49,7 @@ pub async fn backup(cluster: &Cluster, args: BackupArgs) -> Result<()> {
     if args.with_key {
         draft.add(&key::read(cluster).await?)?;
     }
-    let collected = collect::namespace(cluster, &mut draft).await?;
+    let collected = collect::namespace(cluster, &mut draft, args.with_key).await?;
     draft.save(&args.file).with_context(|| format!("cannot write {}", args.file.display()))?;
 
     output::note(format!("Backed up namespace {}: {}.", cluster.namespace, collected.counts));
@@ -79,7 +80,10 @@ pub async fn restore(cluster: &Cluster, args: RestoreArgs) -> Result<()> {
     let key = backup.objects()?.next().transpose()?;
     apply::check_installation(cluster).await?;
     match (&key, args.with_key) {
-        (Some(key), true) => key::restore(cluster, key).await?,
+        (Some(key), true) => {
+            key::restore(cluster, key).await?;
+            lti::restore_keys(cluster, &mut backup).await?;
+        }
         (None, true) => bail!("the backup holds no key, so nothing was restored; leave out --with-key"),
         (_, false) => {}
     }

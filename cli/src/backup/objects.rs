@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use labyard_api::{Blob, Lab, LabClass, LabPool, LabResult, LabSession, State, names};
+use labyard_api::{Blob, Lab, LabClass, LabPool, LabResult, LabSession, LtiRegistration, State, names};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::options::object_name;
 /// Enough of a decoder's error, which quotes a bad value of any length.
 const CAUSE_CHARACTERS: usize = 300;
 
-fn metadata(stored: &ObjectMeta) -> ObjectMeta {
+pub fn metadata(stored: &ObjectMeta) -> ObjectMeta {
     let (name, labels, annotations) =
         (stored.name.clone(), stored.labels.clone(), stored.annotations.clone());
     ObjectMeta { name, labels, annotations, ..ObjectMeta::default() }
@@ -91,6 +91,7 @@ pub fn check(object: &Value) -> Result<()> {
         "LabClass" => decode::<LabClass>(object).map(drop),
         "LabResult" => decode::<LabResult>(object).map(drop),
         "LabSession" => decode::<LabSession>(object).map(drop),
+        "LtiRegistration" => decode::<LtiRegistration>(object).map(drop),
         "ConfigMap" => part(&decode(object)?).map(drop),
         "Secret" => key::check(object),
         other => bail!(

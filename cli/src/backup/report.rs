@@ -42,7 +42,9 @@ impl Report {
             let counts = self.counts.get(kind).copied().unwrap_or_default();
             [kind.to_owned()].into_iter().chain(counts.map(|count| count.to_string())).collect()
         };
-        let kinds = KINDS.into_iter().chain(self.counts.contains_key("ConfigMap").then_some("ConfigMap"));
+        let kinds = KINDS.into_iter().chain(
+            ["ConfigMap", "LtiRegistration"].into_iter().filter(|kind| self.counts.contains_key(*kind)),
+        );
         output::table(&["KIND", "RESTORED", "PRESENT", "DIFFERENT", "FAILED"], kinds.map(row))
     }
 

@@ -53,6 +53,7 @@ pub async fn import(args: ImportArgs, options: &Options) -> Result<()> {
         machine: None,
         starts_at: args.starts_at.map(stored_time),
         ends_at: args.ends_at.map(stored_time),
+        lti: None,
     };
     let mut class = LabClass::new(&args.name, spec);
     class.metadata.namespace.clone_from(&options.namespace);

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::{ListParams, PostParams};
 use labyard_api::names::{self, OPERATOR, SYSTEM_NAMESPACE};
-use labyard_api::{BadConfig, Config, Lab, LabClass, LabPool};
+use labyard_api::{BadConfig, Config, Lab, LabClass, LabPool, LtiRegistration};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -100,6 +100,7 @@ pub struct Facts {
     pub labs: Seen<Vec<Lab>>,
     pub classes: Seen<Vec<LabClass>>,
     pub pools: Seen<Vec<LabPool>>,
+    pub registrations: Seen<Vec<LtiRegistration>>,
 }
 
 impl Facts {
@@ -141,6 +142,7 @@ impl Facts {
             labs: list(cluster, "labyard.dev/v1", "Lab", here, "").await.map(readable),
             classes: list(cluster, "labyard.dev/v1", "LabClass", here, "").await.map(readable),
             pools: list(cluster, "labyard.dev/v1", "LabPool", here, "").await.map(readable),
+            registrations: list(cluster, "labyard.dev/v1", "LtiRegistration", here, "").await.map(readable),
         };
         facts.lost_namespaces = lost_namespaces(cluster, facts.config().namespaces).await;
         if facts.gateway_deployment.as_ref().is_ok_and(Value::is_object) {
@@ -331,6 +333,7 @@ impl Facts {
             labs: Ok(Vec::new()),
             classes: Ok(Vec::new()),
             pools: Ok(Vec::new()),
+            registrations: Ok(Vec::new()),
         }
     }
 

@@ -4,6 +4,7 @@
 //! a session.
 
 pub mod facts;
+mod lti;
 mod network;
 mod platform;
 mod previews;
@@ -74,7 +75,7 @@ pub struct Check {
 /// Gives a verdict, or why a fact that it needs could not be read.
 type Judge = fn(&Facts) -> Seen<Verdict>;
 
-const JUDGES: [(&str, Judge); 25] = [
+const JUDGES: [(&str, Judge); 26] = [
     ("kubernetes", platform::kubernetes),
     ("kubevirt", platform::kubevirt),
     ("image-volume", platform::image_volume),
@@ -100,6 +101,7 @@ const JUDGES: [(&str, Judge); 25] = [
     ("console", platform::console),
     ("previews", previews::reach),
     ("preview-domain", previews::neighbours),
+    ("lti", lti::platforms),
 ];
 
 pub fn judge(facts: &Facts) -> Vec<Check> {

@@ -54,6 +54,12 @@ struct Refusal {
     detail: String,
 }
 
+/// Where this command reaches the gateway, unless that is by a port-forward, which nobody else could use.
+pub async fn public_origin(cluster: &Cluster, options: &Options) -> Result<Option<labyard_api::Origin>> {
+    let route = Route::find(cluster, options.gateway.as_deref()).await?;
+    Ok(route.url.origin().ascii_serialization().parse().ok().filter(|_| !route.is_tunnel()))
+}
+
 /// Whether the same request could succeed later, as after a restart of the gateway.
 pub fn may_pass(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Refusal>().is_none_or(|refusal| !refusal.status.is_client_error())

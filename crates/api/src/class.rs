@@ -6,7 +6,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{MachineSpec, ObjectName, limits, names, stored_time};
+use crate::{LtiActivity, MachineSpec, ObjectName, limits, names, stored_time};
 
 /// Who takes which lab, and when.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -52,6 +52,9 @@ pub struct LabClassSpec {
     /// When every session ends. Grades stay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ends_at: Option<Time>,
+    /// The learning platform's activity, if a launch made this class. Its members get a machine only when they launch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lti: Option<LtiActivity>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -84,6 +87,9 @@ pub struct LabClassStatus {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// For an activity: how the latest reading of the platform's roster went.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roster: Option<crate::RosterStatus>,
 }
 
 /// Whole seconds, as a session's status has them, so that a class and its sessions agree on the moment.

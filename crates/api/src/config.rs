@@ -53,6 +53,7 @@ pub struct Config {
     pub webhooks: Vec<Webhook>,
     pub links: Links,
     pub previews: Previews,
+    pub lti: crate::LtiSettings,
 }
 
 impl Default for Config {
@@ -77,6 +78,7 @@ impl Default for Config {
             webhooks: Vec::new(),
             links: Links::default(),
             previews: Previews::default(),
+            lti: crate::LtiSettings::default(),
         }
     }
 }

@@ -10,8 +10,10 @@ mod class;
 mod conditions;
 mod config;
 mod lab;
+mod lti;
 mod machine;
 mod machines;
+mod passback;
 mod pool;
 mod result;
 mod scalars;
@@ -31,8 +33,10 @@ pub use class::*;
 pub use conditions::*;
 pub use config::*;
 pub use lab::*;
+pub use lti::*;
 pub use machine::*;
 pub use machines::*;
+pub use passback::*;
 pub use pool::*;
 pub use result::*;
 pub use scalars::*;
@@ -46,5 +50,5 @@ use kube::CustomResourceExt;
 
 /// Every CustomResourceDefinition of Labyard's.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![Lab::crd(), LabSession::crd(), LabPool::crd(), LabClass::crd(), LabResult::crd()]
+    vec![Lab::crd(), LabSession::crd(), LabPool::crd(), LabClass::crd(), LabResult::crd(), LtiRegistration::crd()]
 }

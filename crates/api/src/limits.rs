@@ -45,6 +45,12 @@ pub const MEMORY: [&str; 2] = ["256Mi", "1Ti"];
 pub(crate) const DISK: [&str; 2] = ["1G", "16Ti"];
 /// Members of one class.
 pub const MEMBERS: usize = 3000;
+/// Characters in a learning platform's URL, and in one of its IDs.
+pub const LTI_URL: usize = 2048;
+pub const LTI_ID: usize = 255;
+/// Deployments and `frameOrigins` of one LtiRegistration.
+pub const LTI_DEPLOYMENTS: usize = 1000;
+pub const LTI_FRAME_ORIGINS: usize = 8;
 /// Spares in one pool.
 pub(crate) const POOL_SIZE: u32 = 5000;
 /// Characters in a member's name or group, and in a session's `reference`.

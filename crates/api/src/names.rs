@@ -32,8 +32,14 @@ pub const ENDED_BY_CLASS: &str = "labyard.dev/ended-by-class";
 pub const ENDED_EARLY: &str = "labyard.dev/ended-early";
 /// On a class that was ended before it began: the `startsAt` that it had.
 pub const PLANNED_START: &str = "labyard.dev/planned-start";
+/// On an activity's class: when an instructor last asked for the platform's roster.
+pub const LTI_ROSTER_ASKED: &str = "labyard.dev/roster-asked";
+/// On an activity's class: the [`hash`] of each erased user, whom the platform's roster must not bring back.
+pub const LTI_ERASED: &str = "labyard.dev/erased";
 /// On a session that was stopped for being idle, which its learner may therefore resume.
 pub const STOPPED_IDLE: &str = "labyard.dev/stopped-idle";
+/// On a session, a class or an LtiRegistration: the launches that have lately opened it, as JSON.
+pub const LTI_NONCES: &str = "labyard.dev/lti-nonces";
 /// kubectl's copy of what it last applied to an object.
 pub const KUBECTL_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// KubeVirt's label on a launcher pod, which holds the UID of its VirtualMachineInstance.

@@ -70,8 +70,19 @@ impl Sessions {
         &self,
         class: &LabClass,
         user: &str,
-        mut own: Vec<LabSession>,
+        own: Vec<LabSession>,
         asked: &LabSessionSpec,
+    ) -> Result<Started, Error> {
+        self.admit_as(class, user, own, |next| overlay(&mut next.spec, asked)).await
+    }
+
+    /// [`Self::admit`], where `prepare` has the last word on a session that is to be made.
+    pub(crate) async fn admit_as(
+        &self,
+        class: &LabClass,
+        user: &str,
+        mut own: Vec<LabSession>,
+        prepare: impl Fn(&mut LabSession),
     ) -> Result<Started, Error> {
         classes::require_member(class, user)?;
         let mut taken = HashSet::new();
@@ -94,7 +105,7 @@ impl Sessions {
                 return Err(Refusal::NotStarted(class.name_any(), start).into());
             }
             let mut next = members::next_session(class, user, latest, &taken);
-            overlay(&mut next.spec, asked);
+            prepare(&mut next);
             if let Some(session) = self.create(&next).await? {
                 return Ok(Started { session, is_new: true, undecodable: Vec::new() });
             }

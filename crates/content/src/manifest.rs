@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{CustomResourceExt, Resource};
-use labyard_api::{Blob, Lab, LabClass, LabPool, LabSession, MachineSpec, ObjectName};
+use labyard_api::{Blob, Lab, LabClass, LabPool, LabSession, LtiRegistration, MachineSpec, ObjectName};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -37,12 +37,16 @@ impl Manifest {
             Some("LabSession") => Ok(Self::of_kind::<LabSession>(document)?.0),
             Some("LabPool") => Ok(Self::of_kind::<LabPool>(document)?.0),
             Some("LabClass") => Ok(Self::of_kind::<LabClass>(document)?.0),
+            Some("LtiRegistration") => Ok(Self::of_kind::<LtiRegistration>(document)?.0),
             Some(kind)
                 if document.value["apiVersion"]
                     .as_str()
                     .is_some_and(|api| api.starts_with("labyard.dev")) =>
             {
-                bail!(document.fault("kind", format!("{kind} is not Lab, LabSession, LabPool or LabClass")))
+                bail!(document.fault(
+                    "kind",
+                    format!("{kind} is not Lab, LabSession, LabPool, LabClass or LtiRegistration")
+                ))
             }
             Some(_) => Self::foreign(document)?.unless_damaged(),
             None if document.value["format"]

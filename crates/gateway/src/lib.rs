@@ -3,7 +3,7 @@
 //! A request is let in by `access` within its caller's `limits`. Through `store` it reads the `cache` and writes to
 //! the `api` server, and it is answered with a type from [`wire`] or a `problem`. The decisions are in `view`, `room`,
 //! `grading`, `setups` and `link`, which do no I/O. A replica keeps nothing that another would need, so any number can serve
-//! side by side. `previews` takes its own requests before any of this.
+//! side by side. `previews` takes its own requests before any of this, and `lti` turns a platform's launch into a link.
 
 mod access;
 mod api;
@@ -14,6 +14,7 @@ mod grading;
 mod heartbeat;
 mod limits;
 mod link;
+mod lti;
 mod pages;
 mod previews;
 mod problem;
@@ -53,6 +54,7 @@ struct Gateway {
     config: Arc<Config>,
     link_key: LinkKey,
     access: access::Access,
+    lti: lti::Directory,
     checks: Family<[(&'static str, String); 1], Counter>,
     texts: pages::text::Texts,
     images: BlobCache,
@@ -78,8 +80,10 @@ pub fn router_with_shutdown(
     shutdown: Shutdown,
 ) -> kube::Result<Router> {
     let pages = pages::router(&config);
+    let clients = api::Clients::new(api_server)?;
     let gateway = Gateway {
-        access: access::Access::new(api::Clients::new(api_server)?),
+        lti: lti::Directory::new(clients.clone(), &config),
+        access: access::Access::new(clients),
         config,
         link_key,
         checks: Family::default(),
@@ -96,6 +100,7 @@ pub fn router_with_shutdown(
     let api = routes
         .route("/", get(FRONT_DOOR))
         .route("/openapi.json", get(move || std::future::ready(document.clone())))
+        .merge(lti::router())
         .merge(pages)
         .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
         .layer(middleware::map_response(|response| {

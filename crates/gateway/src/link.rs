@@ -11,7 +11,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use labyard_api::members::Revocations;
-use labyard_api::{LabClass, Links, names, stored_time};
+use labyard_api::{LabClass, Links, Origin, names, stored_time};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
@@ -47,6 +47,9 @@ pub struct Claims {
     /// Whether an instructor's link opens its learners' terminals. Its maker had that right, and earlier links lack it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub assists: bool,
+    /// In a link from a launch: the platform's sites, which may frame its previews too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub framers: Vec<Origin>,
     /// How far it may outlast `exp`, if its class is given a later end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     latest: Option<Timestamp>,
@@ -115,6 +118,7 @@ impl Claims {
             user: None,
             by: None,
             assists: false,
+            framers: Vec::new(),
             latest: None,
         }
     }

@@ -12,7 +12,7 @@ const SLOWEST_BYTES_PER_MS = 16;
 
 /**
  * What the token says of itself. It only tells the page where to ask; the gateway checks the signature.
- * @type {{holder: string, ns: string, name: string, uid: string, user?: string, by?: string, assists?: boolean} | null}
+ * @type {{holder: string, ns: string, name: string, uid: string, user?: string, by?: string, assists?: boolean, framers?: string[]} | null}
  */
 export const claims = (() => {
   try {

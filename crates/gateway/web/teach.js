@@ -11,6 +11,7 @@ import { t, wanted } from "./language.js";
 import { call, claims, classPath, follow, isLapse } from "./link.js";
 import { drawOverview } from "./overview.js";
 import { nap, nudge, streamBackoff } from "./pace.js";
+import { offerTrial } from "./trial.js";
 
 /** The time that a session has left runs down without any event. */
 const CLOCK_MS = 2000;
@@ -94,6 +95,7 @@ async function main() {
   if (claims?.holder !== "instructor") return deadEnd("LinkInvalid");
   search.oninput = onlyStuck.onchange = filter;
   $("download").onclick = () => download().catch(report);
+  offerTrial();
   const clock = setInterval(drawSoon, CLOCK_MS);
   const reason = await followClass();
   clearInterval(clock);

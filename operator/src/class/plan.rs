@@ -55,7 +55,8 @@ pub fn decide<'a>(
         match latest.filter(|latest| !latest.is_ended() || !latest.annotations().contains_key(ENDED_BY_CLASS))
         {
             Some(session) => current.push(session),
-            None if opens_at.is_none() => {
+            // An activity's members get their sessions by launching.
+            None if opens_at.is_none() && class.spec.lti.is_none() => {
                 create.push(members::next_session(class, &member.user, latest, &taken))
             }
             None => {}
@@ -70,6 +71,7 @@ pub fn decide<'a>(
     let ready = current.iter().filter(|session| session.phase() == Phase::Ready).count();
     let finding = match opens_at {
         Some(time) => Finding::no(Reason::Scheduled, format!("The machines start at {time}.")),
+        None if class.spec.lti.is_some() => readiness(&current, current.len()),
         None => readiness(&current, class.spec.members.len()),
     };
     Plan { create, end, ready, finding, next_change: opens_at.or(ends_at) }
@@ -155,6 +157,13 @@ mod tests {
         let sessions = [first, review, next];
         assert_eq!([None, Some(&class)].map(|class| changes(class, &sessions[..2], 0).1.len()), [0, 0]);
         assert_eq!(changes(Some(&class), &sessions, 0).1, ["a"]);
+    }
+
+    #[test]
+    fn an_activity_starts_no_machine_and_still_ends_those_of_removed_members() {
+        let lti = "lti: {registration: moodle, issuer: i, clientId: c, deployment: d, resourceLink: r}";
+        let (sessions, _) = changes(Some(&class(&["a"], "")), &[], 0);
+        assert_eq!(changes(Some(&class(&["b"], lti)), &sessions, 0), (vec![], vec!["a".to_owned()]));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! `make bench`: each figure beside its baseline from the same run, as a Markdown table.
 //!
-//! Arguments choose among the parts: `warm`, `scale`, `day`, `roster`, `terminals`, `previews`, `gateway` and `boot`.
+//! Arguments choose among the parts: `warm`, `scale`, `day`, `roster`, `terminals`, `previews`, `lti`, `gateway` and `boot`.
 //! `gateway` is `gateway-reads`, `gateway-flood`, `gateway-ended`, `gateway-class` and `gateway-memory` together.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use kube::api::{Patch, PatchParams};
-use labyard_api::{Lab, LabClass, LabPool, LabResult, LabSession};
+use labyard_api::{Lab, LabClass, LabPool, LabResult, LabSession, LtiRegistration};
 use labyard_tests::{Cluster, Command, Namespace, binary, repository, text};
 use serde_json::{Value, json};
 
@@ -206,6 +206,7 @@ async fn stored_resources_are_accepted_and_read_without_loss() {
             "LabSession" => json!(serde_json::from_value::<LabSession>(object.clone()).unwrap()),
             "LabPool" => json!(serde_json::from_value::<LabPool>(object.clone()).unwrap()),
             "LabResult" => json!(serde_json::from_value::<LabResult>(object.clone()).unwrap()),
+            "LtiRegistration" => json!(serde_json::from_value::<LtiRegistration>(object.clone()).unwrap()),
             _ => json!(serde_json::from_value::<LabClass>(object.clone()).unwrap()),
         };
         assert_holds(&typed, &object, kind);

@@ -7,13 +7,14 @@ use labyard_tests::{Command, repository, text};
 use crate::items;
 
 /// A crate may use only those that come before it.
-const ORDER: [&str; 15] = [
+const ORDER: [&str; 16] = [
     "labyard-api",
     "labyard-protocol",
     "labyard-cloud-init",
     "labyard-machine",
     "labyard-content",
     "labyard-roster",
+    "labyard-lti",
     "labyard-client",
     "labyard-image",
     "labyard-agent",

@@ -10,7 +10,7 @@ use regex::Regex;
 use url::Url;
 
 use super::{Config, Links, Mirrors, Network};
-use crate::{MachineSpec, ObjectName, TolerationOperator, limits};
+use crate::{LtiSettings, MachineSpec, ObjectName, TolerationOperator, limits};
 
 /// No guest starts with less. These are below [`limits`], which the settings have never been held to.
 const LEAST_MEMORY_BYTES: u64 = 64 << 20;
@@ -44,6 +44,7 @@ pub fn problems(config: &Config) -> Vec<String> {
     }
     problems.check_links(&config.links);
     problems.check_previews(config);
+    problems.check_lti(&config.lti);
     problems.check_downloads(config);
     problems.check_network(&config.network);
     problems.check_machine(&config.machine);
@@ -79,6 +80,22 @@ impl Problems {
         self.require(public_url.iter().all(|url| is_http_url(url.as_str())), "links.publicUrl", fix);
         for (index, origin) in frame_origins.iter().enumerate() {
             self.require(is_http_url(origin.as_str()), format!("links.frameOrigins[{index}]"), fix);
+        }
+    }
+
+    fn check_lti(&mut self, lti: &LtiSettings) {
+        self.require((1..=60).contains(&lti.timeout.seconds()), "lti.timeout", "must be from 1s to 1m");
+        self.require(
+            lti.ca_certificates.as_deref().is_none_or(is_certificates),
+            "lti.caCertificates",
+            "must be the text of PEM certificates, of at most 64 KiB and with no private key",
+        );
+        for (index, host) in lti.allowed_hosts.iter().enumerate() {
+            self.require(
+                !host.trim_matches('.').is_empty() && has_only(host, "-._"),
+                format!("lti.allowedHosts[{index}]"),
+                "must be a host such as lms.example.edu or a domain such as .example.edu, with no scheme or port",
+            );
         }
     }
 

@@ -56,6 +56,7 @@ permissions! {
     LinkSession: "create" "labsessions/link",
     LinkClass: "create" "labclasses/link",
     LinkMember: "create" "labsessions/link" | NamedInstructor,
+    Trial: "create" "labsessions/link" | NamedInstructor,
     Grades: "get" "labclasses/grades" | Instructor,
     Course: "get" "labclasses/grades",
     Membership: "get" "labclasses/grades" | Member,
@@ -65,5 +66,6 @@ permissions! {
     Erase: "create" "labsessions/erase",
     Roster: "update" "labclasses/roster",
     Readmit: "create" "labclasses/readmit" | NamedInstructor,
+    Resend: "create" "labclasses/resend" | NamedInstructor,
     EndClass: "create" "labclasses/end" | NamedInstructor,
 }

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 
-use self::shared_read::SharedRead;
+pub use self::shared_read::SharedRead;
 use self::watched::{Entry, Watched};
 pub use self::watched::{Key, Subscription, Write, version};
 

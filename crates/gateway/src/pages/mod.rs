@@ -46,8 +46,7 @@ pub fn path(holder: Holder) -> &'static str {
 }
 
 pub fn router<S: Clone + Send + Sync + 'static>(config: &Config) -> Router<S> {
-    let absent: Vec<_> =
-        XTERM.into_iter().filter(|(wanted, _)| !FILES.iter().any(|(name, _)| name == wanted)).collect();
+    let absent = absent();
     let policy = policy(config, &absent);
     let [learn, teach] =
         [&include_bytes!("../../web/learn.html")[..], include_bytes!("../../web/teach.html")]
@@ -64,6 +63,22 @@ pub fn router<S: Clone + Send + Sync + 'static>(config: &Config) -> Router<S> {
         let page = if uri.path().starts_with(path(Holder::Instructor)) { &teach } else { &learn };
         ready(not_found(page, &uri, &request))
     })
+}
+
+fn absent() -> Vec<(&'static str, &'static str)> {
+    XTERM.into_iter().filter(|(wanted, _)| !FILES.iter().any(|(name, _)| name == wanted)).collect()
+}
+
+/// The holder's page for a learning platform, whose sites may frame it in place of those in the settings.
+pub fn framed(holder: Holder, config: &Config, framers: Vec<Origin>) -> Response {
+    let template = match holder {
+        Holder::Learner => &include_bytes!("../../web/learn.html")[..],
+        Holder::Instructor => include_bytes!("../../web/teach.html"),
+    };
+    let (mut config, absent) = (config.clone(), absent());
+    config.links.frame_origins = framers;
+    File::new("page.html", page(template, &config, &absent), &policy(&config, &absent))
+        .respond(&HeaderMap::new())
 }
 
 /// A link that was cut short or mangled gets a page, which says so in its reader's language.

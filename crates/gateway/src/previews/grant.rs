@@ -30,6 +30,9 @@ pub enum Purpose {
     Ticket,
     Cookie,
     BasicToken,
+    /// These two are no grants, but a launch needs the same seal.
+    LtiState,
+    LtiPick,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,6 +107,11 @@ impl Grant {
         self.port == host.port && self.id == host.id && now < self.expires_at
     }
 
+    /// The gateway's page, and the learning platform that is around it.
+    pub fn framers(&self) -> impl Iterator<Item = &Origin> {
+        std::iter::once(&self.page).chain(self.member.iter().flat_map(|member| &member.framers))
+    }
+
     /// The class on whose roster the grant depends.
     pub fn class(&self) -> Option<&str> {
         self.member.as_ref().map(|member| member.name.as_str())
@@ -148,6 +156,8 @@ fn cipher(key: &LinkKey, purpose: Purpose) -> Option<LessSafeKey> {
         Purpose::Ticket => "preview ticket",
         Purpose::Cookie => "preview cookie",
         Purpose::BasicToken => "preview token",
+        Purpose::LtiState => "lti state",
+        Purpose::LtiPick => "lti pick",
     };
     UnboundKey::new(&CHACHA20_POLY1305, &key.derive(&[purpose])).ok().map(LessSafeKey::new)
 }

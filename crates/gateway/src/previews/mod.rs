@@ -130,7 +130,7 @@ impl Previews {
             self.limits.admit(&grant.id, Instant::now()).await.map_err(|limit| Notice::Busy(Some(limit)))?;
         let (cache, agent) = admission::admit(&self.gateway, &grant).await?;
         let framers: Vec<_> =
-            std::iter::once(&grant.page).chain(&self.gateway.config.links.frame_origins).cloned().collect();
+            grant.framers().chain(&self.gateway.config.links.frame_origins).cloned().collect();
         let exchange = Exchange {
             pool: self.pool.clone(),
             agent,

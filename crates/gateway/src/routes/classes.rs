@@ -35,7 +35,7 @@ pub async fn put_class(
         let mut members = roster.clone().unwrap_or_default();
         classes::keep_spellings(&mut members, old, &sessions);
         let [starts_at, ends_at] = [request.starts_at, request.ends_at].map(|time| time.map(stored_time));
-        LabClassSpec { lab: lab.clone(), members, machine: None, starts_at, ends_at }
+        LabClassSpec { lab: lab.clone(), members, machine: None, starts_at, ends_at, lti: None }
     };
     let (now, stored) = (Timestamp::now(), store.find::<LabClass>(name).await?);
     let ends_at = request.ends_at.map(|end| stored_time(end).0);
@@ -135,7 +135,7 @@ pub async fn get_membership(allowed: Allowed<access::Membership>) -> Result<Json
     }))
 }
 
-fn check_size(members: usize) -> Result<()> {
+pub(super) fn check_size(members: usize) -> Result<()> {
     match members <= limits::MEMBERS {
         true => Ok(()),
         false => Err(Error::Invalid(format!("a class has at most {} members", limits::MEMBERS))),

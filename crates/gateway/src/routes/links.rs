@@ -171,7 +171,7 @@ pub async fn get_lab_text(
         .into_response())
 }
 
-fn issue(gateway: &Gateway, claims: &Claims, headers: &HeaderMap) -> Result<Json<Link>> {
+pub fn issue(gateway: &Gateway, claims: &Claims, headers: &HeaderMap) -> Result<Json<Link>> {
     let token = gateway.link_key.sign(claims);
     let url = format!("{}{}#{token}", origin(headers, &gateway.config.links)?, pages::path(claims.holder));
     Ok(Json(Link { url, token, expires_at: claims.expires_at }))

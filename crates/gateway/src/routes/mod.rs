@@ -12,10 +12,12 @@ mod images;
 mod lifecycle;
 mod links;
 mod parameters;
+mod passback;
 mod ports;
 mod previews;
 mod results;
 mod sessions;
+mod trial;
 
 use std::sync::Arc;
 
@@ -27,6 +29,7 @@ use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use self::links::origin;
 use crate::{Gateway, limits, problem, wire};
 
 #[derive(OpenApi)]
@@ -95,6 +98,7 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
         .routes(routes!(classes::put_class))
         .routes(routes!(classes::put_roster))
         .routes(routes!(classes::readmit))
+        .routes(routes!(passback::resend_scores))
         .layer(DefaultBodyLimit::max(limits::ROSTER_BYTES));
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(sessions::list_labs))
@@ -129,6 +133,7 @@ pub fn all() -> (axum::Router<Arc<Gateway>>, Arc<utoipa::openapi::OpenApi>) {
         .routes(routes!(images::get_lab_image))
         .routes(routes!(links::link_member, links::revoke_member_links))
         .routes(routes!(links::review_session))
+        .routes(routes!(trial::try_lab))
         .routes(routes!(grades::get_grades))
         .routes(routes!(grades::download_grades))
         .routes(routes!(class_events::watch_class))

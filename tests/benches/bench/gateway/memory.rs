@@ -1,13 +1,10 @@
 //! The memory of a replica that runs only the gateway, as members open their pages.
 
-use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use futures::{SinkExt, StreamExt, stream};
-use labyard_api::names;
 use labyard_protocol::Frame;
-use labyard_tests::{Cluster, binary, eventually};
-use tokio::process::Child;
+use labyard_tests::start_replica;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
@@ -68,23 +65,6 @@ async fn open_page(class: &Class, member: &Member, address: &str) -> impl Future
             () = async { while let Some(Ok(_)) = terminal.next().await {} } => {}
         }
     }
-}
-
-/// It has the operator's permissions, and the next address in the cluster's own part of loopback.
-async fn start_replica(cluster: &Cluster) -> (Child, String) {
-    let environment =
-        std::fs::read_to_string(format!("/proc/{}/environ", cluster.pid("operator").await.unwrap()));
-    let environment = environment.unwrap();
-    let kubeconfig = environment.split('\0').find_map(|entry| entry.strip_prefix("KUBECONFIG=")).unwrap();
-    let operator = reqwest::Url::parse(&cluster.gateway().await).unwrap();
-    let ip = Ipv4Addr::from_bits(operator.host_str().unwrap().parse::<Ipv4Addr>().unwrap().to_bits() + 1);
-    let command =
-        cluster.command(binary("labyard-operator")).env("KUBECONFIG", kubeconfig).env("RUST_LOG", "warn");
-    let command = command.args(["--gateway-only", "--identity=bench", &format!("--listen={ip}")]);
-    let replica = command.into_inner().spawn().unwrap();
-    let address = format!("{ip}:{}", names::GATEWAY_PORT);
-    eventually("the replica to listen", async || tokio::net::TcpStream::connect(&address).await.ok()).await;
-    (replica, address)
 }
 
 fn resident_megabytes(pid: u32) -> f64 {

@@ -6,6 +6,7 @@ mod caller;
 mod class;
 mod ended;
 mod flood;
+mod lti;
 mod memory;
 mod reads;
 mod setup;
@@ -30,6 +31,9 @@ pub async fn run(wants: impl Fn(&str) -> bool) {
         if flood {
             flood::run(&few).await;
         }
+    }
+    if wants("lti") {
+        lti::run().await;
     }
     if ended {
         ended::run().await;
