@@ -15,6 +15,7 @@ tests:
       - {series: 'labyard_webhook_deliveries_total{webhook="lms",outcome="ok"}', values: 0+9x40}
       - {series: 'labyard_gateway_refusals_total{limit="link_rate"}', values: 0+0x25 9000+0x15}
       - {series: 'labyard_gateway_refusals_total{limit="checks"}', values: 0+20x40}
+      - {series: 'labyard_lti_score_attempts_total{outcome="Rejected"}', values: 0+0x5 3+0x35}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 40m, exp_samples: []}
   - name: a bad day raises everything
@@ -29,7 +30,8 @@ tests:
       - {series: 'labyard_queue_depth{controller="sessions"}', values: 500+0x40}
       - {series: 'labyard_webhook_deliveries_total{webhook="lms",outcome="error"}', values: 0+1x40}
       - {series: 'labyard_gateway_refusals_total{limit="link_rate"}', values: 0+600x40}
+      - {series: 'labyard_lti_score_attempts_total{outcome="Unreachable"}', values: 0+1x40}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 40m
-        exp_samples: [{labels: "{}", value: 8}]
+        exp_samples: [{labels: "{}", value: 9}]

@@ -48,6 +48,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The webhook {{ $labels.webhook }} takes no messages. They are kept for three days.
+      - alert: LabyardScoresAreNotDelivered
+        expr: sum(rate(labyard_lti_score_attempts_total{outcome!="Delivered"}[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Scores have been failing to reach a learning platform for half an hour. They are kept. Read the operator's log.
       - alert: LabyardGatewayIsRefusing
         # One burst is a limit doing its job, and leaves this window long before the alert fires.
         expr: sum by (limit) (rate(labyard_gateway_refusals_total[5m])) > 1

@@ -44,6 +44,8 @@ case ${1:-} in
     once browser node_packages playwright-core@1.64.1 axe-core@4.14.1
     once terminal node_packages @xterm/headless@6.0.0 @xterm/addon-unicode11@0.9.0
     once python python_packages openapi-python-client==0.29.1 schemathesis==4.32.5
+    # Open edX's own LTI code. It is under the AGPL, so it is only ever run, as a test's platform. It omits cryptography.
+    once edx python_packages lti-consumer-xblock==11.4.4 cryptography==51.0.1 Django==5.2.20
     # `make test` puts this folder on PATH.
     node=$("$root/scripts/tool.sh" node --print process.execPath)
     mkdir -p "$tools/bin"

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use labyard_api::{LabPoolStatus, LabSessionStatus, Phase, StageState, Start};
+use labyard_api::{LabPoolStatus, LabSessionStatus, PassbackState, Phase, PlatformReason, StageState, Start};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -27,6 +27,7 @@ const PHASES: [Phase; 7] = [
 /// What the gauges are set from.
 pub struct Sample {
     pub phases: Vec<Phase>,
+    pub passbacks: Vec<PassbackState>,
     pub pools: Vec<LabPoolStatus>,
     /// By controller.
     pub queue_depths: Vec<(String, usize)>,
@@ -42,6 +43,8 @@ pub struct Metrics {
     failures: Family<Labels<1>, Counter>,
     reconciles: Family<Labels<2>, Counter>,
     deliveries: Family<Labels<2>, Counter>,
+    score_attempts: Family<Labels<1>, Counter>,
+    scores: Family<Labels<1>, Gauge>,
     sessions: Family<Labels<1>, Gauge>,
     spares: Family<Labels<1>, Gauge>,
     queue_depth: Family<Labels<1>, Gauge>,
@@ -84,6 +87,18 @@ impl Metrics {
                 registry,
                 "webhook_deliveries",
                 "Attempts to deliver a webhook",
+                Family::default(),
+            ),
+            score_attempts: add(
+                registry,
+                "lti_score_attempts",
+                "Attempts to send a score to a learning platform",
+                Family::default(),
+            ),
+            scores: add(
+                registry,
+                "lti_scores",
+                "Learners' scores by whether their platform has them",
                 Family::default(),
             ),
             sessions: add(registry, "sessions", "Sessions by phase", Family::default()),
@@ -149,11 +164,18 @@ impl Metrics {
             .inc();
     }
 
+    pub fn score_sent(&self, failure: Option<PlatformReason>) {
+        let outcome = failure.map_or("Delivered".to_owned(), |reason| format!("{reason:?}"));
+        self.score_attempts.get_or_create(&[("outcome", outcome)]).inc();
+    }
+
     /// Sets the gauges, just before a scrape. Only the leader has a view of the cluster.
     pub fn sample(&self, sample: Option<Sample>) {
         self.leader.set(sample.is_some().into());
-        let Some(Sample { phases, pools, queue_depths }) = sample else {
-            return [&self.sessions, &self.spares, &self.queue_depth].into_iter().for_each(Family::clear);
+        let Some(Sample { phases, passbacks, pools, queue_depths }) = sample else {
+            return [&self.sessions, &self.scores, &self.spares, &self.queue_depth]
+                .into_iter()
+                .for_each(Family::clear);
         };
         let set = |family: &Family<Labels<1>, Gauge>, label, value: &str, count: i64| {
             family.get_or_create(&[(label, value.to_owned())]).set(count);
@@ -166,6 +188,12 @@ impl Metrics {
                 phases.iter().filter(|&&found| found == phase).count() as i64,
             );
         }
+        for state in [PassbackState::Owed, PassbackState::Delivered, PassbackState::Refused] {
+            let count = passbacks.iter().filter(|&&found| found == state).count();
+            set(&self.scores, "state", &format!("{state:?}"), count as i64);
+        }
+        // So that a rate of failures has something to be a share of from the start.
+        drop(self.score_attempts.get_or_create(&[("outcome", "Delivered".to_owned())]));
         set(&self.spares, "state", "wanted", pools.iter().map(|pool| i64::from(pool.wanted)).sum());
         set(&self.spares, "state", "ready", pools.iter().map(|pool| i64::from(pool.ready)).sum());
         for (controller, depth) in queue_depths {

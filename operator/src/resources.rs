@@ -45,6 +45,7 @@ pub trait Kind:
 impl Kind for Lab {}
 impl Kind for LabClass {}
 impl Kind for LabPool {}
+impl Kind for labyard_api::LtiRegistration {}
 
 impl Kind for LabSession {
     fn tags(&self) -> Vec<String> {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use kube::api::ObjectMeta;
+use kube::api::{ObjectMeta, Patch};
 use kube::core::DeserializeGuard;
 use kube::{Api, Client};
-use labyard_api::{Grades, LabResult, LabResultSpec, LabSession, names};
+use labyard_api::{Grades, LabResult, LabResultSpec, LabSession, LtiActivity, Passback, names};
 use labyard_machine::Key;
+use serde_json::json;
 
-use crate::runtime::api::{Error, call};
+use crate::runtime::api::{Error, call, merge_patch, patch_params};
 use crate::runtime::cache::{Cache, Summary, Synced};
 
 /// `None` if the result cannot be decoded.
@@ -22,6 +23,7 @@ pub struct ResultSummary {
     head: LabResult,
     pub grades: Grades,
     pub is_paused: bool,
+    pub activity: Option<Box<LtiActivity>>,
 }
 
 impl ResultSummary {
@@ -32,7 +34,8 @@ impl ResultSummary {
             metadata: ObjectMeta { owner_references, ..ObjectMeta::default() },
             spec: LabResultSpec { lab, user, ..LabResultSpec::default() },
         };
-        Self { head, grades: result.spec.grades(), is_paused: names::is_paused(&result.metadata) }
+        let (is_paused, activity) = (names::is_paused(&result.metadata), result.spec.activity.clone());
+        Self { head, grades: result.spec.grades(), is_paused, activity }
     }
 
     pub fn has_owner(&self) -> bool {
@@ -83,6 +86,35 @@ impl Results {
         };
         self.remember(&call(format!("write the result of {key}"), write).await?.ok_or(Error::Stale)?);
         Ok(())
+    }
+
+    /// Replaces the record of what the learner's platform is owed, unless that is no longer `old`. Attempts that are
+    /// added meanwhile do not make it stale, or a busy learner's score would be sent again and again.
+    pub async fn replace_passback(
+        &self,
+        session: &LabSession,
+        old: Option<&Passback>,
+        new: &Passback,
+        activity: &LtiActivity,
+    ) -> Result<(), Error> {
+        let key = Key::of(&session.metadata);
+        let (api, action) = (self.api(&key), format!("write the passback of {key}"));
+        for _ in 0..labyard_api::starting::RACES {
+            let stored = call(&action, api.get_opt(&key.name)).await?.ok_or(Error::Stale)?;
+            if !stored.belongs_to(session) || stored.spec.passback.as_deref() != old {
+                self.remember(&stored);
+                break;
+            }
+            let before = json!({"passback": old, "activity": stored.spec.activity});
+            let spec = merge_patch(&before, &json!({"passback": new, "activity": activity}));
+            let patch =
+                json!({"metadata": {"resourceVersion": stored.metadata.resource_version}, "spec": spec});
+            match call(&action, api.patch(&key.name, &patch_params(), &Patch::Merge(patch))).await {
+                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                written => return written.map(|result| self.remember(&result)),
+            }
+        }
+        Err(Error::Stale)
     }
 
     fn remember(&self, result: &LabResult) {

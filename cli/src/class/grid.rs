@@ -1,7 +1,7 @@
 //! Lays out a gradebook for a terminal. Marks are ASCII, since CJK terminals draw ticks and boxes twice as wide.
 
 use labyard_api::gradebook::{Cell, Gradebook, Row, Stuck};
-use labyard_api::{LabClass, Phase};
+use labyard_api::{LabClass, PassbackState, Phase};
 use unicode_width::UnicodeWidthChar;
 
 use crate::{output, text};
@@ -27,13 +27,19 @@ pub fn draw(name: &str, class: Option<&LabClass>, book: &Gradebook, screen: Opti
         Some(Some(ready)) if ready.status == "True" => {}
         Some(Some(ready)) => lines.push(text::line(&format!("{}: {}", ready.reason, ready.message))),
     }
+    let roster = class.and_then(|class| class.status.as_ref()?.roster.as_ref()?.problem.as_ref());
+    lines.extend(roster.map(|problem| text::line(&format!("The platform's roster: {}", problem.message))));
     lines.push(String::new());
 
     // The header, a count of hidden rows, a gap, the legend and the cursor take a line each.
     let room = screen.map_or(usize::MAX, |(_, height)| usize::from(height).saturating_sub(lines.len() + 5));
     let numbers: Vec<_> = (1..=book.total()).map(|number| (number % 10).to_string()).collect();
-    let header = ["USER", &numbers.join(" "), "SCORE", "PHASE", "NOTE"];
-    let table = output::table(&header, rows.iter().take(room).map(|row| cells(row, book)));
+    let numbers = numbers.join(" ");
+    let is_activity =
+        class.is_some_and(|class| class.spec.lti.is_some()) || count(|row| row.passback.is_some()) > 0;
+    let mut header = vec!["USER", &numbers, "SCORE", "PHASE", "NOTE"];
+    header.splice(3..3, is_activity.then_some("PLATFORM"));
+    let table = output::table(&header, rows.iter().take(room).map(|row| cells(row, book, is_activity)));
     lines.extend(table.lines().map(str::to_owned));
     if rows.len() > room {
         lines.push(format!("and {} more; --once shows all", rows.len() - room));
@@ -45,7 +51,7 @@ pub fn draw(name: &str, class: Option<&LabClass>, book: &Gradebook, screen: Opti
     lines.join("\n")
 }
 
-fn cells(row: &Row, book: &Gradebook) -> Vec<String> {
+fn cells(row: &Row, book: &Gradebook, is_activity: bool) -> Vec<String> {
     let mark = |(index, step): (usize, &Cell)| match step.attempts {
         _ if step.overridden => if step.passed { "+" } else { "x" }.to_owned(),
         _ if step.passed => "#".to_owned(),
@@ -55,7 +61,27 @@ fn cells(row: &Row, book: &Gradebook) -> Vec<String> {
     };
     let marks: Vec<_> = row.steps.iter().take(book.total()).enumerate().map(mark).collect();
     let phase = row.phase().map_or("-".to_owned(), |phase| phase.to_string());
-    vec![row.user.clone(), marks.join(" "), format!("{}/{}", row.points, row.max_points), phase, note(row)]
+    let score = format!("{}/{}", row.points, row.max_points);
+    if !is_activity {
+        return vec![row.user.clone(), marks.join(" "), score, phase, note(row)];
+    }
+    // A platform's ids mean nothing to a teacher.
+    let who = row.name.as_ref().map_or(row.user.clone(), |name| format!("{name} ({})", row.user));
+    let own = if row.session.is_none() { "has not started".to_owned() } else { note(row) };
+    let why = row.passback.as_ref().and_then(|passback| passback.message.clone());
+    let notes: Vec<_> = [own].into_iter().chain(why).filter(|note| !note.is_empty()).collect();
+    vec![who, marks.join(" "), score, platform(row).to_owned(), phase, notes.join("; ")]
+}
+
+fn platform(row: &Row) -> &'static str {
+    match row.passback.as_ref().map(|passback| (passback.state, passback.reason)) {
+        None => "-",
+        Some((PassbackState::Delivered, _)) => "has it",
+        Some((PassbackState::Owed, None)) => "sending",
+        Some((PassbackState::Owed, Some(_))) => "RETRYING",
+        Some((PassbackState::Refused, _)) => "REFUSED",
+        Some((PassbackState::Superseded, _)) => "has another",
+    }
 }
 
 fn note(row: &Row) -> String {

@@ -6,6 +6,7 @@ mod edit;
 mod grid;
 mod readmit;
 mod report;
+mod resend;
 mod roster;
 mod time;
 
@@ -32,6 +33,8 @@ pub enum Command {
     Links(crate::link::ClassArgs),
     /// Give members whose session is over a new one, with their passes, files and link
     Readmit(readmit::Args),
+    /// Send scores to the learning platform again, for a class that is an LTI activity
+    Resend(resend::Args),
     /// End every session of a class now, keeping the grades
     End {
         /// The class
@@ -47,6 +50,7 @@ pub async fn run(command: Command, options: &Options) -> Result<ExitCode> {
         Command::Grades(args) => report::grades(args, options).await?,
         Command::Links(args) => crate::link::class(args, options).await?,
         Command::Readmit(args) => return readmit::run(args, options).await,
+        Command::Resend(args) => resend::run(args, options).await?,
         Command::End { name } => edit::end(&name, options).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -28,6 +28,7 @@ pub fn state(root: &Root, setup: Option<Stage>) -> GuestState {
         setup,
         inventory: root::read_text(&root.inventory()).ok().and_then(|json| serde_json::from_str(&json).ok()),
         idle_seconds: None,
+        joined: None,
     };
     // A hash needs no memory, so it stays right across a restart. It is never 0, and fits a JSON number.
     let mut hasher = DefaultHasher::new();

@@ -4,6 +4,7 @@
 
 mod course;
 mod csv;
+mod delivery;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 pub use self::course::{Course, CourseRow, Marks};
+pub use self::delivery::Delivery;
 use crate::{
     Lab, LabClass, LabSession, LabSessionStatus, Member, Phase, Reason, Score, StepKind, StepResult, Summary,
     Weight, members, names,
@@ -75,6 +77,9 @@ pub struct Row {
     pub has_files: bool,
     /// One for each column, merged over all of the learner's sessions.
     pub steps: Vec<Cell>,
+    /// Whether their learning platform has this score. Left out until there is one to send.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passback: Option<Delivery>,
 }
 
 fn false_if_unknown<S: Serializer>(known: &Option<bool>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -222,7 +227,7 @@ impl Row {
             score = Score { points, max_points: own.max_points.max(points) };
             count = score;
         }
-        Self {
+        let mut row = Self {
             user: user.to_owned(),
             name: member.and_then(|member| member.name.clone()),
             group: member.and_then(|member| member.group.clone()),
@@ -244,7 +249,10 @@ impl Row {
                 .map(|broken| broken.message.clone()),
             has_files: members::has_files(sessions.iter().copied()),
             steps,
-        }
+            passback: None,
+        };
+        row.passback = Delivery::of(&row, sessions, class);
+        row
     }
 }
 

@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BrokenCheck, Grade, LabSession, LabSessionStatus, ObjectName, Phase, Step, StepResult, StepWeight, limits,
+    BrokenCheck, Grade, LabSession, LabSessionStatus, LtiActivity, ObjectName, Passback, Phase, Step,
+    StepResult, StepWeight, limits,
 };
 
 /// What has happened in the session of the same name. Labyard writes it.
@@ -37,7 +38,7 @@ pub struct LabResultSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = limits::USER))]
     pub user: Option<String>,
-    /// Rises with every change.
+    /// Rises with every change, except to `passback` and `activity`.
     #[serde(default)]
     pub revision: i64,
     /// How each step stood before the attempts that are listed: the oldest attempts as counts, and passes that were taken over.
@@ -63,6 +64,12 @@ pub struct LabResultSpec {
     /// Set once the session has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<Ending>,
+    /// The score that the learner's learning platform has, or is owed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passback: Option<Box<Passback>>,
+    /// Where that score goes, in case the class is deleted first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Box<LtiActivity>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -144,6 +151,7 @@ pub struct Grades {
     out_of: Option<Vec<String>>,
     weights: Vec<StepWeight>,
     pub end: Option<Ending>,
+    pub passback: Option<Box<Passback>>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -255,6 +263,7 @@ impl LabResultSpec {
             out_of: self.out_of.clone(),
             weights: self.weights.clone(),
             end: self.end.clone(),
+            passback: self.passback.clone(),
         }
     }
 
@@ -307,8 +316,14 @@ impl LabResultSpec {
 }
 
 impl Grades {
+    /// Whether the session's status has these grades, or later ones.
+    pub fn are_in(&self, session: &LabSession) -> bool {
+        session.status.as_ref().is_some_and(|status| status.result_revision >= Some(self.revision))
+    }
+
     /// Makes them the status's grades, unless it has these or later ones. Its score is still to be worked out.
     pub fn write_to(&self, status: &mut LabSessionStatus) {
+        status.passback.clone_from(&self.passback);
         if status.result_revision >= Some(self.revision) {
             return;
         }

@@ -8,7 +8,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokenCheck, ConditionType, Lifetime, Machine, MachineStatus, StepResult, StepWeight, limits};
+use crate::{
+    BrokenCheck, ConditionType, Lifetime, Machine, MachineStatus, Passback, StepResult, StepWeight, limits,
+};
 
 /// What the session is now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -133,6 +135,9 @@ pub struct LabSessionStatus {
     /// What the configured webhooks are owed, and which of them have taken it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notifications: Vec<Notification>,
+    /// The score that the learner's learning platform has, or is owed, as the LabResult has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passback: Option<Box<Passback>>,
     /// Each machine of a Lab that lists `machines`. The fields above that describe one machine describe the first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::MACHINES))]

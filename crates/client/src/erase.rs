@@ -16,7 +16,7 @@ const NOT_REACHED: [&str; 5] = [
     "other namespaces",
     "backups, exported grades, and the roster files and manifests that a class was made from",
     "the logs of the operator and the cluster, and Events until they expire, which name sessions",
-    "whatever webhooks have been sent",
+    "whatever webhooks and learning platforms have been sent",
     "volumes whose storage class retains them, and their snapshots",
 ];
 
@@ -28,7 +28,12 @@ impl Sessions {
             return Err(Refusal::Protected(protected.name_any()).into());
         }
         let classes: Listing<LabClass> = self.list(ListParams::default()).await?;
-        let rosters = classes.items.iter().filter(|class| without(class, user).is_some());
+        // Somebody who has just launched an activity may not be on its roster yet.
+        let has_launched = |class: &LabClass| {
+            class.erasing(user).is_some()
+                && sessions.items.iter().any(|session| members::is_in(session, class))
+        };
+        let rosters = classes.items.iter().filter(|class| names_user(class, user) || has_launched(class));
         let unread = classes
             .undecodable
             .iter()
@@ -105,19 +110,32 @@ fn disk(session: &LabSession) -> Option<String> {
     status.vm_name.clone().filter(|_| session.phase() != Phase::Ended || status.disk_kept_until.is_some())
 }
 
-/// The merge patch that takes the user out of a class that names them, and revokes their link for good.
+/// kubectl's copy of the class.
+fn applied(class: &LabClass) -> Option<Value> {
+    serde_json::from_str(names::annotation(&class.metadata, names::KUBECTL_APPLIED)?).ok()
+}
+
+fn names_user(class: &LabClass, user: &str) -> bool {
+    let applied = applied(class).unwrap_or_default();
+    let mut copy = applied["spec"]["members"].as_array().into_iter().flatten();
+    class.member(user).is_some() || copy.any(|member| member["user"] == user)
+}
+
+/// The merge patch that takes the user out of a class that names them, and revokes their link for good. An activity
+/// also stops sending their score, and no longer takes them from its platform's roster.
 fn without(class: &LabClass, user: &str) -> Option<Value> {
-    let applied = names::annotation(&class.metadata, names::KUBECTL_APPLIED);
-    let mut applied: Option<Value> = applied.and_then(|text| serde_json::from_str(text).ok());
+    let (mut applied, erased) = (applied(class), class.erasing(user));
     let copy = applied.as_mut().and_then(|applied| applied.pointer_mut("/spec/members")?.as_array_mut());
-    let was_applied =
-        copy.is_some_and(|copy| copy.extract_if(.., |member| member["user"] == user).count() > 0);
+    copy.into_iter().for_each(|copy| copy.retain(|member| member["user"] != user));
     let others: Vec<_> = class.spec.members.iter().filter(|member| member.user != user).collect();
     let mut annotations = json!({names::MEMBER_LINKS_REVOKED: members::Revocations::of(class).revoke(user)});
     if let Some(applied) = applied {
         annotations[names::KUBECTL_APPLIED] = applied.to_string().into();
     }
-    (was_applied || class.member(user).is_some())
+    if let Some(erased) = &erased {
+        annotations[names::LTI_ERASED] = json!(erased);
+    }
+    (names_user(class, user) || erased.is_some())
         .then(|| json!({"metadata": {"annotations": annotations}, "spec": {"members": others}}))
 }
 

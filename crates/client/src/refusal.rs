@@ -48,6 +48,10 @@ pub enum Refusal {
     NotStarted(String, Timestamp),
     #[error("the class {0} has ended; readmit all of it, with a new end if it had reached its own")]
     ClassEnded(String),
+    #[error(
+        "the class {0} is no activity of a learning platform, so its scores go nowhere; export them instead"
+    )]
+    NotAnActivity(String),
     #[error("the class's end must be in the future")]
     EndHasPassed,
     #[error("the session {0} is protected, so nothing was erased; set its spec.protect to false first")]

@@ -1,6 +1,7 @@
 //! The gateway's requests and replies. Their doc comments are the descriptions in `/openapi.json`.
 
 mod classes;
+mod passback;
 mod previews;
 mod results;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 pub use self::classes::*;
+pub use self::passback::*;
 pub use self::previews::*;
 pub use self::results::*;
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use labyard_api::gradebook::{Gradebook, Row};
+use labyard_api::gradebook::{Delivery, Gradebook, Row};
 use labyard_api::{Lab, LabClass, LabClassSpec, LabSession, LabSessionStatus};
 use serde_json::{Map, Value, json};
 
-use crate::wire::{Attempts, ClassGrades, ClassStep, Learner};
+use crate::wire::{Activity, Attempts, ClassGrades, ClassStep, Learner, Passback};
 use crate::{pages, view};
 
 /// So many rows take too little time to hold anybody up.
@@ -79,6 +79,10 @@ impl Room {
             starts_at: self.class.spec.start(),
             ended: self.class.has_ended(self.now),
             reopenable: self.class.planned_end(self.now).is_some(),
+            activity: self.class.spec.lti.as_ref().map(|activity| Activity {
+                has_roster: activity.roster_url.is_some(),
+                roster_problem: roster_problem(&self.class).map(str::to_owned),
+            }),
         }
     }
 
@@ -115,13 +119,14 @@ impl Room {
 
     /// The room as if the class had only these users.
     fn of_users(&self, users: &BTreeSet<&str>) -> Self {
-        let LabClassSpec { lab, members, machine, starts_at, ends_at } = &self.class.spec;
+        let LabClassSpec { lab, members, machine, starts_at, ends_at, lti } = &self.class.spec;
         let spec = LabClassSpec {
             members: members.iter().filter(|member| users.contains(&*member.user)).cloned().collect(),
             lab: lab.clone(),
             machine: machine.clone(),
             starts_at: starts_at.clone(),
             ends_at: ends_at.clone(),
+            lti: lti.clone(),
         };
         Self {
             class: Arc::new(LabClass { metadata: self.class.metadata.clone(), spec, status: None }),
@@ -178,13 +183,25 @@ impl Room {
             points: row.points,
             max_points: row.max_points,
             finished: row.finished,
+            passback: row.passback.map(|Delivery { state, sent_at, retry_at, reason, message }| Passback {
+                state,
+                sent_at,
+                retry_at,
+                reason,
+                message,
+            }),
         }
     }
 }
 
-/// Whether two versions of a class differ in more than their status, which changes with every member's phase.
+/// Whether two versions of a class differ in more than the counts and conditions of their status, which change with every member's phase.
 pub fn is_edited(old: &LabClass, new: &LabClass) -> bool {
     (old.metadata.generation, old.annotations()) != (new.metadata.generation, new.annotations())
+        || roster_problem(old) != roster_problem(new)
+}
+
+fn roster_problem(class: &LabClass) -> Option<&str> {
+    Some(&class.status.as_ref()?.roster.as_ref()?.problem.as_ref()?.message)
 }
 
 fn user_of(session: &LabSession) -> &str {
@@ -194,9 +211,20 @@ fn user_of(session: &LabSession) -> &str {
 /// `None` if the two differ in more than the contents of their rows.
 fn changed_rows(old: &ClassGrades, new: &ClassGrades) -> Option<Vec<Value>> {
     fn outline(grades: &ClassGrades) -> impl PartialEq {
-        let ClassGrades { name, lab, title, ends_at, steps, learners, starts_at, ended, reopenable } = grades;
+        let ClassGrades {
+            name,
+            lab,
+            title,
+            ends_at,
+            steps,
+            learners,
+            starts_at,
+            ended,
+            reopenable,
+            activity,
+        } = grades;
         let users: Vec<_> = learners.iter().map(|learner| &learner.user).collect();
-        (name, lab, title, ends_at, steps, users, starts_at, ended, reopenable)
+        (name, lab, title, ends_at, steps, users, starts_at, ended, reopenable, activity)
     }
     let changed = old.learners.iter().zip(&new.learners).filter(|(old, new)| old != new);
     (outline(old) == outline(new)).then(|| changed.map(|(old, new)| row_change(old, new)).collect())

@@ -6,6 +6,7 @@ import { EXTENSION, notify } from "./frame.js";
 import { span, t } from "./language.js";
 import { classPath, isEarlyLink, now, post } from "./link.js";
 import { once } from "./pace.js";
+import { resendAll } from "./passback.js";
 import { ask, field } from "./question.js";
 
 const HOUR_MS = 3_600_000;
@@ -24,14 +25,17 @@ export function drawClassTools(latest) {
   const oneOfEachKind = () => [...new Map(sessions.map((session) => [session?.notExtendable, session])).values()];
   const obstacle = sessions.some((session) => session?.extendable) ? "" : oneOfEachKind().map(extendObstacle).join(" ");
   const [isOpen, hasLive, hasReturning] = [!grades.ended, sessions.length > 0, returning().length > 0];
-  redraw($("class-tools"), [isOpen, hasLive, hasReturning, obstacle], () => {
-    if (!isOpen) return [!isEarlyLink && button("enter", t("reopen"), reopen)];
+  const hasScores = !isEarlyLink && grades.learners.some(({ passback }) => passback);
+  redraw($("class-tools"), [isOpen, hasLive, hasReturning, obstacle, hasScores], () => {
+    const resend = hasScores && button("send", t("resendAll"), resendAll);
+    if (!isOpen) return [resend, !isEarlyLink && button("enter", t("reopen"), reopen)];
     const label = t("extendAll", { time: span(EXTENSION) });
     const extend = obstacle
       ? button("clock", label, () => notify(obstacle, true), { "aria-disabled": "true", title: obstacle })
       : button("clock", label, extendAll);
     const danger = { class: "danger" };
     return [
+      resend,
       hasReturning && button("enter", t("readmitAll"), readmitAll),
       hasLive && extend,
       hasLive && button("reset", t("resetAll"), () => act("reset", live(), everybody(live()))),

@@ -10,6 +10,7 @@ import { copyLink, openWork } from "./learner-links.js";
 import { isEarlyLink } from "./link.js";
 import { drawMachineWords, drawTrouble, learnerScore, machineWords, standing, stepName, stepTraits } from "./marks.js";
 import { drawOverrideButton } from "./override.js";
+import { drawPassbackDetails, drawResend } from "./passback.js";
 import { describeScore } from "./points.js";
 import { nameOf } from "./roster.js";
 
@@ -52,6 +53,7 @@ export function drawDetails(latest) {
     h("div", { class: "facts" }, ...drawMachineWords(machine), h("b", {}, score)),
     session?.diskKeptUntil && h("p", {}, t("keptUntil", { time: moment(session.diskKeptUntil) })),
     drawTrouble(learner),
+    drawPassbackDetails(learner),
     isEarlyLink && h("p", { class: "banner" }, icon("lock"), t("earlyLink")),
   ]);
   /** @type {(face: import("./dom.js").Icon, label: string, click: () => unknown) => import("./dom.js").Child} */
@@ -66,6 +68,7 @@ export function drawDetails(latest) {
     assist("join", "prompt"),
     onRoster && button("copy", t("copyLink"), () => copyLink(learner, linkPlace())),
     hasFiles && session?.phase === "Ended" && button("prompt", t("openWork"), () => openWork(learner, linkPlace())),
+    drawResend(learner, "details"),
     ...drawActions(grades, learner, "details"),
   ]);
   redraw($("details-steps"), [learner, grades.steps], () => learner.steps.map((_, index) => drawStep(learner, index)));

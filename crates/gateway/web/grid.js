@@ -6,6 +6,7 @@ import { openDetails } from "./details.js";
 import { $, h, icon, redraw, spoken } from "./dom.js";
 import { t } from "./language.js";
 import { drawMachineWords, drawTrouble, learnerScore, machineWords, standing, stepName, stepTraits } from "./marks.js";
+import { drawPassbackCell } from "./passback.js";
 import { describeScore, isWeighted } from "./points.js";
 import { identify, nameOf } from "./roster.js";
 import { ALL_ROWS, RowWindow } from "./row-window.js";
@@ -26,7 +27,9 @@ export function drawGrid(latest, shown) {
   for (const learner of members) {
     for (let index = 0; index < passes.length; index++) if (learner.steps[index].passed) passes[index]++;
   }
-  redraw($("columns"), [steps, passes, members.length], () => [drawColumns(steps, passes, members.length)]);
+  redraw($("columns"), [steps, passes, members.length, Boolean(grades.activity)], () => [
+    drawColumns(steps, passes, members.length),
+  ]);
   redraw($("legend"), steps, () =>
     steps.map(({ title, removed }, index) => {
       const traits = stepTraits(steps, index);
@@ -47,6 +50,7 @@ function drawRow(row, learner) {
     h("td", { class: "state", title: learner.session?.message ?? "" }, ...drawMachineWords(machine)),
     ...learner.steps.map((_, index) => drawCell(learner, index)),
     drawTotal(learner),
+    grades.activity && drawPassbackCell(learner),
     h("td", { class: "latest" }, drawLatest(learner)),
     h("td", { class: "buttons" }, drawWatch(learner), ...drawActions(grades, learner, "row")),
   ]);
@@ -68,8 +72,9 @@ function drawColumns(steps, passes, count) {
   });
   const before = [column("", t("learner")), column("", t("machine"))];
   const total = isWeighted(steps) ? "pointsColumn" : isOnlyRead(steps) ? "read" : "passed";
-  const after = [column("total", t(total)), column("latest", t("latest")), column("buttons", spoken(t("actions")))];
-  return h("tr", { "aria-rowindex": "1" }, ...before, ...stepColumns, ...after);
+  const score = [column("total", t(total)), grades.activity && column("passback", t("passbackColumn"))];
+  const after = [column("latest", t("latest")), column("buttons", spoken(t("actions")))];
+  return h("tr", { "aria-rowindex": "1" }, ...before, ...stepColumns, ...score, ...after);
 }
 
 /** @param {ClassGrades["steps"]} steps */
@@ -97,7 +102,8 @@ function drawName(learner) {
   const click = () => openDetails(user, () => rows.focus(user));
   const attributes = { class: "name", "aria-label": label, title: label, "data-key": "name", click };
   const button = h("button", attributes, h("bdi", {}, nameOf(learner)), icon("chevron"));
-  const about = [group, name && name !== user && user].filter(Boolean).join(" · ");
+  // A platform's ID for a learner means nothing to their teacher.
+  const about = [group, name && name !== user && !grades.activity && user].filter(Boolean).join(" · ");
   const remark = stuck ? t(`stuck${stuck}`) : onRoster ? about : t("formerMember");
   return h("th", { scope: "row" }, button, remark && h("small", {}, remark));
 }

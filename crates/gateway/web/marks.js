@@ -40,7 +40,8 @@ export function learnerScore(columns, { steps, passed, outOf, points, maxPoints 
 /** @type {(grades: ClassGrades, learner: Learner) => MachineWords} */
 export function machineWords(grades, { session, hasFiles }) {
   if (!session) {
-    const word = grades.ended ? "neverStarted" : isScheduled(grades) ? "scheduled" : "phasePending";
+    const waiting = grades.activity ? "notLaunched" : "phasePending";
+    const word = grades.ended ? "neverStarted" : isScheduled(grades) ? "scheduled" : waiting;
     return { phase: "Pending", label: t(word), remark: "" };
   }
   const { phase, ready, reason, machine, wakeable } = session;

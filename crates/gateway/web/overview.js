@@ -4,6 +4,7 @@ import { $, h, icon, redraw } from "./dom.js";
 import { moment, t } from "./language.js";
 import { isEarlyLink } from "./link.js";
 import { isScheduled, stepName } from "./marks.js";
+import { activityBanners } from "./passback.js";
 
 /** @typedef {{face: import("./dom.js").Icon, text: string}} Banner */
 
@@ -24,8 +25,9 @@ export function drawOverview(grades) {
   );
 
   const members = grades.learners.filter(({ onRoster }) => onRoster);
-  const figures = /** @type {const} */ ([
+  const figures = /** @type {[Parameters<typeof t>[0], number][]} */ ([
     ["learners", members.length],
+    ...(grades.activity ? [["notLaunched", members.filter(({ session }) => !session).length]] : []),
     ["machinesReady", members.filter(({ session }) => session?.ready).length],
     ["needHelp", members.filter(({ stuck }) => stuck).length],
     ["finished", members.filter(({ finished }) => finished).length],
@@ -50,5 +52,5 @@ function banners(grades) {
     if (count > 0) all.push({ face: "alert", text: t("graderBroken", { step: stepName(steps, id), count }) });
   }
   if (isEarlyLink) all.push({ face: "lock", text: t("earlyLink") });
-  return all;
+  return [...all, ...activityBanners(grades)];
 }

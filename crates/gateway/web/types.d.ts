@@ -138,9 +138,28 @@ interface ClassGrades {
   reopenable: boolean;
   steps: (Weighted & { id: string; title: string; removed: boolean })[];
   learners: Learner[];
+  activity?: { hasRoster: boolean; rosterProblem: string | null };
+}
+
+interface Passback {
+  state: "Owed" | "Delivered" | "Refused" | "Superseded";
+  sentAt: string | null;
+  retryAt: string | null;
+  reason:
+    | "Unreachable"
+    | "Throttled"
+    | "Unauthorized"
+    | "AddressNotAllowed"
+    | "PlatformHasLater"
+    | "NotRegistered"
+    | "NoGradeColumn"
+    | "Rejected"
+    | null;
+  message: string | null;
 }
 
 interface Learner {
+  passback?: Passback | null;
   user: string;
   name: string | null;
   group: string | null;

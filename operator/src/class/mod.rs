@@ -63,6 +63,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
         ready: count(plan.ready),
         conditions,
         observed_generation: class.metadata.generation,
+        roster: class.status.as_ref().and_then(|status| status.roster.clone()),
     };
     let written = context
         .classes

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use kube::Client;
+use labyard_lti::http::Fetcher;
 use labyard_machine::Installation;
 use labyard_machine::objects::KINDS;
 use parking_lot::Mutex;
@@ -25,7 +26,7 @@ use crate::results::Results;
 use crate::runtime::events::Events;
 use crate::runtime::lease::Term;
 use crate::runtime::queue::Queue;
-use crate::{class, pool, session};
+use crate::{class, lti, pool, session};
 
 const SESSION_WORKERS: usize = 32;
 const OTHER_WORKERS: usize = 4;
@@ -74,6 +75,9 @@ impl Leadership {
                 .iter()
                 .filter_map(|stored| Some(stored.valid()?.phase()))
                 .collect(),
+            passbacks: (session.sessions.cache.all().iter())
+                .filter_map(|stored| Some(stored.valid()?.passback()?.state))
+                .collect(),
             pools: pools.cache.all().iter().filter_map(|stored| stored.valid()?.status.clone()).collect(),
             queue_depths: lanes.all().map(|lane| (lane.name.clone(), lane.depth())).collect(),
         })
@@ -92,6 +96,8 @@ pub async fn run(replica: &Replica, term: Arc<Term>) {
         spares: lane("spares"),
         classes: lane("classes"),
         events: lane("events"),
+        scores: lane("scores"),
+        rosters: lane("rosters"),
         webhooks: config.webhooks.iter().map(|webhook| lane(&format!("webhook/{}", webhook.name))).collect(),
     };
 
@@ -134,6 +140,19 @@ pub async fn run(replica: &Replica, term: Arc<Term>) {
         sessions: sessions.clone(),
         events: events.clone(),
     };
+    let lti = lti::Context {
+        client: client.clone(),
+        availability: availability.clone(),
+        sessions: sessions.clone(),
+        classes: classes.clone(),
+        labs: labs.clone(),
+        registrations: Store::new(client, namespaces),
+        results: results.clone(),
+        metrics: metrics.clone(),
+        queue: queue.clone(),
+        fetcher: Fetcher::new(config).into(),
+        platforms: Default::default(),
+    };
     let session = Arc::new(session::Context {
         installation: installation.clone(),
         availability,
@@ -169,6 +188,8 @@ pub async fn run(replica: &Replica, term: Arc<Term>) {
         lanes.classes.run(class.into(), class::reconcile),
         lanes.events.run(events, Events::send),
         join_all(senders),
+        crate::lti_keys::keep(client, namespaces),
+        lti::run(lti.into(), &lanes.scores, &lanes.rosters),
         async {
             while let Some(vm) = changed_vms.recv().await {
                 triggers.wake_holder(&vm);

@@ -9,7 +9,6 @@ use labyard_machine::Key;
 use labyard_machine::objects::KINDS;
 use labyard_machine::observed::{Meta, ObservedObject};
 
-use crate::class;
 use crate::machine::Index;
 use crate::pool::BATCH;
 use crate::resources::{Group, Store, Stored, class_of};
@@ -17,6 +16,7 @@ use crate::runtime::cache::{Cache, Summary};
 use crate::runtime::queue::Lane;
 use crate::runtime::queue::Priority::{Normal, Urgent};
 use crate::session::{self, slots};
+use crate::{class, lti};
 
 /// Whoever writes a result writes its summary next, and the operator does so only if they could not.
 const SUMMARY_DELAY: Duration = Duration::from_secs(1);
@@ -28,13 +28,17 @@ pub struct Lanes {
     pub spares: Arc<Lane>,
     pub classes: Arc<Lane>,
     pub events: Arc<Lane>,
+    /// Keyed by member of an LTI activity.
+    pub scores: Arc<Lane>,
+    /// Keyed by class.
+    pub rosters: Arc<Lane>,
     /// One for each of the configured webhooks, keyed by session.
     pub webhooks: Vec<Arc<Lane>>,
 }
 
 impl Lanes {
     pub fn all(&self) -> impl Iterator<Item = &Arc<Lane>> {
-        [&self.sessions, &self.pools, &self.spares, &self.classes, &self.events]
+        [&self.sessions, &self.pools, &self.spares, &self.classes, &self.events, &self.scores, &self.rosters]
             .into_iter()
             .chain(&self.webhooks)
     }
@@ -60,7 +64,8 @@ impl Triggers {
             this.pool_changed(key, new.filter(|_| old.is_none_or(|old| names::is_paused(old.meta()))))
         });
         this.on(&this.session.results.cache, |this, key, _, _| {
-            this.lanes.sessions.add_after(key.clone(), SUMMARY_DELAY)
+            this.lanes.sessions.add_after(key.clone(), SUMMARY_DELAY);
+            this.session.sessions.valid(key).iter().for_each(|session| this.wake_score(session));
         });
         this.on(&objects.instances, |this, key, old, new| {
             if old != new {
@@ -86,10 +91,14 @@ impl Triggers {
     pub fn wake_all(&self) {
         for stored in self.session.sessions.cache.all() {
             self.wake_session(&Key::of(stored.meta()));
+            stored.valid().into_iter().for_each(|session| self.wake_score(session));
             // A class that has been deleted is known only by its sessions.
             class_of(stored.meta()).into_iter().for_each(|class| self.lanes.classes.add(class, Normal));
         }
-        self.session.classes.cache.keys().into_iter().for_each(|key| self.lanes.classes.add(key, Normal));
+        for key in self.session.classes.cache.keys() {
+            self.lanes.rosters.add(key.clone(), Normal);
+            self.lanes.classes.add(key, Normal);
+        }
         for pool in self.pools.cache.all() {
             self.pool_changed(&Key::of(pool.meta()), Some(&pool));
         }
@@ -102,6 +111,10 @@ impl Triggers {
         };
         let is_urgent = self.session.sessions.valid(key).is_some_and(is_on_its_way);
         self.lanes.sessions.add(key.clone(), if is_urgent { Urgent } else { Normal });
+    }
+
+    fn wake_score(&self, session: &LabSession) {
+        lti::member_key(session).into_iter().for_each(|member| self.lanes.scores.add(member, Normal));
     }
 
     fn wake_next_in_line(&self, namespace: &str) {
@@ -129,6 +142,7 @@ impl Triggers {
         if old.zip(new).is_none_or(|(old, new)| class::is_affected(old, new)) {
             classes.for_each(|class| self.lanes.classes.add_after(class, BATCH));
         }
+        [old, new].into_iter().flatten().for_each(|session| self.wake_score(session));
         let [owed, owes] = [old, new].map(|session| Some(&session?.status.as_ref()?.notifications));
         if owed != owes || old.is_some_and(|old| names::is_paused(&old.metadata)) {
             self.lanes.webhooks.iter().for_each(|lane| lane.add(key.clone(), Normal));
@@ -165,6 +179,11 @@ impl Triggers {
             self.session.availability.note_class_edit(key, new.map(|_| Timestamp::now()));
         }
         self.lanes.classes.add(key.clone(), Normal);
+        self.lanes.rosters.add_after(key.clone(), BATCH);
+        let [was, is] = [old, new].map(|class| Some(&**class?.valid()?));
+        if lti::class_affects_scores(was, is) {
+            self.session.sessions.find(Group::Class(key)).iter().for_each(|member| self.wake_score(member));
+        }
         // Members' lifetimes and retention depend on the class's times.
         let times = |class: Option<&Stored<LabClass>>| {
             class?.valid().map(|class| (class.spec.start(), class.spec.end()))

@@ -108,7 +108,7 @@ where
 }
 
 /// The JSON merge patch that turns `old` into `new`.
-fn merge_patch(old: &Value, new: &Value) -> Value {
+pub fn merge_patch(old: &Value, new: &Value) -> Value {
     let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else { return new.clone() };
     let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
     let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));

@@ -1,7 +1,7 @@
 //! When what is left of an ended or failed session is removed.
 
 use jiff::Timestamp;
-use labyard_api::{Config, LabClass, LabSession, LabSessionStatus, Phase};
+use labyard_api::{Config, GradeCounts, LabClass, LabSession, LabSessionStatus, PassbackState, Phase};
 
 use crate::notify::outbox;
 
@@ -41,6 +41,16 @@ pub fn owed_until(status: &LabSessionStatus, config: &Config, now: Timestamp) ->
     status.notifications.iter().filter(|found| is_owed(found)).filter_map(outbox::lapse_time).max()
 }
 
+/// Whether a learning platform is still owed a score that the session has a part in, which keeps it however long that
+/// takes. `status` has all that its result has.
+pub fn owes_score(status: &LabSessionStatus, class: Option<&LabClass>) -> bool {
+    let counts = GradeCounts::in_status(status);
+    match &status.passback {
+        Some(passback) => passback.state == PassbackState::Owed || passback.covers != counts,
+        None => !counts.is_empty() && class.is_some_and(|class| class.spec.lti.is_some()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -74,6 +84,23 @@ mod tests {
         assert_eq!(removal("", &used, "retention: 1h"), [Some(900), None]);
         let limited = format!("{used}, expiresAt: '1970-01-01T01:00:00Z'");
         assert_eq!(removal("", &limited, "retention: 1h"), [Some(900), Some(7200)]);
+    }
+
+    #[test]
+    fn a_score_is_owed_until_it_is_settled_and_again_from_an_override() {
+        let owes = |state: &str, overrides: i32| {
+            let passback =
+                format!("{{state: {state}, score: 1/2, column: c, covers: {{passes: 1, overrides: 0}}}}");
+            let status = format!(
+                "{{steps: [{{id: a, passed: true, attempts: 1}}], overrides: {overrides}, passback: {passback}}}"
+            );
+            owes_score(&serde_yaml::from_str(&status).unwrap(), None)
+        };
+        assert_eq!(
+            ["Owed", "Delivered", "Refused", "Superseded"].map(|state| owes(state, 0)),
+            [true, false, false, false]
+        );
+        assert!(owes("Delivered", 1));
     }
 
     #[test]

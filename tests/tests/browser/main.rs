@@ -6,7 +6,9 @@
 // clippy.toml lets tests panic, but it does not know their helpers for tests.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod lti;
 mod openapi;
+mod passback;
 mod preview_guards;
 
 use axum::response::Html;

@@ -2,6 +2,7 @@
 //!
 //! `make soak` sets `LABYARD_SOAK` to "SESSIONS KILLS SEED". A seed fixes what is asked for, not how it interleaves.
 
+mod activity;
 mod class;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use futures::future::OptionFuture;
 use futures::{StreamExt, stream};
 use kube::api::{DynamicObject, Patch};
+use labyard_tests::platform::Flavor;
 use labyard_tests::{Cluster, Namespace, Node, eventually_within, text};
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -91,8 +93,12 @@ impl Run {
             .map(|step| json!({"id": format!("s{step}"), "title": "Step", "task": "", "check": "true"}))
             .collect();
         ns.resource("Lab", "soak", json!({"steps": steps, "setup": "true"})).await;
+        Self::within(ns, role).await
+    }
+
+    async fn within(ns: Namespace, role: &str) -> Self {
         let http = reqwest::Client::builder().no_proxy().build().unwrap();
-        Self { http, gateway: cluster.gateway().await, token: ns.token(role).await, ns }
+        Self { http, gateway: ns.cluster.gateway().await, token: ns.token(role).await, ns }
     }
 
     async fn try_post(&self, path: &str, body: &Value) -> Option<Value> {
@@ -188,7 +194,8 @@ async fn nothing_is_lost_shared_leaked_or_restarted() {
     let mut random = fastrand::Rng::with_seed(seed as u64);
     let began = Instant::now();
 
-    let cluster = Cluster::builder(Node::Simulated).start().await;
+    let cluster = Cluster::builder(Node::Simulated).config(&activity::settings()).start().await;
+    let activity = activity::Activity::new(&cluster, [Flavor::Moodle, Flavor::Canvas][seed % 2]).await;
     let (run, class) =
         (Run::new(&cluster, "labyard-backend").await, Run::new(&cluster, "labyard-instructor").await);
     run.ns.resource("LabPool", "pool", json!({"size": 8})).await;
@@ -203,13 +210,17 @@ async fn nothing_is_lost_shared_leaked_or_restarted() {
     let struck = AtomicUsize::new(0);
     let learners: Vec<_> = (0..sessions).map(|index| (index, random.fork())).collect();
     let finished = AtomicUsize::new(0);
+    let (points, weather) = (std::sync::Mutex::new(BTreeMap::new()), random.fork());
     let learning = stream::iter(learners).map(async |(index, mut random)| {
         while index * schedule.len() >= (struck.load(Ordering::Relaxed) + 1) * sessions {
             sleep(Duration::from_millis(20)).await;
         }
         let name = format!("s{index}");
         let member = (index % SESSIONS_PER_MEMBER == 0).then(|| class.take_part(&name, random.fork()));
-        let (record, member) = tokio::join!(run.learn(&name, random), OptionFuture::from(member));
+        let launch = (index % SESSIONS_PER_MEMBER == 1).then(|| activity.take_part(&name, random.fork()));
+        let (record, member, scored) =
+            tokio::join!(run.learn(&name, random), OptionFuture::from(member), OptionFuture::from(launch));
+        points.lock().unwrap().extend(scored.map(|scored| (name.clone(), scored)));
         finished.fetch_add(1, Ordering::Relaxed);
         ((name.clone(), record), member.map(|member| (name, member)))
     });
@@ -223,12 +234,17 @@ async fn nothing_is_lost_shared_leaked_or_restarted() {
             fault.strike(&cluster).await;
         }
     };
-    let ((records, members), ()): ((BTreeMap<_, _>, Vec<_>), ()) =
-        tokio::join!(learning.buffer_unordered(LEARNERS_AT_ONCE).unzip(), faults);
+    let ((records, members), ()): ((BTreeMap<_, _>, Vec<_>), ()) = tokio::select! {
+        done = futures::future::join(learning.buffer_unordered(LEARNERS_AT_ONCE).unzip(), faults) => done,
+        () = activity.upset_platform(weather) => unreachable!(),
+    };
+    // Early, so that scores are on their way while the rest is verified.
+    activity.calm_platform();
     let members: BTreeMap<_, _> = members.into_iter().flatten().collect();
 
     verify(&run, &records).await;
     class::verify(&class, &members).await;
+    activity.verify(&points.into_inner().unwrap()).await;
     let total = |of: fn(&class::Member) -> usize| members.values().map(of).sum::<usize>();
     println!(
         "soak: a class of {} with {} attempts, {} overrides and {} readmissions, restored into a new cluster",

@@ -5,7 +5,7 @@ use labyard_api::StepKind;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Session;
+use super::{Activity, Passback, Session};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -167,6 +167,9 @@ pub struct ClassGrades {
     /// Whether it was ended ahead of a time that has not come, so that readmitting `all` needs no `endsAt`.
     #[serde(default)]
     pub reopenable: bool,
+    /// Left out unless the class is an activity of a learning platform.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Activity>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -222,6 +225,9 @@ pub struct Learner {
     /// Whether they have passed something, and no required step is left to do.
     #[serde(default)]
     pub finished: bool,
+    /// Whether their learning platform has this score. Left out until there is one to send.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passback: Option<Passback>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

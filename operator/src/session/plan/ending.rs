@@ -84,6 +84,8 @@ pub fn remove(observed: &Observed<'_>, plan: &mut Plan, remove_at: Timestamp) {
     delete_vms_but(None, observed, plan);
     match retention::deletion_time(observed.session, observed.class, observed.config) {
         Some(due) if now < due => plan.recheck_at = Some(due),
+        // A change to its result brings it back here.
+        Some(_) if !observed.session.is_review() && retention::owes_score(&plan.status, observed.class) => {}
         Some(_) => match retention::owed_until(&plan.status, observed.config, now) {
             None => plan.actions.push(Action::DeleteSession),
             until => plan.recheck_at = until,

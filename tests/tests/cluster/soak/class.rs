@@ -19,7 +19,7 @@ pub struct Member {
 }
 
 impl Run {
-    async fn post(&self, path: &str, body: Value, wanted: impl Fn(&Value) -> bool) -> Value {
+    pub async fn post(&self, path: &str, body: Value, wanted: impl Fn(&Value) -> bool) -> Value {
         self.retry(path, async || self.try_post(path, &body).await.filter(&wanted)).await
     }
 
