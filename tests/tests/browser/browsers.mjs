@@ -22,10 +22,19 @@ function find(variable, names) {
   return path;
 }
 
+const chromiumArgs = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"];
+
+/**
+ * Gives another site's frame storage of its own, as a stock Chromium does while it blocks that frame's cookies.
+ * Playwright turns that off in a list of features, which a later list replaces. Call it before the first page.
+ */
+export const partitionStorage = () =>
+  chromiumArgs.push("--disable-features=HttpsUpgrades,MediaRouter,OptimizationHints,PaintHolding,Translate");
+
 const launchChromium = () =>
   chromium.launch({
     executablePath: find("CHROMIUM", ["chromium", "chromium-browser", "google-chrome"]),
-    args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"],
+    args: chromiumArgs,
   });
 
 /** The bits of Firefox's settings for pointers. */

@@ -1,7 +1,10 @@
 // Registering, picking a lab and launching it. The platforms are on another site than the gateway.
 
 import assert from "node:assert/strict";
+import { partitionStorage } from "./browsers.mjs";
 import { apply, audit, button, heading, isFirefox, open, picture, play, sees } from "./harness.mjs";
+
+partitionStorage();
 
 const { MOODLE, CANVAS, INVITATION } = process.env;
 const step = (id) => ({ id, title: `Make ${id}`, task: "See [the page](port:8080/).", check: "true", points: 2 });
