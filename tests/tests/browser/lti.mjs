@@ -10,9 +10,9 @@ const { MOODLE, CANVAS, INVITATION } = process.env;
 const step = (id) => ({ id, title: `Make ${id}`, task: "See [the page](port:8080/).", check: "true", points: 2 });
 const setup = "mkdir /root/www; echo '<h1>Open for business</h1>' >/root/www/index.html";
 const description = "Serve a page, and <b>keep</b> it running.";
-await apply("Lab", "shop", { title: "Open a shop", description, setup, steps: ["a", "b"].map(step) });
+await apply("Lab", "shop", { title: "Open a shop", setup, steps: ["a", "b"].map(step) });
 const others = ["Containers", "Drift", "Networks", "Permissions", "Processes", "State"];
-await Promise.all(others.map((title) => apply("Lab", title.toLowerCase(), { title, steps: [step("a")] })));
+await Promise.all(others.map((title) => apply("Lab", title.toLowerCase(), { title, description, steps: [step("a")] })));
 
 const attached = (within) => within.locator("[role=tabpanel][data-state=attached]:visible").waitFor();
 const toolOf = (page) => page.frame({ name: "tool" });
@@ -60,7 +60,7 @@ async function registers() {
 
 async function picks() {
   const [page, tool] = await course(`${MOODLE}/course?sub=tea`);
-  await sees(tool.locator("[data-lab=shop]"), description);
+  await sees(tool.locator("[data-lab=drift]"), description);
   await auditTool(page, "lti-picker");
   await tool.getByLabel("Language").selectOption("ja");
   await tool.getByRole("searchbox").fill("SHOP");
