@@ -100,8 +100,9 @@ fn position<'a>(
 }
 
 /// The fixed address of the machine at this place in its Lab's list. The range is set aside for tests, so no cluster has it.
+/// It lies beside the defaults of `network.guestRange` and `network.dockerRange`.
 pub fn private_address(index: usize) -> Ipv4Addr {
-    Ipv4Addr::new(198, 18, 0, u8::try_from(index + 1).unwrap_or(u8::MAX))
+    Ipv4Addr::new(198, 18, 1, u8::try_from(index + 1).unwrap_or(u8::MAX))
 }
 
 impl LabSpec {
