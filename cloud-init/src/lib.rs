@@ -30,6 +30,8 @@ pub struct UserData {
     pub data_disk: Option<String>,
     /// Keeps the whole root file system on that disk.
     pub whole_disk: bool,
+    /// The machine will be joined to the others of its session.
+    pub private_network: bool,
     /// The names of folders in `guest/tools`. `None` means Docker and OpenTofu.
     pub tools: Option<Vec<String>>,
     /// A bash script that runs after the tools have been installed.

@@ -17,6 +17,9 @@ pub fn script(data: &UserData, tools: &Tools) -> Result<String, Error> {
         data.data_disk.as_deref().map_or(Ok(""), |serial| word("the disk's serial", serial))?,
     );
     script.text("whole_disk", if data.whole_disk { "yes" } else { "" });
+    if data.private_network {
+        script.text("private_network", "true");
+    }
     script.text("apt_mirror", mirror("the apt mirror", &sources.apt, "")?);
     script.text("apt_security_mirror", mirror("the apt security mirror", &sources.apt_security, "")?);
     script.text("registry_mirror", mirror("the registry mirror", &sources.registry, "")?);
