@@ -38,10 +38,10 @@ fn a_bad_scenario_does_not_stop_a_tree_and_the_exit_code_is_that_of_the_worst() 
     write(&home.join("repo/A_1/same/assets/index.json"), "{");
     write(&home.join("repo/site/index.json"), "[]");
     assert_eq!(import(home, "repo", "whole").0, Some(0));
-    scenario(&home.join("repo/b/same"), "kubernetes-\x1b[2J", "Text", json!([]));
+    scenario(&home.join("repo/b/same"), "java-\x1b[2J", "Text", json!([]));
     let (code, report) = import(home, "repo", "partial");
     assert!(
-        code == Some(2) && report.contains("left out  repo/b/same/index.json:1: the Kubernetes"),
+        code == Some(2) && report.contains("left out  repo/b/same/index.json:1: whatever the image"),
         "{report}"
     );
     assert!(!report.contains('\x1b'));

@@ -6,7 +6,7 @@ use std::io;
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use labyard_api::{LabFile, limits};
+use labyard_api::{LabFile, MachineName, limits};
 use serde::Deserialize;
 use tar::{EntryType, Header};
 
@@ -30,12 +30,16 @@ pub fn pack(folder: &Folder, outline: &Document, warnings: &mut Vec<Fault>) -> R
     let all =
         folder.binaries.iter().filter_map(|(path, bytes)| Some((path.strip_prefix("assets/")?, &bytes[..])));
     let all: Assets = all.filter(|(path, _)| !path.is_empty()).collect();
-    let (mut copied, mut targets, mut faults) = (Assets::new(), Targets::default(), Vec::new());
+    let (mut copied, mut faults) = (Assets::new(), Vec::new());
+    let first_machine = outline.value["machines"][0]["name"].as_str().unwrap_or_default();
+    let mut by_machine: BTreeMap<String, Targets> = BTreeMap::new();
     for (index, entry) in entries.into_iter().enumerate().take(limits::FILES) {
         // A malformed entry is refused with the rest of the Lab.
         let file = LabFile::deserialize(entry).ok();
         let Some(file) = file.filter(|file| lab_rules::of_file(file).is_empty()) else { continue };
-        if let Err((field, message)) = place(&file, &all, &mut copied, &mut targets) {
+        let machine = file.machine.as_ref().map_or(first_machine, MachineName::as_str);
+        let targets = by_machine.entry(machine.to_owned()).or_default();
+        if let Err((field, message)) = place(&file, &all, &mut copied, targets) {
             faults.push(outline.fault(&format!("files[{index}].{field}"), message));
         }
     }

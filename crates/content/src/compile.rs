@@ -11,13 +11,14 @@ use crate::folder::Folder;
 use crate::manifest::Manifest;
 use crate::schema::key_faults;
 use crate::source::{self, Fault, Place};
-use crate::{assets, images, ports, strays, syntax, translations};
+use crate::{assets, images, machines, ports, strays, syntax, translations};
 
-const LAB_KEYS: [&str; 11] = [
+const LAB_KEYS: [&str; 12] = [
     "name",
     "title",
     "description",
     "machine",
+    "machines",
     "requires",
     "lifetime",
     "files",
@@ -26,7 +27,7 @@ const LAB_KEYS: [&str; 11] = [
     "language",
     "translations",
 ];
-const STEP_KEYS: [&str; 6] = ["id", "title", "timeout", "points", "optional", "quiz"];
+const STEP_KEYS: [&str; 7] = ["id", "title", "timeout", "points", "optional", "quiz", "machine"];
 /// Each field of the Lab that comes from a file of its own.
 const LAB_FILES: [(&str, &str); 5] = [
     ("intro", "intro.md"),
@@ -76,12 +77,13 @@ pub fn assemble(folder: &Folder) -> Result<Manifest> {
     for (field, file) in LAB_FILES {
         include(&mut spec, "spec", field, file);
     }
-    if folder.get(INSTALL).is_some() {
-        let machine = spec.entry("machine").or_insert_with(|| json!({}));
-        machine
-            .as_object_mut()
-            .into_iter()
-            .for_each(|machine| include(machine, "spec.machine", "install", INSTALL));
+    include_install(folder, &mut spec, "spec", INSTALL, &mut include);
+    let entries = spec.get_mut("machines").and_then(Value::as_array_mut).into_iter().flatten();
+    for (index, entry) in entries.filter_map(Value::as_object_mut).enumerate() {
+        let within = format!("machines/{}", entry.get("name").and_then(Value::as_str).unwrap_or_default());
+        let place = format!("spec.machines[{index}]");
+        include(entry, &place, "setup", &format!("{within}/setup.sh"));
+        include_install(folder, entry, &place, &format!("{within}/{INSTALL}"), &mut include);
     }
     let steps = spec.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten();
     for (index, step) in steps.filter_map(Value::as_object_mut).enumerate() {
@@ -113,6 +115,21 @@ pub fn assemble(folder: &Folder) -> Result<Manifest> {
     lab.value =
         json!({"apiVersion": "labyard.dev/v1", "kind": "Lab", "metadata": {"name": name}, "spec": spec});
     Ok(Manifest { config_maps, warnings, ..Manifest::new(lab)? })
+}
+
+/// An install script goes in the `machine` of these fields, which is made for it if need be.
+fn include_install(
+    folder: &Folder,
+    fields: &mut Map<String, Value>,
+    place: &str,
+    file: &str,
+    mut include: impl FnMut(&mut Map<String, Value>, &str, &str, &str),
+) {
+    if folder.get(file).is_some()
+        && let Value::Object(machine) = fields.entry("machine").or_insert_with(|| json!({}))
+    {
+        include(machine, &format!("{place}.machine"), "install", file);
+    }
 }
 
 /// What is wrong with lab.yaml's keys, and where it disagrees with the files beside it.
@@ -152,6 +169,7 @@ fn outline_faults(folder: &Folder, outline: &Document) -> Vec<Fault> {
     let stray =
         |id| outline.fault("steps", format!("no step has the id `{id}`; list it here, or remove steps/{id}"));
     faults.extend(unlisted.into_iter().map(stray));
+    faults.extend(machines::outline_faults(folder, outline));
     faults.extend(ports::outline_faults(outline));
     faults.extend(translations::faults(folder, outline));
     faults

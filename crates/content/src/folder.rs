@@ -87,6 +87,7 @@ pub(crate) fn is_shown(path: &str) -> bool {
 pub(crate) fn is_known(path: &str) -> bool {
     match path.split('/').collect::<Vec<_>>()[..] {
         ["lab.yaml" | "install.sh" | "setup.sh" | "shell.sh" | "lib.sh"]
+        | ["machines", _, "install.sh" | "setup.sh"]
         | ["steps", _, "check.sh" | "verify.sh" | "setup.sh"]
         | ["tests", "lib.sh" | "save.sh" | "restore.sh" | "cheats.yaml"] => true,
         ["steps", _, "right" | "wrong", answer] => answer.ends_with(".sh"),

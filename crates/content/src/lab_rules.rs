@@ -3,8 +3,8 @@
 use labyard_api::{Lab, LabFile, Step, StepKind, limits};
 
 use crate::document::Document;
-use crate::ports;
 use crate::source::Fault;
+use crate::{machines, ports};
 
 /// A field, and what is wrong with it.
 type Broken = (&'static str, String);
@@ -47,6 +47,7 @@ pub fn faults(document: &Document, lab: &Lab) -> Vec<Fault> {
             }
         }
     }
+    faults.extend(machines::faults(document, &lab.spec));
     faults.extend(ports::faults(document, &lab.spec));
     let lifetime = lab.spec.lifetime.clone().unwrap_or_default();
     if lifetime.ttl.zip(lifetime.max_ttl).is_some_and(|(ttl, cap)| ttl.seconds() > cap.seconds()) {

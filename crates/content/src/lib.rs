@@ -13,6 +13,7 @@ mod images;
 pub mod import;
 mod lab_rules;
 mod library;
+mod machines;
 mod manifest;
 pub mod markdown;
 mod ports;

@@ -28,7 +28,7 @@ pub fn to_html(markdown: &str) -> String {
 ///
 /// `folder` is where the text is in its lab, such as `steps/one`. A relative image gets no `src`, but its path
 /// from the lab's root in `data-path`. A marked fence gets `data-action`: `run`, `interrupt` or `nocopy`.
-/// A `port:` link gets no `href`, but `data-port` and `data-path`.
+/// A `port:` link gets no `href`, but `data-port` and `data-path`. Either gets `data-machine` if it names one.
 pub fn to_html_in(folder: &str, markdown: &str) -> String {
     let source = source::prepare(markdown);
     let mut events = details::balance(source::parse(&source)).into_iter();
@@ -58,10 +58,10 @@ pub fn to_html_in(folder: &str, markdown: &str) -> String {
         .url_relative(UrlRelative::Deny)
         .set_tag_attribute_value("a", "target", "_blank")
         .add_allowed_classes("code", SHELLS)
-        .add_tag_attributes("a", ["data-port", "data-path"])
+        .add_tag_attributes("a", ["data-port", "data-path", "data-machine"])
         .add_tag_attributes("details", ["open"])
         .add_tag_attributes("img", ["data-path"])
-        .add_tag_attributes("pre", ["data-action"])
+        .add_tag_attributes("pre", ["data-action", "data-machine"])
         .clean(&html)
         .to_string()
 }
@@ -86,6 +86,22 @@ pub(crate) fn malformed_port_links(markdown: &str) -> Vec<String> {
     urls.filter(|url| PortLink::parse(url) == Some(PortLink::Malformed)).collect()
 }
 
+/// The machines that a text's links and fences name, each with the words that name it.
+pub(crate) fn machines(markdown: &str) -> Vec<(String, String)> {
+    let source = source::prepare(markdown);
+    let named = source::parse(&source).filter_map(|event| match event {
+        Event::Start(Tag::Link { dest_url, .. }) => match PortLink::parse(&dest_url)? {
+            PortLink::Preview { machine, .. } => Some((machine?.to_string(), dest_url.into_string())),
+            _ => None,
+        },
+        Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) => {
+            Some((fence_machine(&info)?.to_owned(), info.to_string()))
+        }
+        _ => None,
+    });
+    named.collect()
+}
+
 /// The classes of code that the page offers to paste into the terminal.
 const SHELLS: [&str; 3] = ["language-sh", "language-bash", "language-shell"];
 
@@ -105,7 +121,15 @@ fn fence(info: &str) -> Option<String> {
         (false, _, true) => "nocopy",
         (false, _, false) => return None,
     };
-    Some(format!("<pre data-action=\"{action}\"><code>"))
+    Some(format!("<pre data-action=\"{action}\"{}><code>", machine_attribute(fence_machine(info))))
+}
+
+fn fence_machine(info: &str) -> Option<&str> {
+    info.split_whitespace().find_map(|word| word.strip_prefix("machine="))
+}
+
+fn machine_attribute(machine: Option<&str>) -> String {
+    machine.map(|name| format!(" data-machine=\"{}\"", clean_text(name))).unwrap_or_default()
 }
 
 /// Takes the image's description from `events`, up to its end.

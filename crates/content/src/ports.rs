@@ -26,8 +26,10 @@ pub fn faults(document: &Document, lab: &LabSpec) -> Vec<Fault> {
     let lists = translations.map(|(index, text)| (format!("spec.translations[{index}].ports"), &text.ports));
     let mut faults = Vec::new();
     for (list, ports) in lists.chain([("spec.ports".to_owned(), &lab.ports)]) {
-        for (index, LabPort { port, .. }) in ports.iter().enumerate() {
-            let is_among = |ports: &[LabPort]| ports.iter().any(|other| other.port == *port);
+        for (index, LabPort { port, machine, .. }) in ports.iter().enumerate() {
+            let is_among = |ports: &[LabPort]| {
+                ports.iter().any(|other| (other.port, &other.machine) == (*port, machine))
+            };
             let message = if is_among(&ports[..index]) {
                 format!("port {port} is listed twice")
             } else if !is_among(&lab.ports) {
@@ -45,6 +47,12 @@ pub fn faults(document: &Document, lab: &LabSpec) -> Vec<Fault> {
 pub fn link_warnings(folder: &Folder, outline: &Document) -> Vec<Fault> {
     let mut warnings = Vec::new();
     texts::each(folder, outline, |_, text, place| {
+        if items(outline.value.get("machines")).next().is_none() {
+            warnings.extend(markdown::machines(text).iter().map(|(name, spelling)| {
+                place(spelling)
+                    .fault(format!("this names the machine `{name}`, and the lab has no `machines`"))
+            }));
+        }
         warnings.extend(markdown::malformed_port_links(text).iter().map(|url| {
             let fix = "write port:8080 or port:8080/path, with a number from 1 to 65535";
             place(url).fault(format!("the link {url:?} opens nothing; {fix}"))

@@ -41,6 +41,9 @@ impl Folder {
 
         // What is wrong with lab.yaml is for `compile` to say.
         if let Ok(outline) = folder.outline() {
+            if items(outline.value.get("machines")).next().is_some() {
+                folder.read_tree("machines", 2)?;
+            }
             let mut found = Binaries { root, real: &real, sizes: BTreeMap::new(), visited: 0 };
             if items(outline.value.get("files")).next().is_some()
                 && root.join("assets").symlink_metadata().is_ok()

@@ -29,6 +29,10 @@ pub fn faults_in_yaml(lab: &Document) -> Result<Vec<Fault>> {
     let spec = &lab.value["spec"];
     let mut scripts = vec![("spec.machine.install".to_owned(), &spec["machine"]["install"])];
     scripts.extend(["setup", "library", "shell"].map(|key| (format!("spec.{key}"), &spec[key])));
+    for (index, entry) in items(spec.get("machines")).enumerate() {
+        scripts.push((format!("spec.machines[{index}].machine.install"), &entry["machine"]["install"]));
+        scripts.push((format!("spec.machines[{index}].setup"), &entry["setup"]));
+    }
     for (index, step) in items(spec.get("steps")).enumerate() {
         scripts.extend(
             ["check", "verify", "setup"].map(|key| (format!("spec.steps[{index}].{key}"), &step[key])),

@@ -170,7 +170,7 @@ fn a_bad_port_is_refused_with_its_line() {
         ("ports: 80", "demo/lab.yaml:5: ports: invalid type: integer `80`, expected a sequence"),
         ("ports: [{port: 0}]", "demo/lab.yaml:5: port must be at least 1"),
         ("ports: [{port: 65536}]", "demo/lab.yaml:5: port must be at most 65535"),
-        ("ports: [{port: 80, name: A}]", "unknown key `name`; the keys here are port, title"),
+        ("ports: [{port: 80, name: A}]", "unknown key `name`; the keys here are machine, port, title"),
         ("ports:\n  - port: 80\n  - port: 80", "demo/lab.yaml:7: port 80 is listed twice"),
         ("translations: [{language: ja, ports: [{port: 80}]}]", "demo/lab.yaml:5: the lab has no port 80"),
         (&many, "ports has 11 entries; the limit is 10"),
@@ -187,4 +187,58 @@ fn a_port_link_that_opens_nothing_is_named_with_its_line() {
     let warnings: Vec<_> = assemble(&folder).unwrap().warnings.iter().map(ToString::to_string).collect();
     let expected = "demo/steps/one/task.md:3: the link \"port:http\" opens nothing; write port:8080";
     assert!(warnings.len() == 1 && warnings[0].starts_with(expected), "{warnings:?}");
+}
+
+#[test]
+fn each_machine_has_a_folder_and_files_of_its_own() {
+    let outline = format!(
+        "{OUTLINE}    machine: web\nmachines: [{{name: control}}, {{name: web}}]\nports: [{{port: 80}}, {{port: 80, machine: web}}]"
+    );
+    let lab = compile(&[
+        ("lab.yaml", &outline),
+        ("intro.md", "[a](port:web:80)\n```sh run machine=web\nls\n```"),
+        ("machines/web/install.sh", "INSTALL"),
+        ("machines/web/setup.sh", "SETUP"),
+    ]);
+    let spec = json!(lab.unwrap().spec);
+    let web = json!({"name": "web", "machine": {"install": "INSTALL\n"}, "setup": "SETUP\n"});
+    assert_eq!(
+        (&spec["machines"], &spec["steps"][0]["machine"]),
+        (&json!([{"name": "control"}, web]), &json!("web"))
+    );
+    let html = crate::markdown::to_html(spec["intro"].as_str().unwrap());
+    assert!(html.contains(r#"<pre data-action="run" data-machine="web">"#), "{html}");
+}
+
+#[test]
+fn a_bad_list_of_machines_is_refused_with_its_line() {
+    let six = "machines: [{name: a}, {name: b}, {name: c}, {name: d}, {name: e}, {name: f}]";
+    for (more, message) in [
+        ("machines:\n- name: a\n- name: a", "demo/lab.yaml:7: `a` is already the name of machine 1"),
+        ("machines:\n- name: Web_1", "demo/lab.yaml:6: name: \"Web_1\" is not a machine name"),
+        ("machines: [{name: localhost}]", "demo/lab.yaml:5: localhost cannot be"),
+        ("machines: [{name: a, memory: 1Gi}]", "demo/lab.yaml:5: unknown key `memory`"),
+        ("machines: [{name: a, machine: {memory: 1Mi}}]", "demo/lab.yaml:5: memory must be between"),
+        (six, "demo/lab.yaml:5: machines has 6"),
+        (
+            "    machine: db\nmachines: [{name: a}]",
+            "demo/lab.yaml:5: there is no machine \"db\"; the machines are a",
+        ),
+        ("ports: [{port: 80, machine: db}]", "demo/lab.yaml:5: there is no machine \"db\"; this lab has one"),
+    ] {
+        let refusal = refusal(&[("lab.yaml", &format!("{OUTLINE}{more}"))]);
+        assert!(refusal.starts_with(message), "{refusal}");
+    }
+    let outline = format!("{OUTLINE}machines: [{{name: a}}]");
+    for (file, text, line) in [
+        ("machines/db/setup.sh", "true", 1),
+        ("intro.md", "\n[a](port:db:80)", 2),
+        ("intro.md", "\n\n```run machine=db\nls\n```", 3),
+    ] {
+        let refusal = refusal(&[("lab.yaml", &outline), (file, text)]);
+        assert!(
+            refusal.starts_with(&format!("demo/{file}:{line}: no machine has the name `db`")),
+            "{refusal}"
+        );
+    }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use globset::GlobBuilder;
 use labyard_api::{LabFile, limits};
 
+use super::hosts::Host;
 use super::index::Asset;
 use super::names::Taken;
 use super::ports;
@@ -18,8 +19,8 @@ const MAX_COPIES: usize = 10_000;
 pub(super) struct Assets {
     /// By their paths from assets/.
     pub files: BTreeMap<String, Vec<u8>>,
-    /// By the path that each gets in the machine.
-    copies: BTreeMap<String, Copy>,
+    /// For each [`Host`], by the path that each gets there.
+    copies: [BTreeMap<String, Copy>; 2],
     programs: Taken,
 }
 
@@ -68,7 +69,8 @@ impl Assets {
                 }
             }
         }
-        let used: BTreeSet<_> = assets.copies.values().map(|copy| copy.from.clone()).collect();
+        let used: BTreeSet<_> =
+            assets.copies.iter().flat_map(BTreeMap::values).map(|copy| copy.from.clone()).collect();
         assets.files.retain(|from, _| used.contains(from));
         assets
     }
@@ -112,7 +114,8 @@ impl Assets {
 
     fn copy(&mut self, from: &str, to: String, entry: &Asset, reader: &mut Reader<'_>) {
         let place = &entry.file.place;
-        if clashes(&self.copies, &to) {
+        let copies = &mut self.copies[entry.host as usize];
+        if clashes(copies, &to) {
             return reader.notes.left_out(
                 place,
                 format!("the copy of {from} to {to}, where a file and a folder would collide"),
@@ -133,7 +136,7 @@ impl Assets {
             }
             mode.filter(|mode| *mode != usual).map(|mode| format!("{mode:04o}"))
         });
-        let earlier = self.copies.insert(to.clone(), Copy { from: from.to_owned(), mode });
+        let earlier = copies.insert(to.clone(), Copy { from: from.to_owned(), mode });
         if let Some(earlier) = earlier.filter(|earlier| earlier.from != from) {
             reader.notes.warn(place, format!("{from} replaces {} at {to}", earlier.from));
         }
@@ -147,7 +150,7 @@ impl Assets {
         }
         let to = format!("{folder}/{from}");
         self.files.insert(from.clone(), script.into());
-        self.copies.insert(to.clone(), Copy { from: from.clone(), mode: None });
+        self.copies[Host::First as usize].insert(to.clone(), Copy { from: from.clone(), mode: None });
         (from, to)
     }
 
@@ -157,7 +160,7 @@ impl Assets {
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &str> {
-        self.copies.keys().map(String::as_str)
+        self.copies[Host::First as usize].keys().map(String::as_str)
     }
 
     pub fn scripts(&self) -> impl Iterator<Item = &str> {
@@ -166,18 +169,22 @@ impl Assets {
 
     /// The script that a command of this name runs in the machine.
     pub fn script(&self, command: &str) -> Option<&str> {
-        let copy = self
-            .copies
-            .get(&absolute(command))
-            .or_else(|| self.copies.get(&format!("/usr/local/bin/{command}")))?;
+        let copies = &self.copies[Host::First as usize];
+        let copy =
+            copies.get(&absolute(command)).or_else(|| copies.get(&format!("/usr/local/bin/{command}")))?;
         as_script(&copy.from, self.files.get(&copy.from)?)
     }
 
     /// The lab's `files`, in which a folder that is copied whole is one entry.
     pub fn entries(&self) -> Vec<LabFile> {
+        [Host::First, Host::Second].map(|host| self.entries_on(host)).concat()
+    }
+
+    fn entries_on(&self, host: Host) -> Vec<LabFile> {
+        let copies = &self.copies[host as usize];
         let mut entries: Vec<LabFile> = Vec::new();
         let mut covered = BTreeSet::new();
-        for (to, copy) in &self.copies {
+        for (to, copy) in copies {
             if covered.contains(to) {
                 continue;
             }
@@ -189,7 +196,7 @@ impl Assets {
                 let mut targets = Vec::new();
                 for from in self.files.keys().filter(|from| from.starts_with(folder)) {
                     let to = format!("{target}{}", &from[length..]);
-                    self.copies.get(&to).filter(|other| {
+                    copies.get(&to).filter(|other| {
                         other.from == *from && other.mode == copy.mode && !covered.contains(&to)
                     })?;
                     targets.push(to);
@@ -203,7 +210,7 @@ impl Assets {
                 from: from.to_owned(),
                 to: to.trim_end_matches('/').to_owned(),
                 mode: copy.mode.clone(),
-                machine: None,
+                machine: host.machine(),
             });
         }
         entries

@@ -6,6 +6,7 @@ use labyard_api::{LabPort, limits};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::hosts::{Host, Hosts};
 use super::notes::Notes;
 use super::ports::Address;
 use super::reader::Named;
@@ -13,8 +14,6 @@ use super::text::{TITLE, Text, one_line, shorten};
 use crate::source::{Fault, Place};
 
 const MAX_ASSETS: usize = 1000;
-/// The keys under `assets` that mean the machine in the first terminal.
-const FIRST_HOST: [&str; 4] = ["host01", "client", "controlplane", "master"];
 /// Keys that only say how the service lists or lays out a scenario, as the rest of `environment` does.
 const COSMETIC: &str = "$schema icon id noindex pathwayTitle private tags type";
 
@@ -32,9 +31,19 @@ pub(super) struct Index {
     pub assets: Vec<Asset>,
     /// Katacoda's dashboards.
     pub ports: Vec<LabPort>,
+    /// An asset, a dashboard or a terminal is on the second host.
+    names_second_host: bool,
 }
 
 impl Index {
+    /// `words` is all of the scenario's texts and scripts.
+    pub fn hosts(&self, words: &str) -> Hosts {
+        let [image, title, description] = [&self.image, &self.title, &self.description]
+            .map(|text| text.as_ref().map_or("", |text| &text.name));
+        let hosts = Hosts::of(image, &[title, description, words].join("\n"));
+        Hosts { has_second: hosts.has_second || self.names_second_host, ..hosts }
+    }
+
     pub fn pages(&self) -> impl Iterator<Item = &Page> {
         [&self.intro].into_iter().chain(&self.steps).chain([&self.finish])
     }
@@ -54,6 +63,7 @@ pub(super) struct Page {
 }
 
 pub(super) struct Asset {
+    pub host: Host,
     pub file: Named,
     pub target: String,
     pub chmod: Option<Named>,
@@ -99,12 +109,14 @@ pub(super) fn parse(text: &Text, notes: &mut Notes) -> Result<Index, Fault> {
             for node in layout.list("dashboards")? {
                 dashboard(&node, &mut index.ports, notes)?;
             }
-            note_layout(layout, notes)?;
+            note_layout(layout, &mut index, notes)?;
         }
     }
     for file in root.list("files")? {
         notes.changed(&file.place(), "this file is not opened for the learner, who finds it in the editor");
     }
+    index.names_second_host |= index.assets.iter().any(|asset| asset.host == Host::Second)
+        || index.ports.iter().any(|port| port.machine.is_some());
     root.finish(notes);
     Ok(index)
 }
@@ -130,8 +142,9 @@ fn page(node: &Node<'_>, is_step: bool, notes: &mut Notes) -> Result<Page, Fault
 
 fn assets(mut hosts: Object<'_>, notes: &mut Notes) -> Result<Vec<Asset>, Fault> {
     let mut assets = Vec::new();
-    for host in FIRST_HOST {
-        for entry in hosts.list(host)? {
+    let known: Vec<_> = hosts.keys.keys().filter_map(|key| Some((key.clone(), Host::named(key)?))).collect();
+    for (key, host) in known {
+        for entry in hosts.list(&key)? {
             if assets.len() == MAX_ASSETS {
                 return Err(entry
                     .place()
@@ -141,14 +154,17 @@ fn assets(mut hosts: Object<'_>, notes: &mut Notes) -> Result<Vec<Asset>, Fault>
             let target = keys.string("target")?.map_or_else(|| "~".to_owned(), |target| target.name);
             let chmod = keys.string("chmod")?;
             match keys.string("file")? {
-                Some(file) => assets.push(Asset { file, target, chmod }),
+                Some(file) => assets.push(Asset { host, file, target, chmod }),
                 None => notes.warn(&entry.place(), "this asset names no file"),
             }
             keys.finish(notes);
         }
     }
     for (host, node) in hosts.keys {
-        notes.left_out(&node.place(), format!("the assets of {host}, since a lab has no second host"));
+        notes.left_out(
+            &node.place(),
+            format!("the assets of {host}, since an imported lab has two hosts at most"),
+        );
     }
     Ok(assets)
 }
@@ -156,44 +172,52 @@ fn assets(mut hosts: Object<'_>, notes: &mut Notes) -> Result<Vec<Asset>, Fault>
 fn dashboard(node: &Node<'_>, ports: &mut Vec<LabPort>, notes: &mut Notes) -> Result<(), Fault> {
     let (mut keys, place) = (node.object()?, node.place());
     let title = keys.string("name")?.map(|name| shorten(&one_line(&name.name), TITLE));
-    let is_here = keys.string("host")?.is_none_or(|host| FIRST_HOST.contains(&host.name.as_str()));
+    let host = keys.string("host")?.map_or(Some(Host::First), |host| Host::named(&host.name));
     let (href, port) = (keys.string("href")?, keys.string("port")?);
     let address = match &href {
         Some(href) => Address::starting(&href.name),
-        None => port.map(|port| (Address::on_first_host(&port.name), "")),
+        None => host.zip(port).map(|(host, port)| (Address::on(host, &port.name), "")),
     };
-    match address.filter(|_| is_here) {
-        Some((Address::Port(port), _)) if ports.iter().any(|known| known.port == port) => {
+    match address {
+        Some((Address::Port(host, port), _))
+            if ports.iter().any(|known| known.port == port && known.machine == host.machine()) =>
+        {
             notes.changed(&place, format!("this dashboard shares the tab of port {port}"));
         }
-        Some((Address::Port(_), _)) if ports.len() == limits::PORTS => {
+        Some((Address::Port(..), _)) if ports.len() == limits::PORTS => {
             notes.left_out(
                 &place,
                 format!("a dashboard's tab, since a lab has at most {} ports", limits::PORTS),
             );
         }
-        Some((Address::Port(port), path)) => {
+        Some((address @ Address::Port(host, port), path)) => {
             notes.changed(&place, format!("this dashboard became port {port} in `ports`"));
             if !matches!(path, "" | "/") {
-                notes
-                    .left_out(&place, format!("the dashboard's path; link to port:{port}{path} in the text"));
+                let link = address.link().unwrap_or_default();
+                notes.left_out(&place, format!("the dashboard's path; link to {link}{path} in the text"));
             }
-            ports.push(LabPort { port, title: title.filter(|title| !title.is_empty()), machine: None });
+            ports.push(LabPort {
+                port,
+                title: title.filter(|title| !title.is_empty()),
+                machine: host.machine(),
+            });
         }
         _ => notes.left_out(&place, "a dashboard that shows no port of this machine; link to it in the text"),
     }
     Ok(())
 }
 
-fn note_layout(mut keys: Object<'_>, notes: &mut Notes) -> Result<(), Fault> {
+fn note_layout(mut keys: Object<'_>, index: &mut Index, notes: &mut Notes) -> Result<(), Fault> {
     if let Some(layout) = keys.string("layout")? {
         let message = format!("the layout `{}` is dropped: the page always has an editor", layout.name);
         notes.changed(&layout.place, message);
     }
     for terminal in keys.list("terminals")? {
         let mut fields = terminal.object()?;
-        if fields.string("target")?.is_some_and(|host| !FIRST_HOST.contains(&host.name.as_str())) {
-            notes.left_out(&terminal.place(), "a terminal on a second host");
+        let host = fields.string("target")?.map_or(Some(Host::First), |host| Host::named(&host.name));
+        index.names_second_host |= host == Some(Host::Second);
+        if host.is_none() {
+            notes.left_out(&terminal.place(), "a terminal on a host after the second");
         } else if let Some(command) = fields.string("command")? {
             notes.left_out(&command.place, format!("a terminal that starts with `{}`", command.name));
         } else {

@@ -9,11 +9,12 @@ use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde::Serialize;
 
 use super::assets::Assets;
+use super::hosts::SECOND;
 use super::index::{self, Index, Page};
 use super::machine::{self, Machine};
 use super::markdown::{self, Images, quiz};
 use super::names::{self, Taken};
-use super::notes::{Note, Notes};
+use super::notes::Note;
 use super::reader::{Named, Reader, Tree, base_name, join};
 use super::scripts::{self, Scripts};
 use super::text::{TITLE, Text, one_line, shorten};
@@ -35,11 +36,18 @@ struct Outline<'a> {
     description: String,
     machine: Machine,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    machines: Vec<Entry>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     files: Vec<LabFile>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     ports: &'a [LabPort],
     #[serde(skip_serializing_if = "Vec::is_empty")]
     steps: Vec<Step>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    name: &'static str,
 }
 
 #[derive(Serialize)]
@@ -77,7 +85,7 @@ pub fn convert(tree: &dyn Tree, folder: &str, name: Option<&str>) -> Result<Impo
             Place::new(&path, 1).fault(format!("the file is over the limit of {} KiB", limits::SCRIPT >> 10))
         );
     }
-    let mut reader = Reader { tree, folder, notes: Notes::default() };
+    let mut reader = Reader::new(tree, folder);
     let index =
         index::parse(&Text::new(&path, 1, source::decode(&bytes, Path::new(&path))?), &mut reader.notes)?;
     if let Some(extra) = index.steps.get(limits::STEPS) {
@@ -94,6 +102,7 @@ pub fn convert(tree: &dyn Tree, folder: &str, name: Option<&str>) -> Result<Impo
         page.background.iter().chain(&page.foreground).chain(&page.verify).collect()
     });
     let words = format!("{prose}{code}");
+    reader.hosts = index.hosts(&words);
     let assets = Assets::collect(&index.assets, &words, &mut reader);
     let images = Images::new(assets.room());
     let builder = Builder {
@@ -110,7 +119,7 @@ pub fn convert(tree: &dyn Tree, folder: &str, name: Option<&str>) -> Result<Impo
 
 /// A text loses its markers, so one that is a little over a lab's limit is left for the lab's own check.
 fn refuse_long_texts(index: &Index, tree: &dyn Tree, folder: &str) -> Result<(), Fault> {
-    let mut reader = Reader { tree, folder, notes: Notes::default() };
+    let mut reader = Reader::new(tree, folder);
     let mut texts = index
         .pages()
         .flat_map(|page| page.text.iter().chain(&page.hints))
@@ -125,7 +134,7 @@ fn refuse_long_texts(index: &Index, tree: &dyn Tree, folder: &str) -> Result<(),
 
 /// The named files as one text. Their faults are noted when each is converted.
 fn gather(index: &Index, tree: &dyn Tree, folder: &str, files: fn(&Page) -> Vec<&Named>) -> String {
-    let mut reader = Reader { tree, folder, notes: Notes::default() };
+    let mut reader = Reader::new(tree, folder);
     index
         .pages()
         .flat_map(files)
@@ -147,11 +156,19 @@ impl Builder<'_> {
 
         self.add("setup.sh", intro.parts.join("\n"));
         self.add("shell.sh", intro.shell.join("\n"));
-        let mut machine =
-            machine::stand_in(index.image.as_ref(), &index.place, &self.code(), &mut self.reader.notes);
+        let hosts = self.reader.hosts;
+        let machine = machine::stand_in(
+            index.image.as_ref(),
+            hosts,
+            &index.place,
+            &self.code(),
+            &mut self.reader.notes,
+        );
         self.add("setup.sh", scripts::setup(&machine.preparation, &intro.parts).unwrap_or_default());
-        machine.shell.extend(intro.shell);
-        self.add("shell.sh", machine.shell.join("\n"));
+        if hosts.has_second {
+            let setup = scripts::setup(&machine.preparation, &[]).unwrap_or_default();
+            self.add(&format!("machines/{SECOND}/setup.sh"), setup);
+        }
 
         let title = match &index.title {
             Some(title) => self.title(title),
@@ -166,6 +183,7 @@ impl Builder<'_> {
             title,
             description,
             machine,
+            machines: hosts.names().iter().map(|name| Entry { name }).collect(),
             files: self.assets.entries(),
             ports: &index.ports,
             steps: self.steps,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::hosts::Hosts;
 use super::notes::Notes;
 use super::reader::Named;
 use crate::source::Place;
@@ -36,14 +37,12 @@ const PACKAGES: [(&str, &str); 22] = [
     ("add-apt-repository apt-add-repository", "software-properties-common"),
 ];
 /// What the machine needs before a scenario's scripts, if its code has these words.
-const PREPARATIONS: [(&str, &str, &str); 5] = [
+const PREPARATIONS: [(&str, &str, &str); 3] = [
     (
         "/etc/killercoda/host",
         "An address of localhost in the terminal opens its preview.",
         "mkdir -p /etc/killercoda && echo http://localhost:PORT >/etc/killercoda/host",
     ),
-    ("172.30.1.2", "This is the machine's address on Killercoda.", "ip address add 172.30.1.2/32 dev lo"),
-    ("host01", "This is the machine's name on Katacoda.", "echo '127.0.0.1 host01' >>/etc/hosts"),
     (
         "/var/lib/docker",
         "Docker's data is on the data disk.",
@@ -55,6 +54,34 @@ const PREPARATIONS: [(&str, &str, &str); 5] = [
         r#"jq -r 'to_entries | sort_by(.value | type != "object" and type != "array")
   | map("  \(.key | tojson): \(.value | tojson)") | "{\n" + join(",\n") + "\n}"' \
   /etc/docker/daemon.json >/tmp/daemon.json && mv /tmp/daemon.json /etc/docker/daemon.json"#,
+    ),
+];
+/// The same for a machine that has no name or address in its lab.
+const ALONE: [(&str, &str, &str); 2] = [
+    ("172.30.1.2", "This is the machine's address on Killercoda.", "ip address add 172.30.1.2/32 dev lo"),
+    ("host01", "This is the machine's name on Katacoda.", "echo '127.0.0.1 host01' >>/etc/hosts"),
+];
+/// The same for one that has both. Only an asset can still have Killercoda's address.
+const JOINED: [(&str, &str, &str); 4] = [
+    (
+        "172.30.1.2",
+        "This is the first host's address on Killercoda.",
+        r#"iptables -t nat -A OUTPUT -d 172.30.1.2 -j DNAT --to "$(getent hosts controlplane | cut -d' ' -f1)""#,
+    ),
+    (
+        "172.30.2.2",
+        "This is the second host's address on Killercoda.",
+        r#"iptables -t nat -A OUTPUT -d 172.30.2.2 -j DNAT --to "$(getent hosts node01 | cut -d' ' -f1)""#,
+    ),
+    (
+        "host01",
+        "This is the first host's name on Katacoda.",
+        r#"echo "$(getent hosts controlplane | cut -d' ' -f1) host01" >>/etc/hosts"#,
+    ),
+    (
+        "host02",
+        "This is the second host's name on Katacoda.",
+        r#"echo "$(getent hosts node01 | cut -d' ' -f1) host02" >>/etc/hosts"#,
     ),
 ];
 
@@ -70,16 +97,19 @@ pub(super) struct Machine {
     packages: BTreeSet<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     egress: Option<Value>,
-    /// The start of setup.sh.
+    /// The start of each host's setup.sh.
     #[serde(skip)]
     pub preparation: String,
-    /// The start of shell.sh.
-    #[serde(skip)]
-    pub shell: Vec<String>,
 }
 
 /// `code` is every script of the lab, and the code in its texts.
-pub(super) fn stand_in(image: Option<&Named>, index: &Place, code: &str, notes: &mut Notes) -> Machine {
+pub(super) fn stand_in(
+    image: Option<&Named>,
+    hosts: Hosts,
+    index: &Place,
+    code: &str,
+    notes: &mut Notes,
+) -> Machine {
     let (id, place) = image.map_or(("ubuntu", index), |image| (&image.name, &image.place));
     let command = pattern!(
         r"(?m)(?:^|[;&|(])[ \t$]*(?:(?:sudo|do|then|else|if|time|nohup|xargs|!) +(?:-\S+ +)*)*([a-z][a-z0-9_+-]*)\b|-m (venv)\b"
@@ -91,12 +121,12 @@ pub(super) fn stand_in(image: Option<&Named>, index: &Place, code: &str, notes: 
         .collect();
     let runs = |names: &str| names.split(' ').any(|name| commands.contains(name));
 
-    let is_kubernetes = pattern!("(?i)kube|k3s|k8s|openshift").is_match(id);
     let needs_ubuntu = pattern!(r"/linux/ubuntu\b|\bppa:|\bapt-add-repository\b|\badd-apt-repository\b|software-properties-common|\bsnap install\b").is_match(code);
     let used =
         PACKAGES.iter().filter(|(commands, _)| runs(commands)).flat_map(|(_, packages)| packages.split(' '));
     let mut preparation: Vec<_> = PREPARATIONS
         .iter()
+        .chain(if hosts.names().is_empty() { &ALONE[..] } else { &JOINED[..] })
         .filter(|(words, ..)| code.contains(words))
         .map(|(_, why, how)| format!("# {why}\n{how}"))
         .collect();
@@ -107,35 +137,44 @@ pub(super) fn stand_in(image: Option<&Named>, index: &Place, code: &str, notes: 
     if pattern!(r"\bapt(?:-get|-cache)? [^\n;&|]*\b(?:install|search|show)\b").is_match(code) {
         preparation.push("# A new machine has no package lists.\napt-get update".to_owned());
     }
-    let download = download(code);
+    // A cluster pulls whatever images its pods name.
+    let download = download(code).or(hosts.has_kubernetes.then_some("kubectl"));
+    let has_docker = !hosts.has_kubernetes || runs("docker docker-compose");
+    let has_ssh = hosts.has_second || runs("ssh sshd scp sftp ssh-keygen ssh-copy-id");
+    let tools = [
+        ("docker", has_docker),
+        ("compose", has_docker),
+        ("kubernetes", hosts.has_kubernetes),
+        ("ssh", has_ssh),
+    ];
     let machine = Machine {
         image: needs_ubuntu.then_some(UBUNTU),
         memory: id.to_lowercase().contains("4gb").then_some("4Gi"),
-        tools: ["docker", "compose"]
-            .into_iter()
-            .chain(runs("ssh sshd scp sftp ssh-keygen ssh-copy-id").then_some("ssh"))
-            .collect(),
+        tools: tools.into_iter().filter_map(|(tool, is_wanted)| is_wanted.then_some(tool)).collect(),
         images: [],
         packages: ["sudo", "wget"].into_iter().chain(used).collect(),
         egress: download.map(|_| json!({"mode": "Internet"})),
         preparation: preparation.join("\n\n"),
-        shell: (is_kubernetes && runs("k")).then(|| "alias k=kubectl".to_owned()).into_iter().collect(),
     };
 
-    if is_kubernetes {
-        notes.left_out(place, format!("the Kubernetes cluster of `{id}`"));
-    } else if !pattern!("(?i)^(?:ubuntu|debian|docker$|bash$)").is_match(id) {
+    if hosts.has_kubernetes {
+        missing_from_cluster(id, code).for_each(|missing| notes.left_out(place, missing));
+    } else if hosts.is_cluster_image {
+        notes.changed(place, "the lab has no Kubernetes, since nothing in the scenario speaks of it");
+    } else if !pattern!("(?i)^(?:ubuntu|debian|docker$|bash$|swarm)").is_match(id) {
         notes.left_out(place, format!("whatever the image `{id}` has installed; add it to machine.packages"));
     }
-    if pattern!("(?i)[2-9]nodes|^kubernetes-cluster|^swarm").is_match(id) {
-        notes.left_out(place, format!("the second host of `{id}`"));
+    if pattern!("(?i)[3-9]nodes").is_match(id) {
+        notes.left_out(place, format!("the hosts of `{id}` after the second; add them to `machines`"));
     }
     let system = if needs_ubuntu { "Ubuntu 24.04" } else { "the standard image" };
     let network = download.map_or_else(
         || "no Internet, since nothing seems to download".to_owned(),
         |by| format!("the Internet, for `{by}`"),
     );
-    notes.changed(place, format!("`{id}` became {system} with Docker and {network}"));
+    let engine = if hosts.has_kubernetes { "a kubeadm cluster" } else { "Docker" };
+    let second = if hosts.has_second { ", on two machines" } else { "" };
+    notes.changed(place, format!("`{id}` became {system} with {engine} and {network}{second}"));
     for step in &preparation {
         notes.changed(
             place,
@@ -146,6 +185,24 @@ pub(super) fn stand_in(image: Option<&Named>, index: &Place, code: &str, notes: 
         );
     }
     machine
+}
+
+/// What the scenario uses of its image's cluster that the tool `kubernetes` does not have.
+fn missing_from_cluster(image: &str, code: &str) -> impl Iterator<Item = &'static str> {
+    let is_k3s = image.contains("k3s");
+    let uses = |pattern: &regex::Regex| pattern.is_match(code);
+    let missing = [
+        (is_k3s && uses(pattern!(r"\bk3s\b|/rancher/")), "k3s itself: the cluster is kubeadm's"),
+        (
+            is_k3s && uses(pattern!(r"\bk(?:ubectl)? [^\n]*\btop\b")) && !code.contains("metrics-server"),
+            "the metrics server that k3s has; install one in setup.sh",
+        ),
+        (
+            is_k3s && uses(pattern!(r"(?i)traefik")) && !code.contains("helm install"),
+            "the ingress controller that k3s has; install one in setup.sh",
+        ),
+    ];
+    missing.into_iter().filter_map(|(is_missing, what)| is_missing.then_some(what))
 }
 
 /// The first command that seems to need the Internet.

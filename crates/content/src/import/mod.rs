@@ -1,7 +1,7 @@
 //! Turns a Killercoda or Katacoda scenario into the files of a lab folder, and runs none of it.
 //!
 //! `index` reads index.json, and `lab` puts the lab together from the other modules' work: `markdown` for the
-//! texts, `scripts` for setups and shell.sh, `assets` for `files`, and `machine` for the stand-in machine. All read
+//! texts, `scripts` for setups and shell.sh, `assets` for `files`, and `hosts` and `machine` for the stand-in machines. All read
 //! through a [`Tree`], and say what they change or leave out in a [`Note`].
 
 /// A regular expression that is compiled once.
@@ -14,6 +14,7 @@ macro_rules! pattern {
 }
 
 mod assets;
+mod hosts;
 mod index;
 mod lab;
 mod machine;

@@ -8,6 +8,7 @@ use std::fmt;
 
 use regex::Captures;
 
+use super::hosts::{Host, SECOND};
 use super::notes::{Kind, Notes};
 use super::text::{Text, group};
 
@@ -20,12 +21,13 @@ const ONLY_INSIDE: &str = "the preview's own address: localhost stands in, which
 
 /// What a placeholder stands for.
 pub(super) enum Address {
-    Port(u16),
+    Port(Host, u16),
     /// An example, such as `{{TRAFFIC_HOSTX_Y}}`.
     AnyPort,
     /// The page that lists the ports.
     List,
-    SecondHost {
+    /// A port of a host after the second.
+    FurtherHost {
         host: String,
         port: String,
     },
@@ -38,8 +40,8 @@ impl Address {
         Some((Self::of(&found), &text[found[0].len()..]))
     }
 
-    pub fn on_first_host(port: &str) -> Self {
-        port.parse().ok().filter(|port| *port > 0).map_or(Self::AnyPort, Self::Port)
+    pub fn on(host: Host, port: &str) -> Self {
+        port.parse().ok().filter(|port| *port > 0).map_or(Self::AnyPort, |port| Self::Port(host, port))
     }
 
     fn of(found: &Captures<'_>) -> Self {
@@ -47,17 +49,19 @@ impl Address {
         let host = [group(found, "host"), group(found, "old_host")].concat();
         match host.as_str() {
             _ if port.is_empty() => Self::List,
-            "" | "1" | "X" => Self::on_first_host(&port),
-            _ => Self::SecondHost { host, port },
+            "" | "1" | "X" => Self::on(Host::First, &port),
+            "2" => Self::on(Host::Second, &port),
+            _ => Self::FurtherHost { host, port },
         }
     }
 
     /// The target of a link to it, if a lab has one.
-    fn link(&self) -> Option<String> {
+    pub fn link(&self) -> Option<String> {
         match self {
-            Self::Port(port) => Some(format!("port:{port}")),
+            Self::Port(Host::First, port) => Some(format!("port:{port}")),
+            Self::Port(Host::Second, port) => Some(format!("port:{SECOND}:{port}")),
             Self::List => Some("port:".to_owned()),
-            Self::AnyPort | Self::SecondHost { .. } => None,
+            Self::AnyPort | Self::FurtherHost { .. } => None,
         }
     }
 }
@@ -66,9 +70,10 @@ impl Address {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Port(port) => write!(f, "http://localhost:{port}"),
+            Self::Port(Host::First, port) => write!(f, "http://localhost:{port}"),
+            Self::Port(Host::Second, port) => write!(f, "http://{SECOND}:{port}"),
             Self::AnyPort | Self::List => write!(f, "http://localhost:PORT"),
-            Self::SecondHost { host, port } => write!(f, "http://host0{host}:{port}"),
+            Self::FurtherHost { host, port } => write!(f, "http://host0{host}:{port}"),
         }
     }
 }
@@ -113,9 +118,9 @@ impl Rewriter<'_> {
         let link = pattern!(
             r"(?<start>\]\( *)http://(?:localhost|127\.0\.0\.1)(?::(?<port>[0-9]+))?(?<next>[/?#) ])"
         );
-        replace(text, link, |found, offset| {
+        text.replace(link, |found, offset| {
             let port = found.name("port").map_or("80", |port| port.as_str());
-            let target = Address::on_first_host(port).link()?;
+            let target = Address::on(Host::First, port).link()?;
             if matches!(self.position(text, offset), Position::Code(_)) {
                 return None;
             }
@@ -129,7 +134,7 @@ impl Rewriter<'_> {
         let link = pattern!(format!(
             r#"!?\[(?<label>(?:[^\[\]]|\[[^\[\]]*\])*)\]\( *(?<url>{PLACEHOLDER}[^\s)]*)(?: +"[^"\n]*")? *\)"#
         ));
-        replace(text, link, |found, offset| {
+        text.replace(link, |found, offset| {
             if matches!(self.position(text, offset), Position::Code(_)) {
                 None
             } else if Address::of(found).link().is_none() {
@@ -148,7 +153,7 @@ impl Rewriter<'_> {
         let url = pattern!(format!(
             r#"(?<open><)?{PLACEHOLDER}(?<path>/(?:[^\s<>"'`()\[\]{{}}]*[^\s<>"'`()\[\]{{}}.,;:!?*])?)?(?<close>>)?"#
         ));
-        replace(text, url, |found, offset| {
+        text.replace(url, |found, offset| {
             let (address, position) = (Address::of(found), self.position(text, offset));
             let (kind, outcome) = outcome(&address, &position);
             self.notes.add(kind, &text.place(offset), outcome);
@@ -164,13 +169,13 @@ impl Rewriter<'_> {
     }
 
     fn own_ip(&mut self, text: &Text) -> Text {
-        replace(text, pattern!(r"\[\[HOST1?_IP\]\]"), |found, offset| {
+        text.replace(pattern!(r"\[\[HOST1?_IP\]\]"), |found, offset| {
             self.notes.changed(&text.place(offset), format!("{} became 127.0.0.1", &found[0]));
             Some("127.0.0.1".to_owned())
         })
     }
 
-    /// Notes what needs a preview's own address or a second host.
+    /// Notes what needs a preview's own address or a third host.
     fn note_others(&mut self, text: &Text) {
         for found in pattern!(r"/etc/killercoda/host\b").find_iter(&text.content) {
             if matches!(self.position(text, found.start()), Position::Code(line) if !only_fetches_or_shows(line))
@@ -183,9 +188,12 @@ impl Rewriter<'_> {
                 format!("what {} stands for, since only the page knows a preview's address", found.as_str());
             self.notes.left_out(&text.place(found.start()), message);
         }
-        let hosts = pattern!(r"\[\[HOST[2-9]_IP\]\]|\b(?:ssh|scp) [^\n`]*\b(?:node01|host02)\b");
+        let hosts = pattern!(r"\[\[HOST[3-9]_IP\]\]|\b(?:ssh|scp) [^\n`]*\b(?:node0[2-9]|host0[3-9])\b");
         for found in hosts.find_iter(&text.content) {
-            self.notes.left_out(&text.place(found.start()), "the second host that this reaches");
+            self.notes.left_out(
+                &text.place(found.start()),
+                "the host that this reaches, since an imported lab has two at most",
+            );
         }
     }
 
@@ -214,15 +222,15 @@ impl Rewriter<'_> {
 
 fn outcome(address: &Address, position: &Position<'_>) -> (Kind, String) {
     match (address, position) {
-        (Address::SecondHost { port, .. }, _) => {
-            (Kind::LeftOut, format!("the preview of port {port} on a second host"))
+        (Address::FurtherHost { port, .. }, _) => {
+            (Kind::LeftOut, format!("the preview of port {port} on a host after the second"))
         }
         (Address::List, Position::Code(_)) => (Kind::LeftOut, "the address of the list of ports".to_owned()),
         (Address::List, _) => (Kind::Changed, "the link to the list of ports became `port:`".to_owned()),
-        (Address::Port(_), Position::Code(line)) if !only_fetches_or_shows(line) => {
+        (Address::Port(..), Position::Code(line)) if !only_fetches_or_shows(line) => {
             (Kind::LeftOut, ONLY_INSIDE.to_owned())
         }
-        (Address::Port(port), Position::LinkTarget | Position::Prose) => {
+        (Address::Port(_, port), Position::LinkTarget | Position::Prose) => {
             (Kind::Changed, format!("the preview of port {port} became a `port:` link"))
         }
         _ => (Kind::Changed, format!("a preview's address became {address}")),
@@ -235,16 +243,4 @@ fn only_fetches_or_shows(line: &str) -> bool {
         r"^[\s$]*(?:#|(?:curl|wget) |(?:echo|printf|cat|sed [^-])[^>|]*$|(?:<pre>)?(?:https?://|\{\{|\[\[|/)\S*\s*$)"
     )
     .is_match(line)
-}
-
-/// `rewrite` takes a match and its offset, and gives None if it is to stay.
-fn replace(
-    text: &Text,
-    pattern: &regex::Regex,
-    mut rewrite: impl FnMut(&Captures<'_>, usize) -> Option<String>,
-) -> Text {
-    let content = pattern.replace_all(&text.content, |found: &Captures<'_>| {
-        found.get(0).and_then(|whole| rewrite(found, whole.start())).unwrap_or_else(|| found[0].to_owned())
-    });
-    text.with(content.into())
 }

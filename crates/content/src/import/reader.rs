@@ -4,6 +4,7 @@ use std::path::Path;
 
 use labyard_api::limits;
 
+use super::hosts::Hosts;
 use super::notes::Notes;
 use super::text::Text;
 use crate::source::{self, Place};
@@ -38,10 +39,15 @@ pub(super) struct Reader<'a> {
     pub tree: &'a dyn Tree,
     /// The scenario's folder.
     pub folder: &'a str,
+    pub hosts: Hosts,
     pub notes: Notes,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub fn new(tree: &'a dyn Tree, folder: &'a str) -> Self {
+        Self { tree, folder, hosts: Hosts::default(), notes: Notes::default() }
+    }
+
     /// A text or a script that has something in it.
     pub fn text(&mut self, Named { name, place }: &Named) -> Option<Text> {
         let mut path = join(self.folder, name);
@@ -63,7 +69,9 @@ impl Reader<'_> {
                 .inspect(|_| self.notes.warn(&fault.place, "this is not UTF-8, and was read as Windows-1252"))
         });
         match content {
-            Ok(content) if !content.trim().is_empty() => return Some(Text::new(&path, 1, content)),
+            Ok(content) if !content.trim().is_empty() => {
+                return Some(self.hosts.readdress(Text::new(&path, 1, content), &mut self.notes));
+            }
             Ok(_) => self.notes.warn(place, format!("{name} is empty")),
             Err(_) => self.notes.left_out(place, format!("{name} is not text")),
         }

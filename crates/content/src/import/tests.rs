@@ -1,5 +1,6 @@
 //! Scenarios in memory, and ways to read what they become.
 
+mod hosts;
 mod noise;
 mod previews;
 mod scenarios;

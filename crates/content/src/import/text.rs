@@ -1,6 +1,6 @@
 //! A scenario's text, which knows the line of each offset.
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::source::Place;
 
@@ -26,6 +26,21 @@ impl Text {
         Self::new(&self.file, self.first_line, content)
     }
 
+    /// `rewrite` takes a match and its offset, and gives None if it is to stay.
+    pub fn replace(
+        &self,
+        pattern: &Regex,
+        mut rewrite: impl FnMut(&Captures<'_>, usize) -> Option<String>,
+    ) -> Self {
+        let content = pattern.replace_all(&self.content, |found: &Captures<'_>| {
+            found
+                .get(0)
+                .and_then(|whole| rewrite(found, whole.start()))
+                .unwrap_or_else(|| found[0].to_owned())
+        });
+        self.with(content.into())
+    }
+
     pub fn place(&self, offset: usize) -> Place {
         self.line(self.line_ends.partition_point(|&end| end < offset))
     }
@@ -43,7 +58,7 @@ pub(super) fn compile(pattern: &str) -> Regex {
 }
 
 /// A capture group's text, which is empty if it took no part in the match.
-pub(super) fn group<'a>(captures: &regex::Captures<'a>, name: &str) -> &'a str {
+pub(super) fn group<'a>(captures: &Captures<'a>, name: &str) -> &'a str {
     captures.name(name).map_or("", |found| found.as_str())
 }
 

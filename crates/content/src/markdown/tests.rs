@@ -142,13 +142,25 @@ fn a_port_link_names_its_port_and_path_and_leads_nowhere_by_itself() {
         ("<port:65535?b>", r#"<a data-port="65535" data-path="/?b" "#),
         ("[a]\n\n[a]: port:1/", r#"<a data-port="1" data-path="/" "#),
         (r#"[a](<port:80/" onclick="b>)"#, r#"<a data-port="80" data-path="/&quot; onclick=&quot;b" "#),
+        ("[a](port:web:80/b:c)", r#"<a data-port="80" data-path="/b:c" data-machine="web" "#),
+        ("[a](port:80/b:c)", r#"<a data-port="80" data-path="/b:c" "#),
         ("[a](port:)", r#"<a data-port="" "#),
     ] {
         let html = to_html(markdown);
         assert!(html.contains(tag) && html.contains("</a>") && !html.contains("href"), "{html}");
         assert_eq!(malformed_port_links(markdown), [""; 0]);
     }
-    for url in ["port:0", "port:65536", "port:http", "port://80", "port:80a", "port:+80", "port:/a"] {
+    for url in [
+        "port:0",
+        "port:65536",
+        "port:http",
+        "port://80",
+        "port:80a",
+        "port:+80",
+        "port:/a",
+        "port:web:",
+        "port:Web:80",
+    ] {
         let markdown = format!("[a]({url})");
         assert!(!to_html(&markdown).contains("data-port"), "{url}");
         assert_eq!(malformed_port_links(&markdown), [url]);

@@ -1,5 +1,6 @@
 //! The markers that follow code, such as `{{exec}}`, with the slips that authors make in them.
 
+use crate::import::hosts::Host;
 use crate::import::notes::{Kind, Notes};
 use crate::import::text::group;
 use crate::source::Place;
@@ -10,8 +11,8 @@ pub(super) enum Action {
     #[default]
     Copy,
     NoCopy,
-    Run,
-    Interrupt,
+    Run(Host),
+    Interrupt(Host),
 }
 
 pub(super) struct Marker<'a> {
@@ -55,17 +56,21 @@ impl<'a> Marker<'a> {
     pub fn action(&self, is_inline: bool, place: &Place, notes: &mut Notes) -> Action {
         let options = self.options.to_lowercase();
         let (action, kind, outcome) = match self.verb.as_str() {
-            _ if self.is_run() && pattern!(r"\b(?:host0?[2-9]|node[0-9]+)\b").is_match(&options) => {
-                (Action::Copy, Kind::LeftOut, "has no button to run it, since a lab has no second host")
-            }
+            _ if self.is_run() && pattern!(r"\b(?:host0?[3-9]|node0?[2-9])\b").is_match(&options) => (
+                Action::Copy,
+                Kind::LeftOut,
+                "has no button to run it, since an imported lab has two hosts at most",
+            ),
             _ if self.is_run() && (options.contains("ctrl-seq") || options.contains("no-newline")) => {
                 (Action::Copy, Kind::Changed, "is dropped: the learner presses these keys")
             }
             _ if self.is_run() => {
-                let action = if options.contains("interrupt") { Action::Interrupt } else { Action::Run };
+                let host = options.split(' ').find_map(Host::named).unwrap_or(Host::First);
+                let action =
+                    if options.contains("interrupt") { Action::Interrupt(host) } else { Action::Run(host) };
                 let outcome = match (pattern!(r"\bt[2-9]\b").is_match(&options), action) {
                     (true, _) => "became a `run` fence, which uses the terminal that the learner has chosen",
-                    (false, Action::Interrupt) => "became a `run interrupt` fence",
+                    (false, Action::Interrupt(_)) => "became a `run interrupt` fence",
                     (false, _) => "became a `run` fence",
                 };
                 (action, Kind::Changed, outcome)

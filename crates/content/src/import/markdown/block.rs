@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 
 use super::action::Action;
+use crate::import::hosts::{Host, SECOND};
 
 pub(super) enum Block {
     /// Whole lines.
@@ -34,7 +35,7 @@ pub(super) fn indent(margin: &str) -> String {
 
 pub(in crate::import) fn run_fence(commands: &str) -> String {
     let lines = commands.lines().map(str::to_owned).collect();
-    Code { action: Action::Run, lines, ..Code::default() }.write()
+    Code { action: Action::Run(Host::First), lines, ..Code::default() }.write()
 }
 
 pub(super) fn write(mut blocks: Vec<Block>) -> String {
@@ -76,14 +77,20 @@ impl Code {
         let ticks = |line: &String| line.trim_start().bytes().take_while(|byte| *byte == b'`').count();
         let fence = "`".repeat(self.lines.iter().map(ticks).max().unwrap_or(0).max(2) + 1);
         let language = match (self.language.as_str(), self.action) {
-            ("" | "plain" | "plaintext" | "text", Action::Run | Action::Interrupt) => "sh",
+            ("" | "plain" | "plaintext" | "text", Action::Run(_) | Action::Interrupt(_)) => "sh",
             (language, _) => language,
         };
         let action = match self.action {
             Action::Copy => "",
             Action::NoCopy => "nocopy",
-            Action::Run => "run",
-            Action::Interrupt => "run interrupt",
+            Action::Run(_) => "run",
+            Action::Interrupt(_) => "run interrupt",
+        };
+        let action = match self.action {
+            Action::Run(Host::Second) | Action::Interrupt(Host::Second) => {
+                &format!("{action} machine={SECOND}")
+            }
+            _ => action,
         };
         let indent = indent(&self.margin);
         let mut text = format!("{}{fence}{}\n", self.margin, format!("{language} {action}").trim());

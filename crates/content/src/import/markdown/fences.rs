@@ -3,6 +3,7 @@
 use super::action::{Action, Marker};
 use super::block::{Code, margin};
 use super::html;
+use crate::import::hosts::Host;
 use crate::import::notes::Notes;
 use crate::import::text::{Text, group};
 
@@ -311,5 +312,5 @@ fn write_file(code: &mut Code, file: &str, append: bool) {
         code.lines.insert(0, format!("mkdir -p \"$(dirname {path})\""));
     }
     code.lines.push(word);
-    code.action = Action::Run;
+    code.action = Action::Run(Host::First);
 }

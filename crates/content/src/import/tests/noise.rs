@@ -16,8 +16,8 @@ fn no_mixture_of_markup_or_shell_crashes_the_import() {
     for _ in 0..600 {
         let content: String = std::iter::repeat_with(&mut piece).take(24).collect();
         let text = text::Text::new("a", 1, content.clone());
-        let mut reader =
-            reader::Reader { tree: &Memory(BTreeMap::new()), folder: "", notes: notes::Notes::default() };
+        let tree = Memory(BTreeMap::new());
+        let mut reader = reader::Reader::new(&tree, "");
         let rest = markdown::quiz::extract(&text, &mut reader.notes).0;
         let written = markdown::convert(&rest, "", &mut markdown::Images::new(0), &mut reader);
         assert!(!written.contains('\u{fdd1}'), "{content:?} gave {written:?}");

@@ -48,15 +48,15 @@ fn code_that_fetches_or_shows_a_preview_gets_localhost() {
 }
 
 #[test]
-fn what_needs_a_previews_own_address_or_a_second_host_is_left_out_by_its_line() {
+fn what_needs_a_previews_own_address_or_a_third_host_is_left_out_by_its_line() {
     for (text, expected, said) in [
         ("`echo API={{TRAFFIC_HOST1_80}} >.env`", "`echo API=http://localhost:80 >.env`", "own address"),
         ("`URL=$(cat /etc/killercoda/host)`", "`URL=$(cat /etc/killercoda/host)`", "own address"),
         ("`[[HOST_SUBDOMAIN]]`", "`[[HOST_SUBDOMAIN]]`", "what [[HOST_SUBDOMAIN]] stands for"),
         ("![a]({{TRAFFIC_HOST1_80}}/a.png)", "[a](port:80/a.png)", "an image from the machine"),
-        ("[App]({{TRAFFIC_HOST2_82}}/a)", "App (`http://host02:82/a`)", "second host"),
-        ("`curl {{TRAFFIC_HOST2_82}}`", "`curl http://host02:82`", "second host"),
-        ("`ssh node01`", "`ssh node01`", "second host"),
+        ("[App]({{TRAFFIC_HOST3_82}}/a)", "App (`http://host03:82/a`)", "after the second"),
+        ("`curl {{TRAFFIC_HOST3_82}}`", "`curl http://host03:82`", "after the second"),
+        ("`ssh node02`", "`ssh node02`", "two at most"),
     ] {
         let lab = page(&format!("\n{text}"));
         assert_eq!(lab.text("intro.md").trim_end(), expected);
@@ -72,7 +72,7 @@ fn dashboards_become_the_labs_ports() {
         json!({"name": "Again", "port": "80"}),
         json!({"name": "Deep", "href": format!("{KATACODA}/a")}),
         json!({"name": "Site", "href": "https://example.com"}),
-        json!({"port": 84, "host": "host02"}),
+        json!({"port": 84, "host": "host03"}),
         json!({"port": 70_000}),
     ];
     dashboards.extend((1..=9).map(|port| json!({"port": port})));

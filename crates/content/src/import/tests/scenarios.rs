@@ -64,7 +64,7 @@ fn assets_become_files() {
         ("../common/c.sh", "\u{feff}#!/bin/sh\r\nls\r\n"),
     ];
     let details =
-        json!({"intro": {"text": "a.md"}, "assets": {"host01": entries, "host02": [{"file": "run"}]}});
+        json!({"intro": {"text": "a.md"}, "assets": {"host01": entries, "host03": [{"file": "run"}]}});
     let lab = import(scenario(details), &files);
     let expected = json!([
         {"from": "c.sh", "to": "/c.sh"},
@@ -79,7 +79,7 @@ fn assets_become_files() {
     lab.assert_says(Kind::Warning, &["none* matches no file"]);
     lab.assert_says(
         Kind::LeftOut,
-        &["the asset out is outside", "to /root/run/run, where a file and a folder", "host02"],
+        &["the asset out is outside", "to /root/run/run, where a file and a folder", "host03"],
     );
 }
 
@@ -119,8 +119,8 @@ fn the_machine_has_what_the_code_uses() {
 fn every_key_is_used_or_named() {
     let index = json!({
         "title": "yes", "description": "Short\nline", "time": "5 minutes", "difficulty": "easy", "icon": "a", "novel": 1,
-        "backend": {"imageid": "kubernetes-kubeadm-2nodes-4GB"}, "interface": {"layout": "ide"},
-        "environment": {"uilayout": "terminal", "dashboards": [{"href": "https://example.com"}], "terminals": [{"target": "host02"}]},
+        "backend": {"imageid": "kubernetes-kubeadm-3nodes-4GB"}, "interface": {"layout": "ide"},
+        "environment": {"uilayout": "terminal", "dashboards": [{"href": "https://example.com"}], "terminals": [{"target": "host03"}]},
     });
     let lab = import(index, &[]);
     let outline = lab.outline();
@@ -129,9 +129,7 @@ fn every_key_is_used_or_named() {
         ["yes", "Short line (easy, 5 minutes)", "4Gi"]
     );
     let mut said = lab.said(Kind::LeftOut).join("\n");
-    for part in
-        ["Kubernetes cluster", "second host of", "dashboard", "terminal on a second", "unknown key novel"]
-    {
+    for part in ["after the second; add", "dashboard", "terminal on a host after", "unknown key novel"] {
         assert!(said.contains(part), "{said}");
     }
     said = lab.said(Kind::Changed).join("\n");

@@ -11,7 +11,7 @@ fn a_marker_after_a_fence_becomes_its_info_string_however_it_is_spelt() {
         ),
         ("{{exec}|{exec}}|exec}}| {{exec}}|{{exec|{{EXEC}}|\n{{exec}}|{{exec}}x{{other}}", "sh run"),
         ("{{exec interrupt}}|{{execute interrupt T1}}", "sh run interrupt"),
-        ("{{copy}}|{{ecopy}}|{{cope}}|{{fmt}}|{{novel}}|{{execute ctrl-seq}}|{{execute HOST2}}|", ""),
+        ("{{copy}}|{{ecopy}}|{{cope}}|{{fmt}}|{{novel}}|{{execute ctrl-seq}}|{{execute HOST3}}|", ""),
         ("{{}}", "nocopy"),
     ] {
         for marker in markers.split('|') {
@@ -21,8 +21,8 @@ fn a_marker_after_a_fence_becomes_its_info_string_however_it_is_spelt() {
             )]);
         }
     }
-    page("```\nls\n```{{execute HOST2}}")
-        .assert_says(Kind::LeftOut, &["demo/a.md:3: {{execute HOST2}} has no button"]);
+    page("```\nls\n```{{execute HOST3}}")
+        .assert_says(Kind::LeftOut, &["demo/a.md:3: {{execute HOST3}} has no button"]);
 }
 
 #[test]
