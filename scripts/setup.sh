@@ -6,8 +6,8 @@ declare -A needs=(
   [build]="build-essential ca-certificates curl git"
   [vm]="qemu-utils mtools mmdebstrap debian-archive-keyring fakeroot gpg gpg-agent fdisk e2fsprogs zip unzip
     docker-registry uidmap jq"
-  [unit]="docker-registry qemu-utils unzip zip"
-  [test]="bubblewrap docker-registry e2fsprogs jq procps qemu-utils unzip util-linux zip python3-configobj python3-jinja2
+  [unit]="bubblewrap iproute2 iptables jq docker-registry qemu-utils unzip zip"
+  [test]="bubblewrap docker-registry e2fsprogs iproute2 iptables iproute2 jq procps qemu-utils unzip util-linux zip python3-configobj python3-jinja2
     python3-jsonpatch python3-jsonschema python3-netifaces python3-requests python3-serial python3-yaml less tmux vim"
   [browser]="fonts-dejavu-core"
   [lint]="jq shellcheck"

@@ -12,6 +12,7 @@ mod kubevirt;
 mod node;
 mod offline;
 mod overlay;
+mod packet;
 mod paths;
 mod process;
 mod progress;

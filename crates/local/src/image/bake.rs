@@ -55,6 +55,7 @@ pub async fn bake(
         ports: vec![PORT],
         dir: dir.clone(),
         egress: egress_of_guest,
+        udp: Default::default(),
     };
 
     for daemon in &prepared.daemons {

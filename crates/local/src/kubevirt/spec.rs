@@ -168,10 +168,20 @@ impl InstanceSpec {
         self.domain.devices.interfaces.iter().flat_map(|interface| &interface.ports)
     }
 
-    /// The ports that masquerade forwards. Empty means all.
-    pub fn forwarded_ports(&self) -> Vec<u16> {
-        let masqueraded = self.domain.devices.interfaces.iter().filter(|i| i.masquerade.is_some());
-        masqueraded.flat_map(|i| &i.ports).filter_map(|port| port.port.try_into().ok()).collect()
+    /// The ports of one protocol that are listed for masquerade.
+    pub fn listed_ports(&self, protocol: &str) -> Vec<u16> {
+        let is_wanted =
+            |port: &&Port| port.protocol.as_deref().unwrap_or("TCP").eq_ignore_ascii_case(protocol);
+        self.masqueraded().filter(is_wanted).filter_map(|port| port.port.try_into().ok()).collect()
+    }
+
+    /// Whether masquerade forwards a port. It forwards all if none is listed.
+    pub fn forwards(&self, protocol: &str, port: u16) -> bool {
+        self.masqueraded().next().is_none() || self.listed_ports(protocol).contains(&port)
+    }
+
+    fn masqueraded(&self) -> impl Iterator<Item = &Port> {
+        self.domain.devices.interfaces.iter().filter(|i| i.masquerade.is_some()).flat_map(|i| &i.ports)
     }
 
     pub fn hostname(&self, vm: &str) -> String {
@@ -198,6 +208,22 @@ mod tests {
         let volumes = json!([{"name": "root", "containerDisk": {}}, {"name": "data", "emptyDisk": {}}]);
         let spec = json!({"domain": {"cpu": {"cores": 2}, "memory": {"guest": "2Gi"}}, "volumes": volumes});
         assert_eq!(InstanceSpec::deserialize(spec).unwrap().pod_memory(), (2324 << 20) + 36_000_000);
+    }
+
+    #[test]
+    fn masquerade_forwards_a_listed_port_only_in_its_protocol() {
+        let forwarded = |ports| {
+            let spec = json!({"domain": {"devices": {"interfaces": [{"masquerade": {}, "ports": ports}]}}});
+            let spec = InstanceSpec::deserialize(spec).unwrap();
+            [("TCP", 80), ("UDP", 80), ("TCP", 53), ("UDP", 53)]
+                .map(|(protocol, port)| spec.forwards(protocol, port))
+        };
+        assert_eq!(
+            forwarded(json!([{"port": 80}, {"port": 53, "protocol": "UDP"}])),
+            [true, false, false, true]
+        );
+        assert_eq!(forwarded(json!([{"port": 53, "protocol": "UDP"}])), [false, false, false, true]);
+        assert_eq!(forwarded(json!([])), [true; 4]);
     }
 
     #[test]

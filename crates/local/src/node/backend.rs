@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::watch;
 
-use super::Egress;
+use super::{Egress, Udp};
 use crate::Cluster;
 use crate::process::{Daemon, GUEST};
 
@@ -53,6 +53,11 @@ pub trait Backend: Sized + Send + Sync + 'static {
 
     /// A last word on a VMI, which is refused with the error.
     fn admit(&self, _image: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Likewise for a VMI that lists a UDP port.
+    fn admit_udp(&self) -> Result<()> {
         Ok(())
     }
 
@@ -136,12 +141,14 @@ pub struct GuestSpec {
     pub network_data: Option<Vec<u8>>,
     /// The Secret's `token`, for nodes that do not run cloud-init.
     pub token: Option<String>,
-    /// The only ports that masquerade forwards to the guest. Empty means all.
+    /// The TCP ports that are listed for masquerade to forward to the guest.
     pub ports: Vec<u16>,
     /// A folder that exists, and goes with the VMI.
     pub dir: PathBuf,
     /// What the NetworkPolicies let the guest reach, now and whenever that changes.
     pub egress: watch::Receiver<Egress>,
+    /// Its way to the other guests, and theirs to it.
+    pub udp: Udp,
 }
 
 impl GuestSpec {

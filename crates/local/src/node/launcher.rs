@@ -186,7 +186,7 @@ impl<B: Backend> Pod<B> {
         let follow = async {
             loop {
                 let is_ready = *ready.borrow_and_update();
-                let connected = network.update(guest, is_ready);
+                let connected = network.update(guest, &self.spec, is_ready);
                 self.set(PodState::Running { ready: is_ready });
                 // A quota that is younger than the guest counts it if it can, and cannot evict it.
                 let _ = quota.ensure(&self.node.world, &self.spec).await;
@@ -223,9 +223,10 @@ impl<B: Backend> Pod<B> {
             user_data: Vec::new(),
             network_data: None,
             token: None,
-            ports: self.spec.forwarded_ports(),
+            ports: self.spec.listed_ports("TCP"),
             dir: mounts.dir.clone(),
             egress: network.egress(),
+            udp: network.udp(),
         }
     }
 

@@ -165,7 +165,9 @@ impl<B: Backend> Machine<B> {
     async fn create_instance(&mut self) -> Result<()> {
         let template = &self.vm.data["spec"]["template"];
         let spec = InstanceSpec::deserialize(&template["spec"])?;
-        if let Err(error) = admission::check_instance(&spec).and(self.node.backend.admit(spec.image())) {
+        let backend = &self.node.backend;
+        let udp = if spec.listed_ports("UDP").is_empty() { Ok(()) } else { backend.admit_udp() };
+        if let Err(error) = admission::check_instance(&spec).and(backend.admit(spec.image())).and(udp) {
             self.refusal = Some(format!("cannot create the VMI: {error:#}"));
             return Ok(());
         }

@@ -13,6 +13,7 @@ mod network;
 mod placement;
 pub mod policy;
 mod probe;
+mod switch;
 mod volumes;
 mod world;
 
@@ -29,6 +30,7 @@ use tokio::task::JoinSet;
 pub use backend::{Backend, Capacity, Connection, Disk, Exit, Guest, GuestSpec, Prepared};
 pub(crate) use backend::{CONSOLE, NoDisk};
 pub use policy::{Destination, Egress};
+pub use switch::Udp;
 
 use crate::{Cluster, control, files, kubevirt, process};
 
@@ -41,6 +43,7 @@ struct Node<B> {
     world: world::World,
     scheduler: placement::Scheduler,
     claims_in_use: volumes::ClaimsInUse,
+    switch: switch::Switch,
     /// The operator's pod, as NetworkPolicies see it.
     operator: policy::Pod,
 }
@@ -57,6 +60,7 @@ pub(crate) async fn run<B: Backend>(cluster: Cluster) -> Result<()> {
     let node = Arc::new(Node {
         scheduler: placement::Scheduler::new(backend.capacity(), B::OVERCOMMITS),
         claims_in_use: Default::default(),
+        switch: Default::default(),
         operator: control::operator_pod()?,
         cluster,
         backend,

@@ -1,4 +1,4 @@
-//! kube-proxy's and the network plugin's part, for one guest: its Services' listeners and its egress.
+//! kube-proxy's and the network plugin's part, for one guest: its Services' listeners, its egress and its plug.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -16,17 +16,15 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::policy::{self, Pod};
+use super::switch::{Plug, Route};
 use super::world::{Subscription, Topic, namespace};
-use super::{Backend, Egress, Guest, Node};
+use super::{Backend, Egress, Guest, Node, Udp};
 use crate::kubevirt::spec::InstanceSpec;
-
-/// A Service's address, and the guest's port behind it.
-type Route = (SocketAddr, u16);
 
 pub struct Network<B: Backend> {
     node: Arc<Node<B>>,
     pod: Pod,
-    forwarded: Vec<u16>,
+    plug: Plug,
     topics: Vec<Topic>,
     subscription: Subscription,
     egress: watch::Sender<Egress>,
@@ -51,8 +49,8 @@ impl<B: Backend> Network<B> {
         let (topics, unplugged) = (Topic::around(&pod), CancellationToken::new());
         let network = Self {
             node: node.clone(),
+            plug: node.switch.plug_in(pod.clone(), !spec.listed_ports("UDP").is_empty()),
             pod,
-            forwarded: spec.forwarded_ports(),
             subscription: node.world.subscribe(topics.clone()),
             topics,
             egress: watch::Sender::default(),
@@ -68,6 +66,10 @@ impl<B: Backend> Network<B> {
         self.egress.subscribe()
     }
 
+    pub fn udp(&self) -> Udp {
+        self.plug.udp()
+    }
+
     pub async fn changed(&self) {
         self.subscription.changed().await;
     }
@@ -80,16 +82,21 @@ impl<B: Backend> Network<B> {
     }
 
     /// Follows the Services and policies. False if an address could not be listened on yet.
-    pub fn update(&mut self, guest: &Arc<B::Guest>, ready: bool) -> bool {
+    pub fn update(&mut self, guest: &Arc<B::Guest>, spec: &InstanceSpec, ready: bool) -> bool {
         self.update_egress();
         let policies = self.node.world.policies.under(&self.topics);
-        let policies: Vec<_> = policies.iter().filter_map(|policy| policy.spec.as_ref()).collect();
         let services = self.node.world.services.under(&self.topics);
+        let forwarded = |protocol| -> Vec<_> {
+            (services.iter())
+                .flat_map(|service| routes(service, &self.pod, protocol, ready))
+                .filter(|(address, port)| address.ip().is_loopback() && spec.forwards(protocol, *port))
+                .collect()
+        };
+        self.plug.update(policies.clone(), forwarded("UDP"));
+
+        let policies: Vec<_> = policies.iter().filter_map(|policy| policy.spec.as_ref()).collect();
         // Every caller on loopback is taken for the operator.
-        let wanted: Vec<_> = (services.iter())
-            .flat_map(|service| routes(service, &self.pod, ready))
-            .filter(|(address, _)| address.ip().is_loopback())
-            .filter(|(_, port)| self.forwarded.is_empty() || self.forwarded.contains(port))
+        let wanted: Vec<_> = (forwarded("TCP").into_iter())
             .filter(|(_, port)| policy::admits(&policies, &self.pod, &self.node.operator, *port))
             .collect();
         self.listeners.retain(|route, _| wanted.contains(route));
@@ -111,7 +118,7 @@ impl<B: Backend> Network<B> {
     }
 }
 
-fn routes(service: &Service, pod: &Pod, ready: bool) -> Vec<Route> {
+fn routes(service: &Service, pod: &Pod, protocol: &str, ready: bool) -> Vec<Route> {
     let Some(spec) = &service.spec else { return Vec::new() };
     let selected = (spec.selector.as_ref()).is_some_and(|all| {
         !all.is_empty() && all.iter().all(|(key, value)| pod.labels.get(key) == Some(value))
@@ -119,16 +126,19 @@ fn routes(service: &Service, pod: &Pod, ready: bool) -> Vec<Route> {
     if !selected || !ready && spec.publish_not_ready_addresses != Some(true) {
         return Vec::new();
     }
-    let tcp = spec.ports.iter().flatten().filter(|port| port.protocol.as_deref().is_none_or(|p| p == "TCP"));
-    tcp.filter_map(|port| {
-        let address = SocketAddr::new(spec.cluster_ip.as_ref()?.parse().ok()?, port.port.try_into().ok()?);
-        let target = match port.target_port.as_ref()? {
-            IntOrString::Int(number) => (*number).try_into().ok()?,
-            IntOrString::String(name) => *pod.named_ports.get(name)?,
-        };
-        Some((address, target))
-    })
-    .collect()
+    let ports =
+        spec.ports.iter().flatten().filter(|port| port.protocol.as_deref().unwrap_or("TCP") == protocol);
+    ports
+        .filter_map(|port| {
+            let address =
+                SocketAddr::new(spec.cluster_ip.as_ref()?.parse().ok()?, port.port.try_into().ok()?);
+            let target = match port.target_port.as_ref()? {
+                IntOrString::Int(number) => (*number).try_into().ok()?,
+                IntOrString::String(name) => *pod.named_ports.get(name)?,
+            };
+            Some((address, target))
+        })
+        .collect()
 }
 
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
@@ -170,7 +180,7 @@ mod tests {
             ..Pod::default()
         };
         let service = serde_json::from_value(json!({"spec": spec})).unwrap();
-        routes(&service, &pod, ready).into_iter().map(|(_, port)| port).collect()
+        routes(&service, &pod, "TCP", ready).into_iter().map(|(_, port)| port).collect()
     }
 
     #[test]
@@ -180,5 +190,8 @@ mod tests {
         assert!(ports(json!({}), false).is_empty());
         assert!(ports(json!({"selector": {"session": "b"}}), true).is_empty());
         assert!(ports(json!({"ports": [{"port": 80, "targetPort": "other"}]}), true).is_empty());
+        assert!(
+            ports(json!({"ports": [{"port": 80, "targetPort": 80, "protocol": "UDP"}]}), true).is_empty()
+        );
     }
 }

@@ -35,9 +35,9 @@ impl Egress {
         Self { rules: vec![Rule { peers: vec![Peer::Any], ports: Vec::new() }] }
     }
 
-    /// Every port of one address.
+    /// Every port of one address, and the resolver, for whose answers Docker would wait at every pull.
     pub fn only(address: IpAddr) -> Self {
-        let peers = vec![Peer::Block { cidr: address.into(), except: Vec::new() }];
+        let peers = vec![Peer::Block { cidr: address.into(), except: Vec::new() }, Peer::ClusterDns];
         Self { rules: vec![Rule { peers, ports: Vec::new() }] }
     }
 
@@ -101,6 +101,12 @@ impl Pod {
         }
     }
 
+    /// A rule that lists no peers is about all of them.
+    fn is_among(&self, peers: Option<&[NetworkPolicyPeer]>, policy_namespace: &str) -> bool {
+        let peers = peers.unwrap_or_default();
+        peers.is_empty() || peers.iter().any(|peer| self.is_peer(peer, policy_namespace))
+    }
+
     fn is_peer(&self, peer: &NetworkPolicyPeer, policy_namespace: &str) -> bool {
         let namespace = Labels::from([("kubernetes.io/metadata.name".into(), self.namespace.clone())]);
         peer.ip_block.is_none()
@@ -136,7 +142,7 @@ pub fn egress(policies: &[&NetworkPolicySpec], guest: &Pod, operator: &Pod) -> E
     for rule in policies.iter().flat_map(|policy| policy.egress.iter().flatten()) {
         let to = rule.to.as_deref().unwrap_or_default();
         for (pod, peer) in &known {
-            if to.is_empty() || to.iter().any(|entry| pod.is_peer(entry, &guest.namespace)) {
+            if pod.is_among(Some(to), &guest.namespace) {
                 rules.push(Rule { peers: vec![peer.clone()], ports: pod.resolve(rule.ports.as_deref()) });
             }
         }
@@ -148,12 +154,33 @@ pub fn egress(policies: &[&NetworkPolicySpec], guest: &Pod, operator: &Pod) -> E
 
 /// Whether `from` may connect to a TCP port of `guest`.
 pub fn admits(policies: &[&NetworkPolicySpec], guest: &Pod, from: &Pod, port: u16) -> bool {
+    lets_in(policies, guest, from, "TCP", port)
+}
+
+/// Whether a datagram may both leave `from` and enter a port of `to`. Each comes with the policies of its namespace.
+pub fn carries_udp(
+    from: (&Pod, &[&NetworkPolicySpec]),
+    to: (&Pod, &[&NetworkPolicySpec]),
+    port: u16,
+) -> bool {
+    lets_out(from.1, from.0, to.0, "UDP", port) && lets_in(to.1, to.0, from.0, "UDP", port)
+}
+
+fn lets_out(policies: &[&NetworkPolicySpec], guest: &Pod, to: &Pod, protocol: &str, port: u16) -> bool {
+    let policies = isolating(policies, guest, "Egress");
+    policies.is_empty()
+        || policies.iter().flat_map(|policy| policy.egress.iter().flatten()).any(|rule| {
+            to.is_among(rule.to.as_deref(), &guest.namespace)
+                && covers_port(&to.resolve(rule.ports.as_deref()), protocol, port)
+        })
+}
+
+fn lets_in(policies: &[&NetworkPolicySpec], guest: &Pod, from: &Pod, protocol: &str, port: u16) -> bool {
     let policies = isolating(policies, guest, "Ingress");
     policies.is_empty()
         || policies.iter().flat_map(|policy| policy.ingress.iter().flatten()).any(|rule| {
-            let peers = rule.from.as_deref().unwrap_or_default();
-            (peers.is_empty() || peers.iter().any(|peer| from.is_peer(peer, &guest.namespace)))
-                && covers_port(&guest.resolve(rule.ports.as_deref()), "TCP", port)
+            from.is_among(rule.from.as_deref(), &guest.namespace)
+                && covers_port(&guest.resolve(rule.ports.as_deref()), protocol, port)
         })
 }
 

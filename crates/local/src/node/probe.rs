@@ -55,6 +55,5 @@ fn forwarded(spec: &InstanceSpec, port: &IntOrString) -> Option<u16> {
         IntOrString::Int(number) => i64::from(*number),
         IntOrString::String(name) => spec.ports().find(|port| port.name.as_ref() == Some(name))?.port,
     };
-    let forwarded = spec.forwarded_ports();
-    u16::try_from(number).ok().filter(|number| forwarded.is_empty() || forwarded.contains(number))
+    u16::try_from(number).ok().filter(|number| spec.forwards("TCP", *number))
 }

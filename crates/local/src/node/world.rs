@@ -52,14 +52,30 @@ impl Topic {
         Self::Label { namespace: namespace.into(), key: key.clone(), value: value.clone() }
     }
 
-    fn own_name(object: &impl Resource) -> Self {
-        Self::name(&namespace(object), &object.name_any())
+    fn own_name(object: &impl Resource) -> Vec<Self> {
+        vec![Self::name(&namespace(object), &object.name_any())]
     }
 
     /// Any demanded label would be right; the VM's name is the one that few pods have.
-    fn selecting(object: &impl Resource, selector: Option<&Labels>) -> Self {
+    fn selecting(object: &impl Resource, selector: Option<&Labels>) -> Vec<Self> {
         let label = selector.and_then(|all| all.get_key_value(names::VM_LABEL).or(all.first_key_value()));
-        label.map_or(Self::Namespace(namespace(object)), |label| Self::label(&namespace(object), label))
+        vec![label.map_or(Self::Namespace(namespace(object)), |label| Self::label(&namespace(object), label))]
+    }
+
+    /// A policy for several VMs is filed under each. No pod has two of those labels.
+    fn of_policy(policy: &NetworkPolicy) -> Vec<Self> {
+        let selector = policy.spec.as_ref().and_then(|spec| spec.pod_selector.as_ref());
+        let mut expressions =
+            selector.iter().flat_map(|selector| selector.match_expressions.iter().flatten());
+        match expressions.find(|it| it.key == names::VM_LABEL && it.operator == "In") {
+            Some(vms) => vms
+                .values
+                .iter()
+                .flatten()
+                .map(|vm| Self::label(&namespace(policy), (&vms.key, vm)))
+                .collect(),
+            None => Self::selecting(policy, selector.and_then(|selector| selector.match_labels.as_ref())),
+        }
     }
 }
 
@@ -87,9 +103,6 @@ impl World {
         let (sender, receiver) = mpsc::unbounded_channel();
         let (all, notify) = (|| client.clone(), claims_changed.clone());
         let service = |s: &Service| Topic::selecting(s, s.spec.as_ref().and_then(|s| s.selector.as_ref()));
-        let policy = |p: &NetworkPolicy| {
-            Topic::selecting(p, p.spec.as_ref().and_then(|s| s.pod_selector.as_ref()?.match_labels.as_ref()))
-        };
         let (vms, instances, services, policies, claims, quotas) = tokio::join!(
             subscribers.watch(
                 Api::all_with(all(), &kubevirt::virtual_machines()),
@@ -100,9 +113,9 @@ impl World {
             ),
             subscribers.watch(Api::all_with(all(), &kubevirt::instances()), Topic::own_name, |_| ()),
             subscribers.watch(Api::all(all()), service, |_| ()),
-            subscribers.watch(Api::all(all()), policy, |_| ()),
+            subscribers.watch(Api::all(all()), Topic::of_policy, |_| ()),
             subscribers.watch(Api::all(all()), Topic::own_name, move |_| notify.notify_one()),
-            subscribers.watch(Api::all(all()), |quota| Topic::Namespace(namespace(quota)), |_| ()),
+            subscribers.watch(Api::all(all()), |quota| vec![Topic::Namespace(namespace(quota))], |_| ()),
         );
         (Self { vms, instances, services, policies, claims, quotas, claims_changed, subscribers }, receiver)
     }
@@ -156,13 +169,13 @@ impl Subscribers {
     async fn watch<K>(
         &self,
         api: Api<K>,
-        topic_of: fn(&K) -> Topic,
+        topics_of: fn(&K) -> Vec<Topic>,
         on_change: impl Fn(&Arc<K>) + Send + 'static,
     ) -> Table<K>
     where
         K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
     {
-        let rows = Arc::new(Mutex::new(Rows { topics: HashMap::new(), objects: HashMap::new() }));
+        let rows = Arc::new(Mutex::new(Rows::new()));
         let (table, subscribers) = (Table(rows.clone()), self.clone());
         let (listed, first_list) = oneshot::channel();
         tokio::spawn(async move {
@@ -170,17 +183,18 @@ impl Subscribers {
             let mut events = watcher(api, config).modify(|o| o.meta_mut().managed_fields = None).boxed();
             let (mut listed, mut stale) = (Some(listed), HashSet::new());
             let remove = |key: &Key| {
-                let removed = rows.lock().remove(key);
-                removed.inspect(|(topic, _)| subscribers.wake(topic)).map(|(_, object)| object)
+                let (topics, object) = rows.lock().remove(key)?;
+                topics.iter().for_each(|topic| subscribers.wake(topic));
+                Some(object)
             };
             while let Some(event) = events.next().await {
                 match event {
-                    Ok(watcher::Event::Init) => stale = rows.lock().topics.keys().cloned().collect(),
+                    Ok(watcher::Event::Init) => stale = rows.lock().by_key.keys().cloned().collect(),
                     Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => {
-                        let (key, topic, object) = (key(&object), topic_of(&object), Arc::new(object));
+                        let (key, topics, object) = (key(&object), topics_of(&object), Arc::new(object));
                         stale.remove(&key);
-                        let former = rows.lock().insert(key, topic.clone(), object.clone());
-                        former.iter().chain([&topic]).for_each(|topic| subscribers.wake(topic));
+                        let former = rows.lock().insert(key, topics.clone(), object.clone());
+                        former.iter().chain(&topics).for_each(|topic| subscribers.wake(topic));
                         on_change(&object);
                     }
                     Ok(watcher::Event::Delete(object)) => remove(&key(&object)).iter().for_each(&on_change),
@@ -211,46 +225,82 @@ pub struct Table<K>(Arc<Mutex<Rows<K>>>);
 
 impl<K> Table<K> {
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
-        let rows = self.0.lock();
-        rows.objects.get(rows.topics.get(&(namespace.into(), name.into()))?)?.get(name).cloned()
+        self.0.lock().by_key.get(&(namespace.into(), name.into())).map(|(_, object)| object.clone())
     }
 
     pub fn under(&self, topics: &[Topic]) -> Vec<Arc<K>> {
         let rows = self.0.lock();
         topics
             .iter()
-            .filter_map(|topic| rows.objects.get(topic))
+            .filter_map(|topic| rows.by_topic.get(topic))
             .flat_map(BTreeMap::values)
             .cloned()
             .collect()
     }
 
     pub fn all(&self) -> Vec<Arc<K>> {
-        self.0.lock().objects.values().flat_map(BTreeMap::values).cloned().collect()
+        self.0.lock().by_key.values().map(|(_, object)| object.clone()).collect()
     }
 }
 
 struct Rows<K> {
-    topics: HashMap<Key, Topic>,
-    objects: HashMap<Topic, BTreeMap<String, Arc<K>>>,
+    by_key: HashMap<Key, (Vec<Topic>, Arc<K>)>,
+    by_topic: HashMap<Topic, BTreeMap<String, Arc<K>>>,
 }
 
 impl<K> Rows<K> {
-    /// Gives the topic that the object had before.
-    fn insert(&mut self, key: Key, topic: Topic, object: Arc<K>) -> Option<Topic> {
-        let former = self.remove(&key);
-        self.objects.entry(topic.clone()).or_default().insert(key.1.clone(), object);
-        self.topics.insert(key, topic);
-        former.map(|(topic, _)| topic)
+    fn new() -> Self {
+        Self { by_key: HashMap::new(), by_topic: HashMap::new() }
     }
 
-    fn remove(&mut self, key: &Key) -> Option<(Topic, Arc<K>)> {
-        let topic = self.topics.remove(key)?;
-        let of_topic = self.objects.get_mut(&topic)?;
-        let object = of_topic.remove(&key.1)?;
-        if of_topic.is_empty() {
-            self.objects.remove(&topic);
+    /// Gives the topics that the object had before.
+    fn insert(&mut self, key: Key, topics: Vec<Topic>, object: Arc<K>) -> Vec<Topic> {
+        let former = self.remove(&key);
+        for topic in &topics {
+            self.by_topic.entry(topic.clone()).or_default().insert(key.1.clone(), object.clone());
         }
-        Some((topic, object))
+        self.by_key.insert(key, (topics, object));
+        former.map(|(topics, _)| topics).unwrap_or_default()
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<(Vec<Topic>, Arc<K>)> {
+        let (topics, object) = self.by_key.remove(key)?;
+        for topic in &topics {
+            let Some(of_topic) = self.by_topic.get_mut(topic) else { continue };
+            of_topic.remove(&key.1);
+            if of_topic.is_empty() {
+                self.by_topic.remove(topic);
+            }
+        }
+        Some((topics, object))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_policy_for_several_vms_concerns_those_and_no_other() {
+        let policies = Table(Arc::new(Mutex::new(Rows::new())));
+        let apply = |vms: &[&str]| {
+            let selector =
+                json!({"matchExpressions": [{"key": names::VM_LABEL, "operator": "In", "values": vms}]});
+            let policy =
+                json!({"metadata": {"namespace": "class", "name": "p"}, "spec": {"podSelector": selector}});
+            let policy: NetworkPolicy = serde_json::from_value(policy).unwrap();
+            policies.0.lock().insert(key(&policy), Topic::of_policy(&policy), Arc::new(policy));
+        };
+        let concerns = |vm: &str| {
+            let labels = [(names::VM_LABEL.into(), vm.into())].into();
+            policies.under(&Topic::around(&Pod { namespace: "class".into(), labels, ..Pod::default() })).len()
+        };
+        apply(&["a", "b"]);
+        assert_eq!(["a", "b", "c"].map(concerns), [1, 1, 0]);
+        apply(&["b", "c"]);
+        assert_eq!(["a", "b", "c"].map(concerns), [0, 1, 1]);
+        assert_eq!(policies.all().len(), 1);
     }
 }

@@ -53,5 +53,9 @@ provision() {
     stage self-test self_test
 }
 
+if [[ -e /etc/labyard/card.sh ]]; then
+    bash /etc/labyard/card.sh </dev/null
+    echo separate >/run/labyard/network
+fi
 provision </dev/null &
 exec /opt/labyard/labyard-agent --listen-fd 3 3<&0 </dev/null

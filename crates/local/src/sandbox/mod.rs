@@ -2,6 +2,8 @@
 
 mod assets;
 mod canary;
+mod card;
+mod namespaces;
 mod root;
 
 use std::net::{SocketAddr, TcpListener};
@@ -10,7 +12,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use labyard_api::Config;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
@@ -19,9 +21,10 @@ use tokio::task::JoinSet;
 use crate::node::{Backend, CONSOLE, Connection, Exit, Guest, GuestSpec, Prepared};
 use crate::process::{self, Process};
 use crate::{Cluster, Paths, files, tools};
+use namespaces::Namespaces;
 
 const SUBSTITUTE: &str = "A sandbox stands in for the VM: this machine's programs and the standard OpenTofu and \
-                          provider, with no Docker, images, other tools, extra packages, install script or network.";
+                          provider, with no Docker, images, other tools, extra packages, install script or Internet.";
 
 pub struct Sandbox {
     cluster: Cluster,
@@ -37,6 +40,8 @@ pub struct Settings {
     /// Stands in for `/usr/bin`.
     programs: PathBuf,
     substitutes: Vec<String>,
+    /// Why this machine cannot give sandboxes a private network, if it cannot.
+    no_private_network: Option<String>,
 }
 
 impl Backend for Sandbox {
@@ -51,6 +56,10 @@ impl Backend for Sandbox {
         let (open_tofu, replaced) = assets::open_tofu(cluster).await?;
         let substitutes: Vec<_> = [SUBSTITUTE].iter().chain(replaced).map(|text| text.to_string()).collect();
         let settings = Settings {
+            no_private_network: root::check_private_network(&bubblewrap)
+                .await
+                .err()
+                .map(|error| format!("{error:#}")),
             bubblewrap,
             agent: tools::sibling("labyard-agent")?,
             open_tofu,
@@ -62,6 +71,14 @@ impl Backend for Sandbox {
 
     async fn open(cluster: &Cluster, settings: Settings) -> Result<Self> {
         Ok(Self { cluster: cluster.clone(), settings })
+    }
+
+    fn admit_udp(&self) -> Result<()> {
+        let Some(cause) = &self.settings.no_private_network else { return Ok(()) };
+        bail!(
+            "a lab of several machines needs `labyard local up --node vm` here, because a sandbox's private network \
+             takes iproute2, /dev/net/tun and the kernel's VXLAN: {cause}"
+        )
     }
 
     async fn pull(&self, _: &str) -> Result<()> {
@@ -85,7 +102,7 @@ impl Backend for Sandbox {
         (guest.probe(labyard_protocol::PORT, labyard_protocol::READY_PATH).await.ok())
             .filter(|_| guest.process.is_alive())
             .with_context(|| format!("the sandbox ended at once: {}", files::tail(&log, 3)))?;
-        Ok(SandboxGuest { _relays: Some(canary::relay(&self.cluster, &spec)?), ..guest })
+        Ok(SandboxGuest { _relays: Some(self.relays(&spec)?), ..guest })
     }
 
     async fn adopt(&self, spec: GuestSpec) -> Option<SandboxGuest> {
@@ -94,11 +111,21 @@ impl Backend for Sandbox {
             process: Process::find(&self.cluster.paths, &spec.process_name())?,
             address: fs::read_to_string(spec.dir.join("address")).ok()?.parse().ok()?,
             // A learner may have taken the ports meanwhile, and must not lose their machine for that.
-            _relays: canary::relay(&self.cluster, &spec)
-                .inspect_err(|error| tracing::warn!("{error:#}"))
-                .ok(),
+            _relays: self.relays(&spec).inspect_err(|error| tracing::warn!("{error:#}")).ok(),
             dir: spec.dir,
         })
+    }
+}
+
+impl Sandbox {
+    /// Connects a sandbox that runs to the operator's greetings and to the other guests, until the result is dropped.
+    fn relays(&self, spec: &GuestSpec) -> Result<JoinSet<()>> {
+        let namespaces = Namespaces::of(&self.cluster.paths, spec)?;
+        let mut relays = canary::relay(&self.cluster, spec, &namespaces)?;
+        if spec.udp.has_ports() {
+            relays.spawn(card::attach(&namespaces, spec.udp.clone())?);
+        }
+        Ok(relays)
     }
 }
 

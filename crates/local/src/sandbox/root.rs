@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Settings;
+use super::{Settings, card};
 use crate::node::GuestSpec;
 use crate::{files, tools};
 
@@ -40,6 +40,10 @@ const NAMESPACES: [&str; 11] = [
 ];
 /// Root in a second user namespace may mount what it likes, but cannot undo a read-only mount of the first.
 const BECOME_ROOT: [&str; 4] = ["unshare", "--user", "--map-root-user", "--mount"];
+/// One of several machines makes network devices and sets its host name, so those must be that root's own.
+const OWN_NETWORK: [&str; 2] = ["--net", "--uts"];
+const TUN: [&str; 3] = ["--dev-bind", "/dev/net/tun", "/dev/net/tun"];
+const PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 
 const ENVIRONMENT: &str = "TF_CLI_CONFIG_FILE=/etc/labyard/tofurc\nTF_DISABLE_PLUGIN_TLS=1\n";
 const TOFU: &str = r#"#!/bin/sh
@@ -62,6 +66,15 @@ pub async fn check_host(bubblewrap: &Path) -> Result<()> {
         "bubblewrap cannot make a sandbox here, which takes user namespaces; \
          allow those for your user, or use --node vm",
     )
+}
+
+/// Tries what a sandbox that is one of several machines will do.
+pub async fn check_private_network(bubblewrap: &Path) -> Result<()> {
+    let script = card::script() + "ip link add trial type vxlan id 1 dstport 1";
+    let mut trial = tokio::process::Command::new(bubblewrap);
+    trial.args(NAMESPACES).args(["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]).args(TUN);
+    trial.args(["--setenv", "PATH", PATH]).args(BECOME_ROOT).args(OWN_NETWORK).args(["bash", "-c", &script]);
+    tools::run(&mut trial).await.map(drop)
 }
 
 /// Fills `dir` with links to `/usr/bin`'s programs. A mount could cover Docker's, but not remove it.
@@ -145,7 +158,7 @@ pub fn command(settings: &Settings, spec: &GuestSpec) -> Result<Command> {
     let mut command = Command::new(&settings.bubblewrap);
     command.env_clear().envs(std::env::var_os("LABYARD_HOME").map(|home| ("LABYARD_HOME", home)));
     command.args(NAMESPACES).args(["--hostname", &spec.hostname, "--chdir", "/", "--clearenv"]);
-    command.args(["--setenv", "PATH", "/usr/local/bin:/usr/bin:/bin"]);
+    command.args(["--setenv", "PATH", PATH]);
     let mut mount = |how: &str, from: &Path, to: &str| {
         command.arg(how).arg(from).arg(to);
     };
@@ -174,6 +187,12 @@ pub fn command(settings: &Settings, spec: &GuestSpec) -> Result<Command> {
     for path in ["/proc/sys", "/proc/sysrq-trigger"] {
         command.args(["--ro-bind-try", path, path]);
     }
-    command.args(BECOME_ROOT).args(["bash", "/etc/labyard/boot.sh"]);
+    if spec.udp.has_ports() {
+        files::write(&root.join("etc/labyard/card.sh"), card::script())?;
+        command.args(TUN).args(BECOME_ROOT).args(OWN_NETWORK);
+    } else {
+        command.args(BECOME_ROOT);
+    }
+    command.args(["bash", "/etc/labyard/boot.sh"]);
     Ok(command)
 }

@@ -9,42 +9,15 @@ use std::net::{Ipv4Addr, SocketAddr};
 use ipnet::Ipv4Net;
 
 use crate::node::Destination;
+use crate::packet::{
+    ACK, ARP, DESTINATION, FIN, IP_HEADER, MTU, Packet, RST, SOURCE, TCP, TCP_CHECKSUM, UDP_HEADER, add,
+    as_seen, replace_word, sequence, set_ip_length, set_word, sum, with_first_octet,
+};
 
 /// The user-mode network, in which the gateway is also an alias of the host's 127.0.0.1.
 const LINK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 2, 0), 24);
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
 pub const RESOLVER: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 3);
-pub const GUEST: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 15);
-/// That of a typical overlay network.
-pub const MTU: u16 = 1400;
-
-const ARP: &[u8] = &[8, 6];
-const IPV4: &[u8] = &[8, 0];
-const TCP: u8 = 6;
-const UDP: u8 = 17;
-const FIN: u8 = 0x01;
-const SYN: u8 = 0x02;
-const RST: u8 = 0x04;
-const ACK: u8 = 0x10;
-
-/// Offsets in a frame.
-const IP_HEADER: usize = 14;
-const IP_CHECKSUM: usize = IP_HEADER + 10;
-const SOURCE: usize = IP_HEADER + 12;
-const DESTINATION: usize = IP_HEADER + 16;
-/// From the start of the TCP header.
-const TCP_CHECKSUM: usize = 16;
-const UDP_HEADER: usize = 8;
-
-/// One of the cluster's loopback addresses, as guests know it.
-pub fn as_seen(address: Ipv4Addr) -> Ipv4Addr {
-    with_first_octet(address, 10)
-}
-
-fn with_first_octet(address: Ipv4Addr, first: u8) -> Ipv4Addr {
-    let [_, a, b, c] = address.octets();
-    Ipv4Addr::new(first, a, b, c)
-}
 
 pub struct Firewall {
     /// The cluster's part of 127.0.0.0/8.
@@ -156,90 +129,6 @@ fn with_length_and_checksums(mut frame: Vec<u8>, transport: usize) -> Vec<u8> {
     frame
 }
 
-/// Makes the IP header's length and checksum those of the frame as it now is.
-fn set_ip_length(frame: &mut [u8], transport: usize) {
-    set_word(frame, IP_HEADER + 2, (frame.len() - IP_HEADER) as u16);
-    set_word(frame, IP_CHECKSUM, 0);
-    set_word(frame, IP_CHECKSUM, !sum(&frame[IP_HEADER..transport]));
-}
-
-fn sum(bytes: &[u8]) -> u16 {
-    bytes.chunks(2).map(|pair| u16::from_be_bytes([pair[0], *pair.get(1).unwrap_or(&0)])).fold(0, add)
-}
-
-fn set_word(frame: &mut [u8], at: usize, value: u16) {
-    frame[at..at + 2].copy_from_slice(&value.to_be_bytes());
-}
-
-fn sequence(frame: &[u8], transport: usize) -> u32 {
-    u32::from(word(frame, transport + 4)) << 16 | u32::from(word(frame, transport + 6))
-}
-
-/// A whole TCP or UDP packet over IPv4. Policies cannot speak of anything else.
-#[derive(Clone, Copy)]
-struct Packet {
-    from: Ipv4Addr,
-    from_port: u16,
-    to: Ipv4Addr,
-    to_port: u16,
-    is_tcp: bool,
-    /// Whether it asks for a new TCP connection.
-    opens: bool,
-    /// The offset of the TCP or UDP header.
-    transport: usize,
-}
-
-impl Packet {
-    fn parse(frame: &[u8]) -> Option<Self> {
-        let ip = frame.get(IP_HEADER..IP_HEADER + 20).filter(|_| &frame[12..14] == IPV4)?;
-        let is_fragment = word(ip, 6) & 0x3fff != 0;
-        if !matches!(ip[0], 0x45..=0x4f) || is_fragment || !matches!(ip[9], TCP | UDP) {
-            return None;
-        }
-        let (is_tcp, transport) = (ip[9] == TCP, IP_HEADER + usize::from(ip[0] & 0xf) * 4);
-        let header = frame.get(transport..transport + if is_tcp { 20 } else { UDP_HEADER })?;
-        let address = |at: usize| Ipv4Addr::new(frame[at], frame[at + 1], frame[at + 2], frame[at + 3]);
-        Some(Self {
-            from: address(SOURCE),
-            from_port: word(header, 0),
-            to: address(DESTINATION),
-            to_port: word(header, 2),
-            is_tcp,
-            opens: is_tcp && header[13] & (SYN | ACK) == SYN,
-            transport,
-        })
-    }
-
-    /// Replaces the first octet of a TCP packet's address.
-    fn translate(self, frame: &mut [u8], address: usize, first_octet: u8) {
-        replace_word(
-            frame,
-            address,
-            [first_octet, frame[address + 1]],
-            &[IP_CHECKSUM, self.transport + TCP_CHECKSUM],
-        );
-    }
-}
-
-/// Also mends the checksums at these offsets, as RFC 1624 describes.
-fn replace_word(frame: &mut [u8], at: usize, new: [u8; 2], checksums: &[usize]) {
-    for &checksum in checksums {
-        let mended = !add(add(!word(frame, checksum), !word(frame, at)), u16::from_be_bytes(new));
-        frame[checksum..checksum + 2].copy_from_slice(&mended.to_be_bytes());
-    }
-    frame[at..at + 2].copy_from_slice(&new);
-}
-
-fn word(bytes: &[u8], at: usize) -> u16 {
-    u16::from_be_bytes([bytes[at], bytes[at + 1]])
-}
-
-/// Ones' complement addition.
-fn add(a: u16, b: u16) -> u16 {
-    let (sum, carry) = a.overflowing_add(b);
-    sum + u16::from(carry)
-}
-
 #[cfg(test)]
 mod tests {
     use std::net::SocketAddrV4;
@@ -248,6 +137,7 @@ mod tests {
 
     use super::*;
     use crate::node::policy;
+    use crate::packet::{IPV4, SYN, UDP, word};
 
     fn firewall() -> Firewall {
         Firewall {
@@ -299,6 +189,14 @@ mod tests {
         let egress = policy::egress(&[&policy.unwrap()], &Default::default(), &Default::default());
         let reaches = |port| passes(TCP, &format!("10.20.0.10:{port}"), |to| egress.allows(to));
         assert!(reaches(CANARY_PORT) && !reaches(CONTROL_PORT));
+    }
+
+    #[test]
+    fn a_guest_with_one_mirror_is_not_kept_waiting_for_the_resolver() {
+        let egress = crate::node::Egress::only([10, 20, 0, 1].into());
+        let reaches = |protocol, to| passes(protocol, to, |to| egress.allows(to));
+        assert!(reaches(TCP, "10.20.0.1:5000") && reaches(UDP, "10.0.2.3:53"));
+        assert!(!reaches(TCP, "10.20.0.2:5000") && !reaches(UDP, "192.0.2.1:53"));
     }
 
     #[test]

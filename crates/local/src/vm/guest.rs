@@ -18,10 +18,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::dns::Resolver;
-use super::firewall::{Firewall, as_seen};
+use super::firewall::Firewall;
 use super::qemu::{self, Accelerator, Hardware};
 use super::{disks, wire};
 use crate::node::{Connection, Exit, Guest, GuestSpec};
+use crate::packet::as_seen;
 use crate::process::{GUEST, Process};
 use crate::{Cluster, Paths, files};
 
@@ -81,7 +82,7 @@ impl Vm {
             ports: spec.ports.clone(),
         };
         let resolver = Resolver { operator: as_seen(cluster.operator_ip()), is_offline: cluster.offline };
-        let wire = wire::run(card, uplink, firewall, resolver, spec.egress);
+        let wire = wire::run(card, uplink, firewall, resolver, spec.egress, spec.udp);
         Ok(Self {
             process,
             forwards: serde_json::from_slice(&std::fs::read(spec.dir.join(FORWARDS))?)?,

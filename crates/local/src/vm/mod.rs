@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::node::{Backend, GuestSpec, Prepared};
 use crate::offline::Offline;
+pub(crate) use crate::packet::as_seen;
 use crate::{Cluster, progress, tools};
 pub(crate) use container_disk::Store;
 pub(crate) use disks::OVERLAY;
-pub(crate) use firewall::as_seen;
 use guest::Vm;
 pub(crate) use guest::shut_down_all;
 use qemu::Accelerator;
@@ -55,14 +55,14 @@ impl Backend for Qemu {
             config.time_scale = 10;
             config.start_deadline = Duration::from_seconds(30 * 60);
         }
-        config.advertise_address = Some(firewall::as_seen(cluster.operator_ip()).into());
+        config.advertise_address = Some(as_seen(cluster.operator_ip()).into());
 
         if !cluster.offline {
             let settings = Settings { accelerator, offline: None };
             return Ok(Prepared { settings, daemons: Vec::new(), substitutes: Vec::new() });
         }
         let as_seen = |address: SocketAddr| match address.ip() {
-            IpAddr::V4(ip) => (firewall::as_seen(ip), address.port()).into(),
+            IpAddr::V4(ip) => (as_seen(ip), address.port()).into(),
             IpAddr::V6(_) => address,
         };
         let Prepared { settings, daemons, substitutes } = Offline::prepare(cluster, config, as_seen).await?;

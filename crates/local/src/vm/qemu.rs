@@ -8,8 +8,9 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::disks::{DataDisk, OVERLAY, SEED};
-use super::firewall::{GATEWAY, GUEST, MTU, RESOLVER};
+use super::firewall::{GATEWAY, RESOLVER};
 use crate::node::CONSOLE;
+use crate::packet::{GUEST, MTU, guest_mac};
 use crate::tools;
 
 /// The sockets on which QEMU offers the guest's network card, its user-mode network and its monitor.
@@ -120,7 +121,7 @@ impl Hardware<'_> {
 
         // The card is not plugged into the network: both end in sockets, and the firewall joins them.
         add("-netdev", &format!("stream,id=card,server=on,addr.type=unix,addr.path={CARD}"));
-        add("-device", &format!("virtio-net-pci,netdev=card,host_mtu={MTU},romfile="));
+        add("-device", &format!("virtio-net-pci,netdev=card,mac={},host_mtu={MTU},romfile=", guest_mac()));
         add("-netdev", &format!("stream,id=uplink,server=on,addr.type=unix,addr.path={UPLINK}"));
         let forwards: String =
             self.forwards.iter().map(|(port, at)| format!(",hostfwd=tcp:{at}-:{port}")).collect();

@@ -1,4 +1,5 @@
 //! Carries Ethernet frames between a guest's card and QEMU's user-mode network, through the firewall.
+//! Datagrams between guests go around that network.
 
 use std::io;
 
@@ -8,7 +9,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::dns::Resolver;
 use super::firewall::{Firewall, GATEWAY, dns_reply, split_segment, turn_into_refusal};
-use crate::node::Egress;
+use crate::node::{Egress, Udp};
 
 /// Holds QEMU's largest frame several times over.
 const BUFFER: usize = 256 << 10;
@@ -30,11 +31,14 @@ pub async fn run(
     firewall: Firewall,
     resolver: Resolver,
     egress: watch::Receiver<Egress>,
+    udp: Udp,
 ) {
     let ((from_guest, to_guest), (from_network, to_network)) = (card.split(), uplink.split());
     let (to_guest, to_network) = (Mutex::new(to_guest), Mutex::new(to_network));
     let outbound = carry(from_guest, &to_network, &to_guest, |frame| {
-        if firewall.outbound(frame, |to| egress.borrow().allows(to)) {
+        if udp.send(frame) {
+            None
+        } else if firewall.outbound(frame, |to| egress.borrow().allows(to)) {
             Some(dns_reply(frame, |query| resolver.answer(query)).map_or(Route::Onward, Route::Back))
         } else {
             turn_into_refusal(frame).then(|| Route::Back(frame.to_vec()))
@@ -44,7 +48,16 @@ pub async fn run(
         firewall.inbound(frame);
         Some(Route::Onward)
     });
-    if let Err(error) = tokio::try_join!(outbound, inbound) {
+    let from_other_guests = async {
+        let (mut arrivals, mut frames, mut output) = (udp.listen(), Vec::new(), Vec::new());
+        while arrivals.recv_many(&mut frames, 64).await > 0 {
+            frames.drain(..).for_each(|frame| append(&mut output, &frame));
+            to_guest.lock().await.write_all(&output).await?;
+            output.clear();
+        }
+        Ok(())
+    };
+    if let Err(error) = tokio::try_join!(outbound, inbound, from_other_guests) {
         tracing::debug!(%error, "a guest's network has ended");
     }
 }
