@@ -7,7 +7,7 @@ export HOME=/run/labyard/home LC_ALL=C
 [[ -d $HOME ]] || mkdir -p "$HOME" /var/lib/labyard
 
 declare time_scale data_disk whole_disk apt_mirror apt_security_mirror registry_mirror proxy unproxied certificates
-declare tofu_version docker_range docker_bridge install_script
+declare tofu_version docker_range docker_bridge install_script private_network=false
 declare -a tools stages side_stages packages images providers nameservers
 declare -A downloads
 # shellcheck source=/dev/null

@@ -23,7 +23,7 @@ const FILES: &[(&str, &str)] = guest_files! {
     "/etc/systemd/system/": ["labyard-agent.service", "labyard-provision.service"],
     "/usr/local/lib/labyard/": [
         "lib.sh", "apt.sh", "system.sh", "first-boot.sh", "resume.sh", "network.sh", "get-agent.sh", "run-agent.sh",
-        "provision.sh", "inventory.py", "stages/disk.sh", "stages/packages.sh", "stages/install.sh", "stages/self-test.sh"
+        "join.sh", "provision.sh", "inventory.py", "stages/disk.sh", "stages/packages.sh", "stages/install.sh", "stages/self-test.sh"
     ],
 };
 
@@ -39,8 +39,14 @@ const RESUME: &str = "test -e /var/lib/labyard/sealed -o -S /run/dbus/system_bus
     --property=Before=sysinit.target --property=Conflicts=shutdown.target --property=After=cloud-init.service \
     --property=After=cloud-init-network.service /bin/bash /usr/local/lib/labyard/resume.sh";
 
-/// Left out for any other machine, since every VM stores a copy of its user-data.
-const WHOLE_DISK_FILES: [&str; 2] = ["/usr/local/lib/labyard/resume.sh", "/usr/local/lib/labyard/system.sh"];
+/// A machine gets only the files that it will run, since every VM stores a copy of its user-data.
+fn is_needed(data: &UserData, file: &Value) -> bool {
+    match file["path"].as_str() {
+        Some("/usr/local/lib/labyard/resume.sh" | "/usr/local/lib/labyard/system.sh") => data.whole_disk,
+        Some("/usr/local/lib/labyard/join.sh") => data.private_network,
+        _ => true,
+    }
+}
 
 /// Only at the first boot, since the tool `ssh` or the learner may start a server afterwards.
 const NO_SSH: &str = "test -e /var/lib/labyard/sealed || { set -- ssh.socket ssh.service sshd-keygen.service; \
@@ -78,9 +84,7 @@ pub fn cloud_config(data: &UserData, tools: &Tools, settings: &str) -> Result<St
     ];
     let packed = PACKED.as_ref().map_err(|error| Error::Compress(error.to_string()))?;
     let wanted = packed.iter().filter(|(tool, _)| tool.is_none_or(|tool| tools.has(tool)));
-    let is_needed =
-        |file: &&Value| data.whole_disk || !WHOLE_DISK_FILES.iter().any(|path| file["path"] == *path);
-    files.extend(wanted.map(|(_, file)| file).filter(is_needed).cloned());
+    files.extend(wanted.map(|(_, file)| file).filter(|file| is_needed(data, file)).cloned());
     let commands: Vec<_> = [NO_SSH, START].into_iter().chain(data.whole_disk.then_some(RESUME)).collect();
     let config = json!({
         "bootcmd": commands,

@@ -52,7 +52,11 @@ _detach_links() {
 run() {
   local seconds=10
   if [[ $1 == -t ]]; then seconds=$2 && shift 2; fi
-  _run "$seconds" "$@"
+  if [[ $1 == on || $1 == labyard-on ]]; then
+    _on _run "$seconds" labyard-on "${@:2}"
+  else
+    _run "$seconds" "$@"
+  fi
   _judge_run "${1##*/}"
 }
 
@@ -71,6 +75,20 @@ run_script() {
   _run "$seconds" "$interpreter" ${option:+"$option"} "$@"
   _judge_run "${1##*/}"
   [[ $first != *$'\r' || -z $ERR ]] || ERR+=$'\n'$(_say '({1} has Windows line endings)' "${1##*/}")
+}
+
+# on MACHINE COMMAND...: runs it on that machine as root, with its streams and its exit code.
+# A machine that cannot be reached says nothing about the learner's work, so the check is broken.
+on() { _on labyard-on "$@"; }
+
+# The exit code cannot tell: 255 is also what a command such as ssh gives when it fails.
+_on() {
+  local status=0
+  local -x LABYARD_ON_ERRORS=$_work/_on$BASHPID
+  type -P labyard-on >/dev/null || broken "'on' needs a lab that has machines"
+  if [[ $1 == _run ]]; then "$@"; else "$@" || status=$?; fi
+  [[ ! -s $LABYARD_ON_ERRORS ]] || broken "$(<"$LABYARD_ON_ERRORS")"
+  return "$status"
 }
 
 # outcome: describes the last run, for the FOUND of a `fail`.

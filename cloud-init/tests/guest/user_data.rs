@@ -64,6 +64,15 @@ fn the_user_data_is_small_and_has_the_token_only_in_a_private_file() {
 }
 
 #[test]
+fn only_a_machine_that_will_be_joined_is_told_so_and_gets_the_script() {
+    let joined = UserData { private_network: true, ..standard() };
+    assert_eq!(read_back(&joined, "$private_network"), ["true"]);
+    assert!(joined.render().unwrap().contains("/usr/local/lib/labyard/join.sh"));
+    let alone = standard().render().unwrap();
+    assert!(!alone.contains("join.sh") && !alone.contains("private_network"));
+}
+
+#[test]
 fn pinned_releases_come_from_github_for_both_architectures() {
     let words =
         read_back(&standard(), "${downloads[opentofu/arm64]} ${downloads[hashicorp/local/2.5.3/amd64]}");

@@ -1,6 +1,6 @@
 //! The one listener inside a Labyard guest.
 //!
-//! [`server`] is the whole HTTP surface. [`provisioning`] and [`setup`] report the way to Ready;
+//! [`server`] is the whole HTTP surface. [`provisioning`], [`join`] and [`setup`] report the way to Ready;
 //! [`script`], [`exec`], [`files`], [`editor`], [`ports`] and [`terminal`] do the work after it, on top of [`process`].
 //! One thread serves everything and nothing ticks while nobody is connected, because guests may be emulated.
 
@@ -8,6 +8,7 @@ mod activity;
 mod editor;
 mod exec;
 mod files;
+mod join;
 mod oom;
 mod ports;
 mod process;
@@ -19,6 +20,7 @@ mod setup;
 mod socket;
 mod terminal;
 
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::os::fd::{FromRawFd, RawFd};
 use std::path::PathBuf;
@@ -46,6 +48,12 @@ struct Args {
     /// Print what this agent can do that the first agents could not, and exit.
     #[arg(long)]
     capabilities: bool,
+    /// Run a command on another machine of the session, and exit with its code. This is `labyard-on`.
+    #[arg(long)]
+    on: bool,
+    /// The machine, the command and its arguments.
+    #[arg(last = true, requires = "on")]
+    command: Vec<OsString>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -55,8 +63,12 @@ async fn main() -> anyhow::Result<()> {
         println!("{}", labyard_protocol::capability::ALL.join("\n"));
         return Ok(());
     }
-    oom::protect_this_process();
     let root = root::Root::new(std::path::absolute(&args.root)?);
+    if args.on {
+        // Returning would wait for a read of stdin.
+        std::process::exit(join::on::run(&root, args.command).await);
+    }
+    oom::protect_this_process();
     let token_file = root.token();
     let token = std::fs::read_to_string(&token_file)
         .with_context(|| format!("cannot read the token from {}", token_file.display()))?;

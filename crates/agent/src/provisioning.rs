@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use labyard_protocol::{
-    CANARY_GREETING, Dial, DialOutcome, GuestState, Network, Stage, StageState, VERSION, capability,
+    CANARY_GREETING, Dial, DialOutcome, GuestState, Joined, Network, Stage, StageState, VERSION, capability,
     printable_line,
 };
 use tokio::io::AsyncReadExt;
@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use crate::root::{self, Root};
 
 /// The state as the files have it now, without `idle_seconds`.
-pub fn state(root: &Root, setup: Option<Stage>) -> GuestState {
+pub fn state(root: &Root, setup: Option<Stage>, joined: Option<Joined>) -> GuestState {
     let network = match (root.sealed().exists(), root.released().exists()) {
         (true, _) => Network::Sealed,
         (false, true) => Network::Released,
@@ -28,6 +28,7 @@ pub fn state(root: &Root, setup: Option<Stage>) -> GuestState {
         setup,
         inventory: root::read_text(&root.inventory()).ok().and_then(|json| serde_json::from_str(&json).ok()),
         idle_seconds: None,
+        joined,
     };
     // A hash needs no memory, so it stays right across a restart. It is never 0, and fits a JSON number.
     let mut hasher = DefaultHasher::new();

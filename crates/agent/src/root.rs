@@ -52,6 +52,28 @@ impl Root {
         self.0.join("var/lib/labyard/sealed")
     }
 
+    /// One of the files that the user-data brings.
+    pub fn script(&self, name: &str) -> PathBuf {
+        self.0.join("usr/local/lib/labyard").join(name)
+    }
+
+    /// Says whether the network card is `separate` from the learner's network or `shared` with it.
+    pub fn network(&self) -> PathBuf {
+        self.0.join("run/labyard/network")
+    }
+
+    pub fn card_namespace(&self) -> PathBuf {
+        self.0.join("dev/.labyard-net")
+    }
+
+    pub fn join_of_boot(&self) -> PathBuf {
+        self.0.join("run/labyard/join.json")
+    }
+
+    pub fn join_of_instance(&self) -> PathBuf {
+        self.0.join("var/lib/labyard/join.json")
+    }
+
     pub fn inventory(&self) -> PathBuf {
         self.0.join("run/labyard/inventory.json")
     }
@@ -103,7 +125,7 @@ pub fn read_tail(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Replaces a file so that neither a reader nor a power cut sees half of it.
+/// Replaces a file so that neither a reader nor a power cut sees half of it. Only its owner can read it.
 pub async fn replace(path: PathBuf, content: String) -> io::Result<()> {
     tokio::task::spawn_blocking(move || {
         let directory = path.parent().ok_or(io::ErrorKind::InvalidInput)?;

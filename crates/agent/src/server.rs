@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, Path, Query, Request, State, WebSocketUpgrade};
 use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
@@ -12,14 +12,15 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use labyard_protocol::{
-    Check, CheckOutcome, Dial, DialOutcome, FileQuery, GuestState, Notice, READY_PATH, Run, RunOutcome,
-    SETUP, Setup, TOKEN_HEADER, TerminalQuery, TerminalSummary, limits,
+    Check, CheckOutcome, Dial, DialOutcome, FileQuery, GuestState, JOIN, Join, Notice, READY_PATH, Run,
+    RunOutcome, SETUP, Setup, TOKEN_HEADER, TerminalQuery, TerminalSummary, limits,
 };
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::activity::Activity;
+use crate::join::{self, Joiner};
 use crate::ports::{Listening, Tunnels};
 use crate::root::{self, Root};
 use crate::terminal::{self, Terminals};
@@ -32,6 +33,7 @@ struct Guest {
     activity: Arc<Activity>,
     token: String,
     setup: Arc<setup::Runner>,
+    joiner: Arc<Joiner>,
     terminals: Terminals,
     listening: Arc<Listening>,
     tunnels: Tunnels,
@@ -41,7 +43,7 @@ struct Guest {
 
 impl Guest {
     fn state(&self) -> GuestState {
-        let state = provisioning::state(&self.root, self.setup.stage(&self.root));
+        let state = provisioning::state(&self.root, self.setup.stage(&self.root), self.joiner.joined());
         GuestState { idle_seconds: self.activity.idle_seconds(), ..state }
     }
 }
@@ -52,6 +54,7 @@ type Refusal = (StatusCode, String);
 /// `own_port` is the agent's port, if the learner's loopback reaches it.
 pub fn router(root: Root, token: &str, own_port: Option<u16>) -> Router {
     let guest = Arc::new(Guest {
+        joiner: Joiner::resume(root.clone()),
         root,
         activity: Arc::default(),
         token: token.into(),
@@ -77,6 +80,8 @@ pub fn router(root: Root, token: &str, own_port: Option<u16>) -> Router {
         .route("/v1/stages/{name}/log", get(log))
         .route("/v1/dial", post(dial))
         .route("/v1/seal", post(seal))
+        .route("/v1/join", post(start_join))
+        .route("/v1/join/{generation}/echo", post(echo))
         .route("/v1/setup", post(start_setup))
         .route("/v1/notice", post(notice))
         .merge(work)
@@ -123,7 +128,7 @@ struct Poll {
 
 async fn state(State(guest): Shared, Query(poll): Query<Poll>) -> Json<GuestState> {
     let deadline = Instant::now() + Duration::from_secs(poll.wait).min(LONGEST_POLL);
-    let mut setup = guest.setup.changes();
+    let (mut setup, mut join) = (guest.setup.changes(), guest.joiner.changes());
     loop {
         let state = guest.state();
         if Some(state.revision) != poll.after || Instant::now() >= deadline {
@@ -131,13 +136,17 @@ async fn state(State(guest): Shared, Query(poll): Query<Poll>) -> Json<GuestStat
         }
         // The stages' files have to be polled, but stop changing once all have succeeded.
         let pause = Duration::from_millis(if state.is_provisioned() { 10_000 } else { 200 });
-        let _ = timeout_at(deadline.min(Instant::now() + pause), setup.changed()).await;
+        tokio::select! {
+            () = sleep_until(deadline.min(Instant::now() + pause)) => {}
+            _ = setup.changed() => {}
+            _ = join.changed() => {}
+        }
     }
 }
 
 async fn log(State(guest): Shared, Path(name): Path<String>) -> Result<Vec<u8>, Refusal> {
     let stages = guest.root.stages();
-    if name != SETUP && !stages.contains(&name) {
+    if name != SETUP && name != JOIN && !stages.contains(&name) {
         return Err((
             StatusCode::NOT_FOUND,
             format!("no such stage; there are {}, {SETUP}", stages.join(", ")),
@@ -154,7 +163,27 @@ async fn dial(Json(dial): Json<Dial>) -> Json<DialOutcome> {
 }
 
 async fn seal(State(guest): Shared) -> Result<(), Refusal> {
+    // The time of the seal tells one instance from the next.
+    if guest.root.sealed().exists() {
+        return Ok(());
+    }
     root::replace(guest.root.sealed(), String::new()).await.map_err(failed("record the seal"))
+}
+
+async fn start_join(State(guest): Shared, Json(join): Json<Join>) -> Result<StatusCode, Refusal> {
+    join::validate(&join).map_err(|rule| (StatusCode::BAD_REQUEST, rule.into()))?;
+    // Any earlier, the guest may have yet to move into its disk's system.
+    if !provisioning::is_done(&guest.root) {
+        return Err((StatusCode::CONFLICT, "a join has to wait until provisioning has succeeded".into()));
+    }
+    guest.joiner.start(join);
+    Ok(StatusCode::ACCEPTED)
+}
+
+/// Answers another machine's probe.
+async fn echo(State(guest): Shared, Path(generation): Path<u32>, body: Bytes) -> Result<Bytes, Refusal> {
+    let not_yet = || (StatusCode::CONFLICT, "this guest has not made that join's devices".into());
+    guest.joiner.has_devices_of(generation).then_some(body).ok_or_else(not_yet)
 }
 
 async fn start_setup(State(guest): Shared, Json(setup): Json<Setup>) -> Result<StatusCode, Refusal> {

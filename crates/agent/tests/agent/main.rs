@@ -9,6 +9,8 @@ mod editor;
 mod files;
 mod flaky;
 mod guest;
+mod joins;
+mod node;
 mod ports;
 mod provisioning;
 mod screens;

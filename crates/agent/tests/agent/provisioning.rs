@@ -13,7 +13,8 @@ use crate::guest::{Guest, PATIENCE};
 async fn only_readiness_answers_without_the_token() {
     let guest = Guest::start().await;
     let gets = ["state", "stages/disk/log", "exec", "files?path=x", "terminal"].map(|path| ("GET", path));
-    let posts = ["dial", "seal", "setup", "notice", "run", "check"].map(|path| ("POST", path));
+    let posts =
+        ["dial", "seal", "join", "join/1/echo", "setup", "notice", "run", "check"].map(|path| ("POST", path));
     for (method, path) in gets.into_iter().chain(posts).chain([("PUT", "files?path=x")]) {
         for token in
             ["", "x-labyard-token:\r\n", "x-labyard-token: secre\r\n", "x-labyard-token: secret2\r\n"]
