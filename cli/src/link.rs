@@ -5,7 +5,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
-use labyard_api::Duration;
+use labyard_api::{Duration, MachineName, Phase};
 use labyard_client::wire::{Learner, Link, LinkQuery};
 use serde_json::json;
 
@@ -28,6 +28,9 @@ pub struct OpenArgs {
     print: bool,
     #[command(flatten)]
     terms: Terms,
+    /// Begin at this machine's terminal, if the lab has several. The link opens all of them
+    #[arg(long, value_name = "NAME")]
+    machine: Option<MachineName>,
 }
 
 #[derive(clap::Args)]
@@ -90,9 +93,27 @@ impl Terms {
 
 pub async fn open(args: OpenArgs, options: &Options) -> Result<ExitCode> {
     let gateway = Gateway::from_options(options).await?;
-    let link = args.terms.link(&gateway, Subject::Session(&args.name)).await?;
+    if let Some(machine) = &args.machine {
+        require_machine(&gateway, &args.name, machine).await?;
+    }
+    let mut link = args.terms.link(&gateway, Subject::Session(&args.name)).await?;
+    if let Some(machine) = &args.machine {
+        link.url = link.url.replacen('#', &format!("?machine={machine}#"), 1);
+    }
     args.terms.refuse_dead(&gateway, &link, options)?;
     show(&gateway, &link, args.print, options).await
+}
+
+/// A session that has yet to learn its machines gets the benefit of the doubt.
+async fn require_machine(gateway: &Gateway, session: &str, machine: &MachineName) -> Result<()> {
+    let session = gateway.session(session).await?;
+    let known: Vec<_> = session.machines.iter().map(|known| known.name.as_str()).collect();
+    match &known[..] {
+        [] if session.phase == Phase::Pending => Ok(()),
+        [] => bail!("there is no machine \"{machine}\"; this lab has one machine, which needs no name"),
+        _ if known.contains(&machine.as_str()) => Ok(()),
+        _ => bail!("there is no machine \"{machine}\"; the machines are {}", known.join(", ")),
+    }
 }
 
 pub async fn review(args: ReviewArgs, options: &Options) -> Result<ExitCode> {

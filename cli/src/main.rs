@@ -77,7 +77,7 @@ enum Command {
     /// Start a stopped session's machine again
     Resume(lifecycle::Args),
     /// Shut a session's guest down and boot it again, keeping a persistent disk
-    Restart(lifecycle::Args),
+    Restart(lifecycle::RestartArgs),
     /// Give a session a fresh machine, keeping its grades
     Reset(lifecycle::Args),
     /// Remove a session's machine for good, keeping its grades
@@ -140,7 +140,7 @@ async fn run(Cli { command, options }: Cli) -> Result<ExitCode> {
         Command::Extend(args) => lifecycle::extend(args, options).await,
         Command::Stop(args) => lifecycle::run(Edit::Stop, args, options).await,
         Command::Resume(args) => lifecycle::run(Edit::Resume, args, options).await,
-        Command::Restart(args) => lifecycle::run(Edit::Restart, args, options).await,
+        Command::Restart(args) => lifecycle::restart(args, options).await,
         Command::Reset(args) => lifecycle::run(Edit::Reset, args, options).await,
         Command::End(args) => lifecycle::run(Edit::End, args, options).await,
         Command::History(args) => results::history(args, options).await,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use labyard_client::wire::{
     CheckQuery, CheckReply, CheckRequest, ClassGrades, HEARTBEAT, LanguageQuery, LateReply, Link, LinkQuery,
-    ListeningPorts, Problem, UserRequest,
+    ListeningPorts, MachineQuery, Problem, Session, UserRequest,
 };
 use labyard_content::scripts;
 use labyard_protocol::{FileQuery, TerminalQuery, archive, limits};
@@ -44,6 +44,19 @@ pub struct Gateway {
 pub enum Subject<'a> {
     Session(&'a str),
     Class(&'a str),
+}
+
+/// One machine of a session. A session's name alone stands for its first.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub session: &'a str,
+    pub machine: Option<&'a str>,
+}
+
+impl<'a, Name: AsRef<str> + ?Sized> From<&'a Name> for Target<'a> {
+    fn from(session: &'a Name) -> Self {
+        Self { session: session.as_ref(), machine: None }
+    }
 }
 
 /// An answer that is not a success.
@@ -87,13 +100,18 @@ impl Gateway {
         self.send(self.request_in_namespace(Method::GET, &["labs"])?.timeout(REPLY_TIMEOUT)).await.map(drop)
     }
 
-    pub async fn log(&self, session: &str, stage: &str) -> Result<String> {
-        let request = self.request(Method::GET, session, &["logs", stage])?.timeout(REPLY_TIMEOUT);
+    pub async fn session(&self, session: &str) -> Result<Session> {
+        let request = self.request(Method::GET, session, &[])?.timeout(REPLY_TIMEOUT);
+        self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
+    }
+
+    pub async fn log(&self, target: impl Into<Target<'_>>, stage: &str) -> Result<String> {
+        let request = self.request_to(Method::GET, target.into(), &["logs", stage])?.timeout(REPLY_TIMEOUT);
         self.send(request).await?.text().await.map_err(|error| self.route.explain(error))
     }
 
-    pub async fn console(&self, session: &str) -> Result<String> {
-        let request = self.request(Method::GET, session, &["console"])?.timeout(REPLY_TIMEOUT);
+    pub async fn console(&self, target: impl Into<Target<'_>>) -> Result<String> {
+        let request = self.request_to(Method::GET, target.into(), &["console"])?.timeout(REPLY_TIMEOUT);
         self.send(request).await?.text().await.map_err(|error| self.route.explain(error))
     }
 
@@ -182,49 +200,61 @@ impl Gateway {
         self.route.is_tunnel() && url.starts_with(self.route.url.as_str())
     }
 
-    pub async fn download(&self, session: &str, path: &str) -> Result<Response> {
-        self.send(self.request(Method::GET, session, &["files"])?.query(&FileQuery { path: path.to_owned() }))
-            .await
+    pub async fn download(&self, target: impl Into<Target<'_>>, path: &str) -> Result<Response> {
+        self.send(
+            self.request_to(Method::GET, target.into(), &["files"])?
+                .query(&FileQuery { path: path.to_owned() }),
+        )
+        .await
     }
 
-    pub async fn upload(&self, session: &str, path: &str, archive: tokio::fs::File) -> Result<()> {
+    pub async fn upload(
+        &self,
+        target: impl Into<Target<'_>>,
+        path: &str,
+        archive: tokio::fs::File,
+    ) -> Result<()> {
+        let target = target.into();
         // A stream cannot be sent twice, so a small request first finds out which token the gateway takes.
         if self.tokens.own().await?.is_some() {
-            let trial = self.send(self.request(Method::GET, session, &[])?.timeout(REPLY_TIMEOUT)).await;
+            let trial =
+                self.send(self.request(Method::GET, target.session, &[])?.timeout(REPLY_TIMEOUT)).await;
             trial.map(drop).or_else(|error| error.downcast::<Refusal>().map(drop))?;
         }
-        self.put_archive(session, path, archive.into()).await
+        self.put_archive(target, path, archive.into()).await
     }
 
     /// Puts the archive of a lab's assets where [`scripts::install_files`] looks for it.
-    pub async fn upload_assets(&self, session: &str, assets: Vec<u8>) -> Result<()> {
-        self.put_archive(session, scripts::ASSETS_PATH, archive::of_one_file(assets.into()).concat().into())
+    pub async fn upload_assets(&self, target: impl Into<Target<'_>>, assets: Vec<u8>) -> Result<()> {
+        self.put_archive(target, scripts::ASSETS_PATH, archive::of_one_file(assets.into()).concat().into())
             .await
     }
 
-    async fn put_archive(&self, session: &str, path: &str, archive: Body) -> Result<()> {
-        let request =
-            self.request(Method::PUT, session, &["files"])?.query(&FileQuery { path: path.to_owned() });
+    async fn put_archive(&self, target: impl Into<Target<'_>>, path: &str, archive: Body) -> Result<()> {
+        let request = self
+            .request_to(Method::PUT, target.into(), &["files"])?
+            .query(&FileQuery { path: path.to_owned() });
         let request = request.header(header::CONTENT_TYPE, "application/x-tar").header("prefer", HEARTBEAT);
         self.send(request.body(archive)).await.map(drop)
     }
 
-    pub async fn exec(&self, session: &str) -> Result<Socket> {
-        self.upgrade(self.request(Method::GET, session, &["exec"])?).await
+    pub async fn exec(&self, target: impl Into<Target<'_>>) -> Result<Socket> {
+        self.upgrade(self.request_to(Method::GET, target.into(), &["exec"])?).await
     }
 
-    pub async fn terminal(&self, session: &str, query: &TerminalQuery) -> Result<Socket> {
+    pub async fn terminal(&self, target: impl Into<Target<'_>>, query: &TerminalQuery) -> Result<Socket> {
         let route = if query.watch { "assist" } else { "terminal" };
-        self.upgrade(self.request(Method::GET, session, &[route])?.query(query)).await
+        self.upgrade(self.request_to(Method::GET, target.into(), &[route])?.query(query)).await
     }
 
-    pub async fn ports(&self, session: &str) -> Result<ListeningPorts> {
-        let request = self.request(Method::GET, session, &["ports"])?.timeout(REPLY_TIMEOUT);
+    pub async fn ports(&self, target: impl Into<Target<'_>>) -> Result<ListeningPorts> {
+        let request = self.request_to(Method::GET, target.into(), &["ports"])?.timeout(REPLY_TIMEOUT);
         self.send(request).await?.json().await.map_err(|error| self.route.explain(error))
     }
 
-    pub async fn tunnel(&self, session: &str, port: u16) -> Result<Socket> {
-        self.upgrade(self.request(Method::GET, session, &["ports", &port.to_string(), "tunnel"])?).await
+    pub async fn tunnel(&self, target: impl Into<Target<'_>>, port: u16) -> Result<Socket> {
+        self.upgrade(self.request_to(Method::GET, target.into(), &["ports", &port.to_string(), "tunnel"])?)
+            .await
     }
 
     /// Upgrades through the HTTP client, so that sockets get the same TLS, proxies and errors as requests.
@@ -245,6 +275,11 @@ impl Gateway {
 
     fn request(&self, method: Method, session: &str, rest: &[&str]) -> Result<RequestBuilder> {
         self.request_about(method, Subject::Session(session), rest)
+    }
+
+    fn request_to(&self, method: Method, target: Target<'_>, rest: &[&str]) -> Result<RequestBuilder> {
+        let query = MachineQuery { machine: target.machine.map(str::to_owned) };
+        Ok(self.request(method, target.session, rest)?.query(&query))
     }
 
     fn request_about_step(&self, session: &str, step: &str, action: &str) -> Result<RequestBuilder> {

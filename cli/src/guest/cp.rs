@@ -8,8 +8,9 @@ use anyhow::{Context, Result, bail};
 use labyard_protocol::{archive, limits};
 use tokio::io::AsyncWriteExt;
 
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, Target};
 use crate::options::{Options, object_name};
+use crate::session::machines::Choice;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,6 +18,8 @@ pub struct Args {
     source: String,
     /// Likewise. As with `cp -r`, the copy goes inside a directory that exists
     destination: String,
+    #[command(flatten)]
+    machine: Choice,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -39,10 +42,10 @@ impl<'a> Place<'a> {
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let copied = match (Place::parse(&args.source), Place::parse(&args.destination)) {
         (Place::Local(source), Place::Guest { session, path }) => {
-            upload(options, &source, session, path).await
+            upload(options, &source, args.machine.of(session), path).await
         }
         (Place::Guest { session, path }, Place::Local(target)) => {
-            download(options, session, path, &target).await
+            download(options, args.machine.of(session), path, &target).await
         }
         _ => bail!("exactly one side must be SESSION:PATH, as in `labyard cp main.tf alice:project/`"),
     };
@@ -52,17 +55,17 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
 
 // Both directions spool the archive to a file, so that a fault on either side leaves the target as it was.
 
-async fn upload(options: &Options, source: &Path, session: &str, path: &str) -> Result<()> {
+async fn upload(options: &Options, source: &Path, guest: Target<'_>, path: &str) -> Result<()> {
     let mut spool = tempfile::tempfile()?;
     archive::pack(source, &mut spool)?;
     within_limit(spool.stream_position()?)?;
     spool.rewind()?;
-    Gateway::from_options(options).await?.upload(session, path, spool.into()).await
+    Gateway::from_options(options).await?.upload(guest, path, spool.into()).await
 }
 
-async fn download(options: &Options, session: &str, path: &str, target: &Path) -> Result<()> {
+async fn download(options: &Options, guest: Target<'_>, path: &str, target: &Path) -> Result<()> {
     let gateway = Gateway::from_options(options).await?;
-    let mut response = gateway.download(session, path).await?;
+    let mut response = gateway.download(guest, path).await?;
     let mut spool = tokio::fs::File::from(tempfile::tempfile()?);
     let mut size = 0;
     while let Some(chunk) = response.chunk().await.ok().context("the connection dropped")? {

@@ -11,6 +11,7 @@ use tokio_util::io::ReaderStream;
 
 use crate::gateway::{Gateway, Socket};
 use crate::options::{Options, object_name};
+use crate::session::machines::Choice;
 use crate::{output, text};
 
 #[derive(clap::Args)]
@@ -18,13 +19,15 @@ pub struct Args {
     /// The session
     #[arg(value_parser = object_name)]
     name: String,
+    #[command(flatten)]
+    machine: Choice,
     /// The program and its arguments, run as root in /root. For pipes, use: bash -c '...'
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<String>,
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
-    let socket = Gateway::from_options(options).await?.exec(&args.name).await?;
+    let socket = Gateway::from_options(options).await?.exec(args.machine.of(&args.name)).await?;
     let mut stdout = Filter::new(std::io::stdout().is_terminal());
     let mut stderr = Filter::new(std::io::stderr().is_terminal());
     let code = converse(socket, args.command, tokio::io::stdin(), |frame| match frame {

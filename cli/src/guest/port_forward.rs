@@ -14,9 +14,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::listen::{Address, Mapping};
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, Target};
 use crate::options::{Options, object_name};
 use crate::output;
+use crate::session::machines::Choice;
 
 /// Further ones wait to be accepted. Each takes up to four descriptors, and the usual limit is 1024.
 const CONNECTIONS: usize = 200;
@@ -32,6 +33,8 @@ pub struct Args {
     /// Where to listen: localhost or IP addresses, with commas between them
     #[arg(long, value_delimiter = ',', default_value = "localhost")]
     address: Vec<Address>,
+    #[command(flatten)]
+    machine: Choice,
 }
 
 /// A local connection, and the ports that it joins.
@@ -44,8 +47,9 @@ struct Connection {
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     let listeners = listen::bind_all(&args.ports, &args.address)?;
     let gateway = Gateway::from_options(options).await?;
+    let target = args.machine.of(&args.name);
     // A wrong name or a missing right is better told now than at the first connection.
-    gateway.ports(&args.name).await?;
+    gateway.ports(target).await?;
 
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut connections = stream::SelectAll::new();
@@ -57,7 +61,7 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
         output::print(format!("Forwarding from {address} -> {port}"))?;
         connections.push(accept(listener, address.port(), port).boxed());
     }
-    let forward = |connection| forward(&gateway, &args.name, connection);
+    let forward = |connection| forward(&gateway, target, connection);
     tokio::select! {
         () = connections.for_each_concurrent(CONNECTIONS, forward) => {}
         _ = interrupt.recv() => {}
@@ -79,11 +83,15 @@ fn accept(listener: TcpListener, local_port: u16, port: u16) -> impl Stream<Item
     })
 }
 
-async fn forward(gateway: &Gateway, session: &str, Connection { mut stream, local_port, port }: Connection) {
+async fn forward(
+    gateway: &Gateway,
+    target: Target<'_>,
+    Connection { mut stream, local_port, port }: Connection,
+) {
     output::note(format!("Handling connection for {local_port}"));
     let relayed = async {
         stream.set_nodelay(true)?;
-        relay::relay(&mut stream, gateway.tunnel(session, port).await?).await
+        relay::relay(&mut stream, gateway.tunnel(target, port).await?).await
     };
     if let Err(error) = relayed.await {
         output::warn(format!("a connection to port {port} failed: {error:#}"));

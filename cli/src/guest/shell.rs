@@ -24,6 +24,7 @@ use self::keys::{Keys, Reached};
 use crate::cluster::Cluster;
 use crate::gateway::{self, Gateway, Socket};
 use crate::options::{Options, object_name};
+use crate::session::machines::{self, Choice};
 use crate::{output, text};
 
 /// A quiet connection is pinged this often, and is taken for dead when so many pings in a row bring nothing.
@@ -46,13 +47,16 @@ pub struct Args {
     /// Only look on. The learner is shown your name
     #[arg(long)]
     watch: bool,
+    #[command(flatten)]
+    machine: Choice,
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     if !std::io::stdin().is_terminal() {
         bail!(
-            "a shell needs a terminal\nTo run a script, use `labyard exec {} -- bash < SCRIPT`.",
-            args.name
+            "a shell needs a terminal\nTo run a script, use `labyard exec {}{} -- bash < SCRIPT`.",
+            args.name,
+            machines::flag(args.machine.name())
         );
     }
     let (cols, rows) = output::terminal_size();
@@ -71,17 +75,20 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     if !args.watch {
         super::open::current(&cluster, &gateway, &args.name).await;
     }
-    let socket = gateway.terminal(&args.name, &query).await?;
+    let socket = gateway.terminal(args.machine.of(&args.name), &query).await?;
+    let place =
+        args.machine.name().map_or(args.name.clone(), |machine| format!("{machine} of {}", args.name));
     output::note(if args.watch {
-        format!("Watching {}. Ctrl-C leaves.", args.name)
+        format!("Watching {place}. Ctrl-C leaves.")
     } else {
-        format!("Connected to {}. To leave the shell running, press Enter and type ~.", args.name)
+        format!("Connected to {place}. To leave the shell running, press Enter and type ~.")
     });
 
     let mut terminate = signal(SignalKind::terminate())?;
     let mut shell = Shell {
         gateway,
         session: args.name,
+        machine: args.machine,
         query,
         keyboard: ReaderStream::new(tokio::io::stdin()),
         escape: Escape::LineStart,
@@ -99,6 +106,7 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
 struct Shell {
     gateway: Gateway,
     session: String,
+    machine: Choice,
     /// Kept up to date with what has been shown, so that a new connection repeats nothing.
     query: TerminalQuery,
     keyboard: ReaderStream<Stdin>,
@@ -242,7 +250,8 @@ impl Shell {
             let (mut pause, mut limit) = (Duration::from_millis(200), FIRST_ATTEMPT);
             loop {
                 sleep(pause).await;
-                match timeout(limit, self.gateway.terminal(&self.session, &self.query)).await {
+                match timeout(limit, self.gateway.terminal(self.machine.of(&self.session), &self.query)).await
+                {
                     Ok(Err(error)) if gateway::may_pass(&error) && Instant::now() < deadline => {
                         pause = (pause * 2).min(Duration::from_secs(3));
                     }
@@ -263,7 +272,10 @@ impl Shell {
         };
         tokio::select! {
             socket = connect => socket,
-            () = give_up => bail!("gave up; `labyard shell {}` joins the same shell later", self.session),
+            () = give_up => {
+                let flag = machines::flag(self.machine.name());
+                bail!("gave up; `labyard shell {}{flag}` joins the same shell later", self.session)
+            }
         }
     }
 }

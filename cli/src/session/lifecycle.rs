@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail};
 use kube::ResourceExt;
-use labyard_api::{CannotExtend, Duration, Lab, LabSession, Phase};
+use labyard_api::{CannotExtend, Duration, Lab, LabSession, MachineName, Phase};
 use labyard_client::{Edit, Error, Refusal};
 
 use super::wait;
@@ -23,6 +23,15 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
+pub struct RestartArgs {
+    #[command(flatten)]
+    session: Args,
+    /// Restart only this machine, if the lab has several [default: all of them]
+    #[arg(long, value_name = "NAME")]
+    machine: Option<MachineName>,
+}
+
+#[derive(clap::Args)]
 pub struct ExtendArgs {
     /// The session
     #[arg(value_parser = object_name)]
@@ -36,6 +45,10 @@ pub async fn extend(ExtendArgs { name, duration }: ExtendArgs, options: &Options
         bail!("an extension must be at least 1s");
     }
     run(Edit::Extend(duration), Args { name, wait: false }, options).await
+}
+
+pub async fn restart(RestartArgs { session, machine }: RestartArgs, options: &Options) -> Result<ExitCode> {
+    run(machine.map_or(Edit::Restart, |name| Edit::RestartMachine(name.to_string())), session, options).await
 }
 
 pub async fn run(edit: Edit, args: Args, options: &Options) -> Result<ExitCode> {
@@ -85,13 +98,13 @@ fn check_admission(edit: &Edit, session: &LabSession) -> Result<()> {
         Edit::End | Edit::Reset if session.is_protected() => {
             bail!("session {name} is protected\nSet its spec.protect to false first.")
         }
-        Edit::Restart if session.is_protected() && is_ephemeral(session) => {
+        Edit::Restart | Edit::RestartMachine(_) if session.is_protected() && is_ephemeral(edit, session) => {
             bail!(
                 "session {name} is protected, and a restart would lose its files, since its disk is not persistent\n\
                  Set its spec.protect to false first."
             )
         }
-        Edit::Stop if !session.is_ended() && is_ephemeral(session) => {
+        Edit::Stop if !session.is_ended() && is_ephemeral(edit, session) => {
             bail!(
                 "stopping {name} would lose its files, since its disk is not persistent\nOnly sessions with a \
              persistent disk (`labyard start --persistent`) can be stopped. `labyard end` removes the machine."
@@ -101,9 +114,12 @@ fn check_admission(edit: &Edit, session: &LabSession) -> Result<()> {
     }
 }
 
-fn is_ephemeral(session: &LabSession) -> bool {
-    let machine = session.status.as_ref().and_then(|status| status.machine.as_ref());
-    machine.is_some_and(|machine| !machine.is_persistent())
+/// Whether any machine that the edit is about has a disk that is not persistent.
+fn is_ephemeral(edit: &Edit, session: &LabSession) -> bool {
+    if let Edit::RestartMachine(name) = edit {
+        return session.machines().iter().any(|it| it.name.as_str() == name && !it.machine.is_persistent());
+    }
+    session.status.as_ref().is_some_and(|status| status.machine.is_some() && !status.is_persistent())
 }
 
 /// Whether a session that has settled is as the edit meant it to be.
@@ -111,7 +127,7 @@ fn has_happened(edit: &Edit, session: &LabSession) -> bool {
     match edit {
         Edit::Extend(_) => true,
         Edit::Stop => session.phase() == Phase::Stopped,
-        Edit::Resume | Edit::Restart => session.phase() == Phase::Ready,
+        Edit::Resume | Edit::Restart | Edit::RestartMachine(_) => session.phase() == Phase::Ready,
         // A stopped session stays stopped, and gets its fresh machine when it is resumed.
         Edit::Reset => matches!(session.phase(), Phase::Ready | Phase::Stopped),
         Edit::End => session.phase() == Phase::Ended,
@@ -120,18 +136,24 @@ fn has_happened(edit: &Edit, session: &LabSession) -> bool {
 
 fn warning(edit: &Edit, session: &LabSession) -> Option<String> {
     let name = session.name_any();
+    let machine = if session.machines().len() > 1 { "machines" } else { "machine" };
     match edit {
         Edit::Reset => {
-            Some(format!("Resetting {name} replaces its machine and erases its files. Grades stay."))
+            Some(format!("Resetting {name} replaces its {machine} and erases its files. Grades stay."))
         }
-        Edit::Restart if is_ephemeral(session) => Some(format!(
+        Edit::RestartMachine(one) if is_ephemeral(edit, session) => Some(format!(
+            "Restarting {one} of {name} erases that machine's files, since its disk is not persistent. Grades stay."
+        )),
+        Edit::Restart if is_ephemeral(edit, session) => Some(format!(
             "Restarting {name} erases its files, since its disk is not persistent. Grades stay."
         )),
         Edit::End if !session.is_ended() => Some(match super::disk_kept_for(session) {
             Some(kept) => {
-                format!("Ending {name} removes its machine, and erases its files after {kept}. Grades stay.")
+                format!(
+                    "Ending {name} removes its {machine}, and erases its files after {kept}. Grades stay."
+                )
             }
-            None => format!("Ending {name} erases its machine and files for good. Grades stay."),
+            None => format!("Ending {name} erases its {machine} and files for good. Grades stay."),
         }),
         _ => None,
     }
@@ -160,6 +182,7 @@ fn outcome(edit: &Edit, before: &LabSession, after: &LabSession, lab: Option<&La
         Edit::Stop => format!("Stopping {name}. Its files are kept."),
         Edit::Resume => format!("Resuming {name}."),
         Edit::Restart => format!("Restarting {name}."),
+        Edit::RestartMachine(one) => format!("Restarting {one} of {name}."),
         Edit::Reset => format!("Resetting {name}."),
         Edit::End if before.is_ended() => format!("Session {name} had ended already."),
         Edit::End => {

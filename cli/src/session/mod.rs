@@ -3,6 +3,7 @@
 pub mod lifecycle;
 pub mod list;
 pub mod logs;
+pub mod machines;
 pub mod start;
 pub mod status;
 pub mod wait;
@@ -17,7 +18,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use labyard_api::{Lab, LabSession, Machine, Reason, StageState, StageStatus};
+use labyard_api::{Lab, LabSession, LabSessionStatus, Reason, StageState, StageStatus};
 
 use crate::cluster::Cluster;
 use crate::text;
@@ -50,9 +51,8 @@ pub async fn require_lab(cluster: &Cluster, name: &str) -> Result<()> {
 
 /// How long the session's disk would outlive it, unless it would not.
 pub fn disk_kept_for(session: &LabSession) -> Option<labyard_api::Duration> {
-    let machine = session.status.as_ref().and_then(|status| status.machine.as_ref());
     let seconds = session.keep_disk_seconds(None);
-    (machine.is_some_and(Machine::is_persistent) && seconds > 0)
+    (session.status.as_ref().is_some_and(LabSessionStatus::is_persistent) && seconds > 0)
         .then(|| labyard_api::Duration::from_seconds(seconds))
 }
 

@@ -5,18 +5,21 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use labyard_api::{
-    Inventory, Lab, LabSession, LabSessionStatus, LabSpec, Machine, Phase, Reason, Step, StepKind, names,
+    Inventory, Lab, LabSession, LabSessionStatus, LabSpec, Machine, MachineStatus, Phase, Reason, Step,
+    StepKind, names,
 };
 use labyard_protocol::last_lines;
 
 use super::timeline::{self, Launch};
-use super::{distance, tries_left};
+use super::{distance, machines, stage_outcome, tries_left};
 use crate::{output, text};
 
 const LOG_LINES: usize = 12;
 
 pub struct Screen<'a> {
     pub session: &'a LabSession,
+    /// The one whose details are shown, if the session's machines have names. `vm` and `launch` are its own.
+    pub machine: Option<&'a MachineStatus>,
     pub lab: Option<&'a Lab>,
     pub vm: &'a Result<Option<DynamicObject>>,
     pub launch: Launch,
@@ -27,27 +30,30 @@ pub struct Screen<'a> {
 
 impl Screen<'_> {
     pub fn draw(&self) -> String {
-        let status = self.session.status.clone().unwrap_or_default();
-        let ready = self.session.phase() == Phase::Ready;
+        let status = machines::status_of(self.session, self.machine);
+        let ready =
+            self.machine.and_then(|machine| machine.phase).unwrap_or(self.session.phase()) == Phase::Ready;
+        let on = self.machine.map(|machine| format!(" on {}", machine.name)).unwrap_or_default();
         let mut parts = vec![output::table(&[], self.summary(&status))];
         let mut section = |title: &str, body: String| {
             if !body.is_empty() {
                 parts.push(format!("{title}\n{}", text::indent(&body, 2)));
             }
         };
+        section("Machines", machines::table(self.session));
         section("Conditions", conditions(&status));
         if !matches!(self.session.phase(), Phase::Pending | Phase::Stopped | Phase::Ended) {
-            section("Timeline", output::table(&[], timeline::rows(&status, self.launch, self.now)));
+            section(&format!("Timeline{on}"), output::table(&[], self.timeline(&status)));
         }
         let console = text::block(status.console.as_deref().unwrap_or_default());
-        section("End of the console", last_lines(&console, LOG_LINES));
+        section(&format!("End of the console{on}"), last_lines(&console, LOG_LINES));
         for stage in &status.stages {
             let log = last_lines(&text::block(stage.log.as_deref().unwrap_or_default()), LOG_LINES);
-            section(&format!("End of the log of {}", text::line(&stage.name)), log);
+            section(&format!("End of the log of {}{on}", text::line(&stage.name)), log);
         }
         if let Some(found) = status.inventory.as_ref().filter(|_| ready) {
             section(
-                "Inventory",
+                &format!("Inventory{on}"),
                 inventory(found, status.machine.as_ref().is_some_and(Machine::is_persistent)),
             );
             section(
@@ -58,6 +64,22 @@ impl Screen<'_> {
         section("Steps", self.steps(&status));
         section("Next", output::table(&[], self.next(&status)));
         parts.join("\n\n")
+    }
+
+    /// The status has the times of the first machine alone.
+    fn timeline(&self, status: &LabSessionStatus) -> Vec<Vec<String>> {
+        match self.other_machine() {
+            None => timeline::rows(status, self.launch, self.now),
+            Some(_) => {
+                status.stages.iter().map(|stage| vec![stage.name.clone(), stage_outcome(stage)]).collect()
+            }
+        }
+    }
+
+    /// The name of the machine that is shown, unless it is the first.
+    fn other_machine(&self) -> Option<&str> {
+        let first = self.session.machines().first().map(|first| &first.name);
+        self.machine.filter(|machine| Some(&machine.name) != first).map(|machine| machine.name.as_str())
     }
 
     fn summary(&self, status: &LabSessionStatus) -> Vec<Vec<String>> {
@@ -163,6 +185,9 @@ impl Screen<'_> {
     fn next(&self, status: &LabSessionStatus) -> Vec<Vec<String>> {
         let (name, scope) = (self.session.name_any(), self.scope);
         let labyard = |verb: &str, why: &str| vec![format!("labyard {verb} {name}{scope}"), why.to_owned()];
+        let flag = machines::flag(self.machine.map(|machine| machine.name.as_str()));
+        let on_machine =
+            |verb: &str, why: &str| vec![format!("labyard {verb} {name}{flag}{scope}"), why.to_owned()];
         let kubectl = |words: &str, why: &str| vec![format!("kubectl {words}{scope}"), why.to_owned()];
         let vm = status.vm_name.as_deref().unwrap_or_default();
 
@@ -203,13 +228,13 @@ impl Screen<'_> {
         };
         let delete = kubectl(&format!("delete labsession {name}"), "remove it, grades and all");
         let logs = match status.stages.is_empty() {
-            false => Some(labyard("logs", "read the stages' logs")),
+            false => Some(on_machine("logs", "read the stages' logs")),
             true => (status.console.is_some() || reason == Some(Reason::Booting))
-                .then(|| labyard("logs --console", "read the guest's console")),
+                .then(|| on_machine("logs --console", "read the guest's console")),
         };
         match self.session.phase() {
             Phase::Ready => {
-                next.push(labyard("shell", "open a terminal"));
+                next.push(on_machine("shell", "open a terminal"));
                 next.extend(
                     self.lab
                         .and_then(|lab| status.current_step(&lab.spec))
@@ -221,7 +246,7 @@ impl Screen<'_> {
                 next.push(labyard("status --wait", "follow it until it has stopped"));
             }
             Phase::Starting if reason == Some(Reason::AgentUnreachable) => {
-                next.push(labyard("restart", "boot it again, if it does not come back by itself"));
+                next.push(on_machine("restart", "boot it again, if it does not come back by itself"));
             }
             Phase::Pending | Phase::Starting | Phase::Provisioning => {
                 next.extend(logs);
@@ -238,10 +263,11 @@ impl Screen<'_> {
             }
             Phase::Failed if status.in_use == Some(true) => {
                 next.extend(
-                    (reason == Some(Reason::SystemUnbootable)).then(|| labyard("shell", "reach its files")),
+                    (reason == Some(Reason::SystemUnbootable))
+                        .then(|| on_machine("shell", "reach its files")),
                 );
                 next.extend(logs);
-                next.push(labyard("restart", "boot it again, once the cause is mended"));
+                next.push(on_machine("restart", "boot it again, once the cause is mended"));
             }
             Phase::Failed => {
                 next.extend(logs);

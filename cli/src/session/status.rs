@@ -8,13 +8,13 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
 use labyard_api::names::VMI_UID_LABEL;
-use labyard_api::{LabSession, Phase};
+use labyard_api::{LabSession, MachineName, MachineStatus, Phase};
 use labyard_client::decode::Undecodable;
 use serde_json::json;
 
 use super::screen::Screen;
 use super::timeline::Launch;
-use super::wait;
+use super::{machines, wait};
 use crate::cluster::{self, Cluster};
 use crate::options::{Options, object_name};
 use crate::output;
@@ -27,6 +27,9 @@ pub struct Args {
     /// First show each stage until the session is ready, and exit 1 if it will not be
     #[arg(long)]
     wait: bool,
+    /// Whose details to show, if the lab has several machines [default: the one that holds things up, else the first]
+    #[arg(long, value_name = "NAME")]
+    machine: Option<MachineName>,
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
@@ -36,9 +39,11 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
         session = wait::settled(&cluster, &session, "").await?;
         output::note("");
     }
+    let chosen =
+        args.machine.map(|name| machines::find(&session, Some(name.as_str()))).transpose()?.flatten();
     match options.output {
         Some(format) => format.print(&session)?,
-        None => output::print(describe(&cluster, &session).await)?,
+        None => output::print(describe_with(&cluster, &session, chosen).await)?,
     }
     Ok(if args.wait { exit_code(&session) } else { ExitCode::SUCCESS })
 }
@@ -48,18 +53,25 @@ pub fn exit_code(session: &LabSession) -> ExitCode {
     if session.phase() == Phase::Ready { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// What cannot be read, such as a VM that the user may not see, leaves a gap and no more.
 pub async fn describe(cluster: &Cluster, session: &LabSession) -> String {
+    describe_with(cluster, session, None).await
+}
+
+/// What cannot be read, such as a VM that the user may not see, leaves a gap and no more.
+async fn describe_with(cluster: &Cluster, session: &LabSession, chosen: Option<&MachineStatus>) -> String {
+    let machine = chosen.or(machines::holding_up(session)).or(session.machines().first());
+    let vm_name = machines::status_of(session, machine).vm_name;
     let (lab, vm, launch) = tokio::join!(
         super::lab_of(cluster, session),
-        of_vm_name(cluster, session, "VirtualMachine"),
-        launch_of(cluster, session)
+        of_vm_name(cluster, vm_name.as_deref(), "VirtualMachine"),
+        launch_of(cluster, vm_name.as_deref())
     );
     if let Some(lab) = lab.as_ref().err().and_then(|error| error.downcast_ref::<Undecodable>()) {
         output::warn(lab);
     }
     Screen {
         session,
+        machine,
         lab: lab.ok().flatten().as_ref(),
         vm: &vm,
         launch: launch.unwrap_or_default(),
@@ -69,17 +81,15 @@ pub async fn describe(cluster: &Cluster, session: &LabSession) -> String {
     .draw()
 }
 
-async fn launch_of(cluster: &Cluster, session: &LabSession) -> Option<Launch> {
-    let instance = of_vm_name(cluster, session, "VirtualMachineInstance").await.ok()??;
+async fn launch_of(cluster: &Cluster, vm_name: Option<&str>) -> Option<Launch> {
+    let instance = of_vm_name(cluster, vm_name, "VirtualMachineInstance").await.ok()??;
     let launchers = ListParams::default().labels(&format!("{VMI_UID_LABEL}={}", instance.uid()?));
     let pods = cluster.call(cluster.api::<Pod>().list(&launchers)).await;
     Some(Launch::new(&instance.data, &json!(pods.iter().flatten().next())))
 }
 
-async fn of_vm_name(cluster: &Cluster, session: &LabSession, kind: &str) -> Result<Option<DynamicObject>> {
-    let Some(name) = session.status.as_ref().and_then(|status| status.vm_name.as_ref()) else {
-        return Ok(None);
-    };
+async fn of_vm_name(cluster: &Cluster, name: Option<&str>, kind: &str) -> Result<Option<DynamicObject>> {
+    let Some(name) = name else { return Ok(None) };
     let kind = cluster::resource("kubevirt.io/v1", kind);
     cluster.call(cluster.dynamic(&kind, Some(&cluster.namespace)).get_opt(name)).await
 }

@@ -7,9 +7,10 @@ use anyhow::{Result, anyhow, bail};
 use futures::StreamExt;
 use kube::ResourceExt;
 use kube::runtime::watcher;
-use labyard_api::{LabSession, Phase, Reason, StageState};
+use labyard_api::{LabSession, Phase, Reason, StageState, StageStatus};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::machines;
 use crate::cluster::Cluster;
 use crate::{output, text};
 
@@ -78,7 +79,11 @@ fn is_settled(session: &LabSession) -> bool {
 #[derive(Default)]
 struct Progress {
     summary: Option<String>,
+    /// By name, which follows that of its machine if the session has `machines`.
     stages: BTreeMap<String, StageState>,
+    /// The reason of each named machine.
+    machines: BTreeMap<String, String>,
+    holding_up: Option<String>,
 }
 
 impl Progress {
@@ -87,13 +92,17 @@ impl Progress {
             return Vec::new();
         };
         let mut news = Vec::new();
-        for stage in super::stages(session) {
-            if self.stages.insert(stage.name.clone(), stage.state) != Some(stage.state)
-                && stage.state != StageState::Pending
-            {
-                news.push(format!("  {}: {}", stage.name, super::stage_outcome(stage)));
+        if session.machines().is_empty() {
+            news.extend(self.stage_news("", super::stages(session)));
+        }
+        for machine in session.machines() {
+            news.extend(self.stage_news(&format!("{}: ", machine.name), &machine.stages));
+            let Some(reason) = &machine.reason else { continue };
+            if self.machines.insert(machine.name.to_string(), reason.clone()).as_ref() != Some(reason) {
+                news.push(format!("  {}: {reason}", machine.name));
             }
         }
+        self.holding_up = machines::holding_up(session).map(|machine| machine.name.to_string());
         let summary = format!("{}: {}", ready.reason, ready.message);
         let changed = self.summary.replace(summary.clone()).as_ref() != Some(&summary);
         // While provisioning, the message only repeats the stages.
@@ -103,12 +112,28 @@ impl Progress {
         news
     }
 
+    fn stage_news(&mut self, prefix: &str, stages: &[StageStatus]) -> Vec<String> {
+        let mut news = Vec::new();
+        for stage in stages {
+            let name = format!("{prefix}{}", stage.name);
+            if self.stages.insert(name.clone(), stage.state) != Some(stage.state)
+                && stage.state != StageState::Pending
+            {
+                news.push(format!("  {name}: {}", super::stage_outcome(stage)));
+            }
+        }
+        news
+    }
+
     fn reassurance(&self) -> String {
         let running = self.stages.iter().filter(|(_, state)| **state == StageState::Running);
         let running: Vec<_> = running.map(|(name, _)| name.as_str()).collect();
         match &self.summary {
             None => "the operator has not answered yet; check that it is running".to_owned(),
-            Some(_) if running.is_empty() => "  still waiting".to_owned(),
+            Some(_) if running.is_empty() => match &self.holding_up {
+                Some(machine) => format!("  still waiting for {machine}"),
+                None => "  still waiting".to_owned(),
+            },
             Some(_) => format!("  {}: still running", running.join(", ")),
         }
     }
@@ -140,6 +165,23 @@ mod tests {
         assert!(progress.news(&running).is_empty());
         let done = session(1, "Ready", json!([{"name": "disk", "state": "Succeeded", "millis": 1500}]));
         assert_eq!(progress.news(&done), ["  disk: done in 1.5s", "Ready: why"]);
+    }
+
+    #[test]
+    fn each_machine_is_told_of_by_its_name() {
+        let mut progress = Progress::default();
+        let with_web = |web| machines::tests::starting(&[["control", "Provisioning", "Provisioning"], web]);
+        let news = progress.news(&with_web(["web", "Provisioning", "Provisioning"]));
+        assert_eq!(
+            news,
+            [
+                "  control: disk: running",
+                "  control: Provisioning",
+                "  web: disk: running",
+                "  web: Provisioning"
+            ]
+        );
+        assert_eq!(progress.news(&with_web(["web", "Failed", "SetupFailed"])), ["  web: SetupFailed"]);
     }
 
     #[test]

@@ -23,6 +23,8 @@ pub enum Change {
     Ttl(Duration),
     Resets(i32),
     Restarts(i32),
+    /// Of the machine with this name.
+    MachineRestarts(String, i32),
     /// A status that has been given the grades of the session's result.
     Grades(Box<LabSessionStatus>),
 }
@@ -35,6 +37,7 @@ impl Change {
             Self::Ttl(ttl) => ("spec", json!({"ttl": ttl})),
             Self::Resets(resets) => ("spec", json!({"resets": resets})),
             Self::Restarts(restarts) => ("spec", json!({"restarts": restarts})),
+            Self::MachineRestarts(name, restarts) => ("spec", json!({"machineRestarts": {name: restarts}})),
             Self::Grades(status) => {
                 let status = json!(status);
                 ("status", GRADE_FIELDS.iter().map(|&field| (field, status[field].clone())).collect())
@@ -56,6 +59,9 @@ impl Change {
             Self::Ttl(ttl) => session.spec.ttl.as_ref().is_some_and(|now| now.seconds() >= ttl.seconds()),
             Self::Resets(resets) => session.spec.resets >= Some(*resets),
             Self::Restarts(restarts) => session.spec.restarts >= Some(*restarts),
+            Self::MachineRestarts(name, restarts) => {
+                session.spec.machine_restarts.get(name) >= Some(restarts)
+            }
             Self::Grades(sent) => {
                 session.status.as_ref().is_some_and(|stored| stored.result_revision >= sent.result_revision)
             }

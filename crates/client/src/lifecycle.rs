@@ -4,6 +4,7 @@
 use labyard_api::{Duration, Lab, LabSession, Phase, State, starting};
 
 use crate::change::Change;
+use crate::machines::machine_index;
 use crate::refusal::Refusal;
 
 /// What a user asks to be done to a session. The operator carries it out once the spec says so.
@@ -13,6 +14,8 @@ pub enum Edit {
     Stop,
     Resume,
     Restart,
+    /// Restarts the machine with this name, and leaves the others running.
+    RestartMachine(String),
     Reset,
     End,
 }
@@ -34,9 +37,18 @@ impl Edit {
             Self::Extend(extra) => Change::Ttl(session.extended_ttl(lab, extra)?),
             Self::Stop => Change::State(State::Stopped),
             Self::Resume => Change::State(State::Running),
-            Self::Restart if session.spec.state == Some(State::Stopped) => return Err(Refusal::Stopped),
-            Self::Restart if has_never_worked(session) => return Err(Refusal::NeverWorked),
+            Self::Restart | Self::RestartMachine(_) if session.spec.state == Some(State::Stopped) => {
+                return Err(Refusal::Stopped);
+            }
+            Self::Restart | Self::RestartMachine(_) if has_never_worked(session) => {
+                return Err(Refusal::NeverWorked);
+            }
             Self::Restart => Change::Restarts(session.spec.restarts.unwrap_or(0).saturating_add(1)),
+            Self::RestartMachine(name) => {
+                machine_index(session, Some(name))?;
+                let restarts = session.spec.machine_restarts.get(name).copied().unwrap_or(0);
+                Change::MachineRestarts(name.clone(), restarts.saturating_add(1))
+            }
             Self::Reset if session.is_review() => return Err(Refusal::Review),
             Self::Reset => {
                 starting::check_reset(session, others)?;
@@ -90,6 +102,18 @@ mod tests {
         assert_eq!(restart(json!({"state": "Stopped"}), json!({})), Err(Refusal::Stopped));
         assert_eq!(restart(json!({}), json!({"phase": "Failed"})), Err(Refusal::NeverWorked));
         assert_eq!(restart(json!({}), json!({"phase": "Failed", "inUse": true})), Ok(json!({"restarts": 1})));
+    }
+
+    #[test]
+    fn a_restart_of_one_machine_raises_only_its_own_count() {
+        let machine = |name| json!({"name": name, "address": "198.18.1.1", "machine": labyard_api::Machine::standard()});
+        let spec = json!({"machineRestarts": {"control": 4, "web": 1}});
+        let pair = session("a", spec, json!({"machines": [machine("control"), machine("web")]}));
+        let restart = |name: &str, session| written(Edit::RestartMachine(name.into()), session, &[]);
+        assert_eq!(restart("web", &pair), Ok(json!({"machineRestarts": {"web": 2}})));
+        assert!(restart("db", &pair).unwrap_err().to_string().ends_with("the machines are control, web"));
+        let new = session("a", json!({}), json!({}));
+        assert_eq!(restart("web", &new), Err(Refusal::NoMachinesYet));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use labyard_api::starting::Superseded;
-use labyard_api::{CannotExtend, TooManyOverrides, limits};
+use labyard_api::{CannotExtend, NoSuchMachine, TooManyOverrides, limits};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -12,6 +12,10 @@ pub enum Refusal {
     Stopped,
     #[error("the session's machine has never worked, so there is nothing to restart; reset the session")]
     NeverWorked,
+    #[error("the session has no machines yet; wait until it has started")]
+    NoMachinesYet,
+    #[error(transparent)]
+    NoSuchMachine(#[from] NoSuchMachine),
     #[error(transparent)]
     CannotExtend(#[from] CannotExtend),
     #[error(transparent)]

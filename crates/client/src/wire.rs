@@ -1,6 +1,7 @@
 //! The gateway's requests and replies. Their doc comments are the descriptions in `/openapi.json`.
 
 mod classes;
+mod machines;
 mod previews;
 mod results;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 pub use self::classes::*;
+pub use self::machines::*;
 pub use self::previews::*;
 pub use self::results::*;
 
@@ -87,12 +89,15 @@ pub struct StepRules {
     pub optional: bool,
     /// Whether opening it runs a script in the machine.
     pub has_setup: bool,
+    /// The machine that its check and its setup run on, if the lab names one. The default is the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
 }
 
 /// Those of every step of a gateway that knows no others.
 impl Default for StepRules {
     fn default() -> Self {
-        Self { kind: StepKind::Check, points: 1, optional: false, has_setup: false }
+        Self { kind: StepKind::Check, points: 1, optional: false, has_setup: false, machine: None }
     }
 }
 
@@ -181,7 +186,7 @@ pub struct Session {
     /// Pending, Starting, Provisioning, Ready, Stopped, Ended or Failed.
     #[schema(value_type = String)]
     pub phase: Phase,
-    /// Whether terminals, commands and checks can be used now.
+    /// Whether terminals, commands and checks can be used now, on every machine.
     pub ready: bool,
     /// The reason of the Ready condition, such as `Provisioning` or `QuotaExceeded`.
     pub reason: Option<String>,
@@ -227,6 +232,9 @@ pub struct Session {
     /// How much time extensions can still add, if it is `extendable` and that has a limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extendable_seconds: Option<u64>,
+    /// Each machine, if its lab names them. `machine` describes the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<SessionMachine>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -431,6 +439,9 @@ pub struct LabText {
 pub struct PortText {
     pub port: u16,
     pub title: Option<String>,
+    /// The machine that has the port, if the lab names one. The default is the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -17,6 +17,7 @@ mod link;
 mod pages;
 mod previews;
 mod problem;
+mod readiness;
 mod relay;
 mod room;
 mod routes;

@@ -30,6 +30,8 @@ pub enum Error {
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
+    NoSuchMachine(String),
+    #[error("{0}")]
     NotReady(String),
     #[error("the session has ended; start a new one")]
     Ended,
@@ -72,6 +74,7 @@ impl Error {
             Self::Link(lapse) => (StatusCode::UNAUTHORIZED, lapse.reason()),
             Self::Forbidden(_) => (StatusCode::FORBIDDEN, "Forbidden"),
             Self::NotFound(_) => (StatusCode::NOT_FOUND, "NotFound"),
+            Self::NoSuchMachine(_) => (StatusCode::NOT_FOUND, "NoSuchMachine"),
             Self::NotReady(_) => (StatusCode::CONFLICT, "NotReady"),
             Self::Ended => (StatusCode::CONFLICT, "Ended"),
             Self::StepLocked { .. } => (StatusCode::CONFLICT, "StepLocked"),
@@ -170,6 +173,8 @@ impl From<labyard_client::Error> for Error {
                 Self::Invalid(why.to_string())
             }
             Client::Refused(why @ Refusal::NoTriesLeft(_)) => Self::NoTriesLeft(why.to_string()),
+            Client::Refused(Refusal::NoSuchMachine(why)) => Self::NoSuchMachine(why.to_string()),
+            Client::Refused(why @ Refusal::NoMachinesYet) => Self::NotReady(why.to_string()),
             Client::Refused(why) => Self::Refused(why.to_string()),
             Client::Replaced(_) => Self::session_deleted(),
             Client::Timeout(_) => try_again("the Kubernetes API did not answer in time"),

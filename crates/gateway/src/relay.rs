@@ -5,15 +5,18 @@
 use std::time::Duration;
 
 use axum::extract::ws::{self, WebSocket, WebSocketUpgrade};
+use axum::http::StatusCode;
 use axum::response::Response;
 use futures::stream::{SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
 use labyard_protocol::limits::FRAME_BYTES;
 use labyard_protocol::{Control, Frame, HEARTBEAT, Socket};
+use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
 
 use crate::limits::Slot;
+use crate::problem::{Error, Result};
 
 /// A guest that has missed this many heartbeats is gone.
 const SILENCE: Duration = HEARTBEAT.saturating_mul(6);
@@ -62,6 +65,39 @@ pub fn upgrade_with(
         }
         drop(slot);
     })
+}
+
+/// Answers a caller whose guest gave it no terminal.
+///
+/// A browser does not tell a page why a WebSocket was refused, and the page would try for ever. So if the guest has no
+/// room for another shell or cannot start one, the page gets a socket that says so and closes.
+pub fn refuse_terminal(
+    upgrade: WebSocketUpgrade,
+    error: labyard_protocol::Error,
+    slot: Slot,
+) -> Result<Response> {
+    let upgrade = upgrade.protocols([PROTOCOL]);
+    let reason = match &error {
+        _ if upgrade.selected_protocol().is_none() => None,
+        labyard_protocol::Error::Refused { status: StatusCode::CONFLICT, .. } => Some("TooManyShells"),
+        labyard_protocol::Error::Refused { status: StatusCode::INTERNAL_SERVER_ERROR, .. } => Some("NoShell"),
+        _ => None,
+    };
+    let error = Error::from_guest(error);
+    let Some(reason) = reason else { return Err(error) };
+    let said = json!({"type": "error", "reason": reason, "message": error.to_string()}).to_string();
+    Ok(upgrade.max_frame_size(FRAME_BYTES).max_message_size(FRAME_BYTES).on_upgrade(
+        async move |mut caller| {
+            let farewell = async {
+                caller.send(ws::Message::text(said)).await?;
+                caller.close().await?;
+                while caller.next().await.transpose()?.is_some() {}
+                Ok::<_, axum::Error>(())
+            };
+            drop(timeout(CLOSING, farewell).await);
+            drop(slot);
+        },
+    ))
 }
 
 /// Ends when the caller closes.

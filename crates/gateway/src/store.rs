@@ -26,8 +26,9 @@ use tokio_util::sync::CancellationToken;
 use crate::api::{CALL_TIME, Connection, call};
 use crate::cache::{self, Cache, Key, Kind, Stored, Subscription};
 use crate::problem::{Error, Result};
+use crate::readiness::Chosen;
 use crate::wire::ListQuery;
-use crate::{limits, link, view};
+use crate::{limits, link};
 
 /// How long a stream waits before it reads again after a failure.
 pub const RETRY: Duration = Duration::from_secs(2);
@@ -288,10 +289,10 @@ impl Store {
         Ok(session)
     }
 
-    /// The end of the serial console of the session's guest.
-    pub async fn console(&self, session: &LabSession) -> Result<String> {
-        let vm = session.status.as_ref().and_then(|status| status.vm_name.as_ref());
-        let vm = labyard_machine::Key::new(&self.namespace, vm.ok_or_else(|| view::not_ready(session))?);
+    /// The end of the serial console of a machine's guest.
+    pub async fn console(&self, machine: Chosen<'_>) -> Result<String> {
+        let vm =
+            labyard_machine::Key::new(&self.namespace, machine.vm_name().ok_or_else(|| machine.not_ready())?);
         match call(async { Ok(console::read(&self.connection.client(), &vm, None).await) }).await? {
             Ok(Some(text)) => Ok(text),
             // The API server's answer for a container that the pod lacks, or that has not started.
@@ -303,24 +304,20 @@ impl Store {
         }
     }
 
-    /// The agent of a session that a learner may use now.
-    pub async fn ready_agent(&self, session: &LabSession) -> Result<Agent> {
-        if view::is_ready(session) { self.agent(session).await } else { Err(view::not_ready(session)) }
-    }
-
-    /// The agent of a session that has a machine, ready or not.
-    pub async fn agent(&self, session: &LabSession) -> Result<Agent> {
-        let (service, secret) = cache::service_and_secret(session).ok_or_else(|| view::not_ready(session))?;
-        let found = match self.cache.agent(session) {
+    /// The agent of a machine that has a VM, ready or not.
+    pub async fn agent(&self, machine: Chosen<'_>) -> Result<Agent> {
+        let (service, secret) =
+            machine.service_name().zip(machine.vm_name()).ok_or_else(|| machine.not_ready())?;
+        let found = match self.cache.agent(machine) {
             None => self.read_agent(service, secret).await?,
             cached => cached,
         };
         match found {
             Some(agent) => Ok(agent),
-            None if view::is_ready(session) => Err(Error::NotReady(
+            None if machine.is_ready() => Err(Error::NotReady(
                 "the machine's Service or Secret is missing; see `labyard status`".into(),
             )),
-            None => Err(view::not_ready(session)),
+            None => Err(machine.not_ready()),
         }
     }
 

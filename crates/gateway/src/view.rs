@@ -3,42 +3,19 @@
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use labyard_api::{
-    CannotExtend, ConditionType, Duration, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason, State,
-    Step, StepKind, Summary,
+    CannotExtend, ConditionType, Duration, Lab, LabSession, LabSessionStatus, Machine, Phase, Reason,
+    StageStatus, Step, StepKind, Summary,
 };
 
-use crate::problem::Error;
+use crate::readiness::Chosen;
+pub use crate::readiness::{is_ready, not_ready};
 use crate::wire;
-
-/// Whether a learner may use the machine. A change to the spec that leaves the machine alone, such as
-/// an extension, does not interrupt that.
-pub fn is_ready(session: &LabSession) -> bool {
-    session.spec.state.unwrap_or_default() == State::Running
-        && !session.is_resetting()
-        && !session.is_restart_pending()
-        && session.ready_condition().is_some_and(|condition| condition.status == "True")
-}
-
-/// Whether the guest's files may be reached: also if its disk's system does not boot, so that they can be saved.
-pub fn is_enterable(session: &LabSession) -> bool {
-    let is_unbootable =
-        session.ready_condition().is_some_and(|ready| ready.reason == Reason::SystemUnbootable.as_str());
-    is_ready(session) || is_unbootable && session.is_observed()
-}
 
 /// Whether waiting any longer for Ready would be pointless.
 pub fn is_settled(session: &LabSession) -> bool {
     is_ready(session)
         || session.is_ended()
         || (session.is_observed() && matches!(session.phase(), Phase::Failed | Phase::Stopped))
-}
-
-pub fn not_ready(session: &LabSession) -> Error {
-    match session.ready_condition().filter(|condition| condition.status != "True") {
-        _ if session.is_ended() => Error::Ended,
-        Some(why) => Error::NotReady(format!("the session is not ready ({}): {}", why.reason, why.message)),
-        None => Error::NotReady("the session is not ready yet".into()),
-    }
 }
 
 /// The step that has to pass before the one at `index` can be checked, if any has to.
@@ -51,9 +28,7 @@ pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
     let blank = LabSessionStatus::default();
     let status = session.status.as_ref().unwrap_or(&blank);
     let Summary { name, phase, reason, message } = session.summary();
-    let troubled = reason.as_deref().and_then(Reason::parse).is_some_and(Reason::is_problem);
-    let stages =
-        status.stages.iter().map(|stage| wire::Stage { name: stage.name.clone(), state: stage.state });
+    let troubled = is_troubled(reason.as_deref());
     let score = session.score(lab);
     let not_extendable = session.extended_ttl(lab, &Duration::from_seconds(1)).err().map(|why| match why {
         CannotExtend::Ended => "Ended",
@@ -78,7 +53,7 @@ pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
             resets: session.spec.resets.unwrap_or(0),
             guests_lost: status.guests_lost.unwrap_or(0),
             troubled,
-            stages: stages.collect(),
+            stages: stages(&status.stages),
             running: matches!(vm_reason, Some(Reason::Booting | Reason::Running)),
         },
         score: score.map(|score| score.to_string()),
@@ -98,7 +73,43 @@ pub fn session(session: &LabSession, lab: Option<&Lab>) -> wire::Session {
         ends_at: ends_at(session, lab),
         idle_timeout_seconds: session.idle_seconds(lab).filter(|_| status.expires_at.is_some()),
         extendable_seconds: extendable_seconds(session, lab),
+        machines: machines(session),
     }
+}
+
+fn machines(session: &LabSession) -> Vec<wire::SessionMachine> {
+    let machines = session.machines().iter().enumerate().map(|(index, machine)| {
+        let (phase, reason, message) = match session.summary() {
+            Summary { phase: Phase::Ended, reason, message, .. } => (Phase::Ended, reason, message),
+            _ => (machine.phase.unwrap_or_default(), machine.reason.clone(), machine.message.clone()),
+        };
+        wire::SessionMachine {
+            name: machine.name.to_string(),
+            address: machine.address.to_string(),
+            ready: Chosen::at(session, index).is_ready(),
+            persistent: machine.machine.is_persistent(),
+            guests_lost: machine.guests_lost.unwrap_or(0),
+            troubled: is_troubled(reason.as_deref()),
+            // They would be most of a large class's rows.
+            stages: if matches!(phase, Phase::Ready | Phase::Ended) {
+                Vec::new()
+            } else {
+                stages(&machine.stages)
+            },
+            phase,
+            reason,
+            message,
+        }
+    });
+    machines.collect()
+}
+
+fn is_troubled(reason: Option<&str>) -> bool {
+    reason.and_then(Reason::parse).is_some_and(Reason::is_problem)
+}
+
+fn stages(stages: &[StageStatus]) -> Vec<wire::Stage> {
+    stages.iter().map(|stage| wire::Stage { name: stage.name.clone(), state: stage.state }).collect()
 }
 
 /// The expiry that no activity moves.
@@ -176,6 +187,7 @@ pub fn rules(step: &Step) -> wire::StepRules {
         points: step.worth(),
         optional: step.optional,
         has_setup: step.setup.is_some(),
+        machine: step.machine.as_ref().map(ToString::to_string),
     }
 }
 

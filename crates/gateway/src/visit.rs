@@ -12,6 +12,8 @@ pub struct Visit<'a> {
     /// As Kubernetes knows them.
     pub by: &'a str,
     pub terminal: &'a str,
+    /// If the session's machines have names.
+    pub machine: Option<&'a str>,
     pub is_watching: bool,
 }
 
@@ -24,7 +26,8 @@ impl Visit<'_> {
 
     pub fn note(&self) -> String {
         let verb = if self.is_watching { "watched" } else { "joined" };
-        format!("{} {verb} the terminal {}.", printable_line(self.by, limits::USER), self.terminal)
+        let place = self.machine.map(|machine| format!(" on {machine}")).unwrap_or_default();
+        format!("{} {verb} the terminal {}{place}.", printable_line(self.by, limits::USER), self.terminal)
     }
 
     /// Visits that differ in nothing but seconds get one name, so a connection that keeps dropping makes few Events.
@@ -54,7 +57,7 @@ mod tests {
     fn a_reconnection_is_the_same_visit_and_joining_is_another() {
         let session = LabSession::new("ada", Default::default());
         let name = |is_watching, second| {
-            let visit = Visit { by: "grace", terminal: "main", is_watching };
+            let visit = Visit { by: "grace", terminal: "main", machine: None, is_watching };
             visit.event(&session, Timestamp::from_second(second).unwrap()).metadata.name
         };
         assert_eq!(name(true, 0), name(true, 59));

@@ -16,8 +16,8 @@ use crate::room;
 use crate::store::Store;
 
 /// The parameters that the pages use. A dry run would skip the order of steps, and a `wait` holds a request open.
-const PARAMETERS: [&str; 10] =
-    ["language", "path", "version", "id", "cols", "rows", "shell", "offset", "writer", "watch"];
+const PARAMETERS: [&str; 11] =
+    ["language", "path", "version", "id", "cols", "rows", "shell", "offset", "writer", "watch", "machine"];
 
 pub fn beyond_link() -> Error {
     Error::Forbidden("this link does not allow that; use a Kubernetes token".into())

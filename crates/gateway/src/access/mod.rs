@@ -14,7 +14,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::{FromRequestParts, MatchedPath, Path};
+use axum::extract::{FromRequestParts, MatchedPath, Path, Query};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use futures::{FutureExt, Stream, StreamExt};
@@ -32,7 +32,9 @@ use crate::cache::{Cache, Caches};
 use crate::limits::{self, CallerQuota, LargeReplies, Quotas, SessionQuota, Slot};
 use crate::link::{self, Claims, Holder};
 use crate::problem::{Error, Result};
+use crate::readiness::Chosen;
 use crate::store::Store;
+use crate::wire::MachineQuery;
 
 /// What a replica knows of its callers.
 pub struct Access {
@@ -41,7 +43,7 @@ pub struct Access {
     caches: Caches,
     links: Quotas<Fingerprint, CallerQuota>,
     users: Quotas<String, CallerQuota>,
-    /// By UID.
+    /// By UID, and for a session's further machines by their name too.
     sessions: Quotas<String, SessionQuota>,
     share_of_links: Arc<Share>,
     share_of_users: Arc<Share>,
@@ -70,6 +72,13 @@ impl Access {
     pub fn quota(&self, subject: &impl ResourceExt) -> Arc<SessionQuota> {
         self.sessions.of(subject.uid().unwrap_or_default(), Instant::now(), SessionQuota::default)
     }
+
+    /// Each machine has an agent of its own, and so a quota of its own. The first has its session's.
+    pub fn machine_quota(&self, machine: Chosen<'_>) -> Arc<SessionQuota> {
+        let Some(name) = machine.other_name() else { return self.quota(machine.session) };
+        let key = format!("{}/{name}", machine.session.uid().unwrap_or_default());
+        self.sessions.of(key, Instant::now(), SessionQuota::default)
+    }
 }
 
 /// Proof that the caller has permission `P` on what the path names, and is within their limits.
@@ -78,6 +87,8 @@ pub struct Allowed<P> {
     pub store: Store,
     credential: Credential,
     target: Target,
+    /// The parameter `machine`, which only a route that declares it is ever given.
+    machine: Option<String>,
     quota: Arc<CallerQuota>,
     _in_flight: Slot,
     permission: PhantomData<fn() -> P>,
@@ -100,6 +111,15 @@ impl<P: 'static> Allowed<P> {
             Credential::Link(_, Subjects { session: Some(session), .. }) => Ok(session.clone()),
             _ => self.store.get(&self.target.name).await,
         }
+    }
+
+    pub fn machine_name(&self) -> Option<&str> {
+        self.machine.as_deref()
+    }
+
+    /// The machine of the session that the request names.
+    pub fn machine<'a>(&self, session: &'a LabSession) -> Result<Chosen<'a>> {
+        Chosen::named(session, self.machine_name())
     }
 
     /// The caller's link, if that is what let them in.
@@ -134,6 +154,11 @@ impl<P: 'static> Allowed<P> {
         // In a session an instructor's link is staff, so its learner cannot leave it without a slot.
         let is_capped = self.is_learner() || self.link().is_some() && self.target.is_class;
         Ok(gateway.access.quota(subject).connect(is_capped)?)
+    }
+
+    /// Takes one of the connections that a machine may have open.
+    pub fn connect_to(&self, gateway: &Gateway, machine: Chosen<'_>) -> Result<Slot> {
+        Ok(gateway.access.machine_quota(machine).connect(self.is_learner())?)
     }
 
     pub fn large_replies(&self) -> &LargeReplies {
@@ -218,7 +243,8 @@ impl<P: Permission> Allowed<P> {
             subjects => subjects?,
         };
         let credential = Credential::Link(claims, subjects);
-        Ok(Self { store, credential, target, quota, _in_flight: in_flight, permission: PhantomData })
+        let machine = machine(parts)?;
+        Ok(Self { store, credential, target, machine, quota, _in_flight: in_flight, permission: PhantomData })
     }
 
     async fn by_kubernetes(token: &str, parts: &mut Parts, gateway: &Gateway) -> Result<Self> {
@@ -237,7 +263,8 @@ impl<P: Permission> Allowed<P> {
             store = store.uncached();
         }
         let credential = Credential::Kubernetes(caller);
-        Ok(Self { store, credential, target, quota, _in_flight: in_flight, permission: PhantomData })
+        let machine = machine(parts)?;
+        Ok(Self { store, credential, target, machine, quota, _in_flight: in_flight, permission: PhantomData })
     }
 }
 
@@ -261,6 +288,11 @@ async fn target(parts: &mut Parts) -> Result<Target> {
         object_name(&target.name)?;
     }
     Ok(target)
+}
+
+fn machine(parts: &Parts) -> Result<Option<String>> {
+    let query = Query::<MachineQuery>::try_from_uri(&parts.uri);
+    Ok(query.map_err(|rejection| Error::Invalid(rejection.body_text()))?.0.machine)
 }
 
 fn asks_for_no_cache(headers: &HeaderMap) -> bool {

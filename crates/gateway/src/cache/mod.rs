@@ -21,6 +21,7 @@ use tokio::task::JoinSet;
 use self::shared_read::SharedRead;
 use self::watched::{Entry, Watched};
 pub use self::watched::{Key, Subscription, Write, version};
+use crate::readiness::Chosen;
 
 /// When another namespace needs watches, those that nobody has used for this long are stopped.
 const UNUSED: Duration = Duration::from_secs(3600);
@@ -127,9 +128,8 @@ impl Cache {
         cache
     }
 
-    pub fn agent(&self, session: &LabSession) -> Option<Agent> {
-        let (service, secret) = service_and_secret(session)?;
-        agent(self.addresses.get(service)?, self.tokens.get(secret)?)
+    pub fn agent(&self, machine: Chosen<'_>) -> Option<Agent> {
+        agent(self.addresses.get(machine.service_name()?)?, self.tokens.get(machine.vm_name()?)?)
     }
 
     /// Returns once sessions, classes and agents can be read without the API server.
@@ -162,12 +162,6 @@ pub fn stored<K: Kind>(object: DeserializeGuard<K>) -> Stored<K> {
     object.meta_mut().managed_fields = None;
     object.meta_mut().annotations.iter_mut().for_each(|all| drop(all.remove(names::KUBECTL_APPLIED)));
     Ok(Arc::new(object))
-}
-
-/// The names of the objects that say where a session's agent is and what opens it, once it has a machine.
-pub fn service_and_secret(session: &LabSession) -> Option<(&str, &str)> {
-    let status = session.status.as_ref()?;
-    status.service_name.as_deref().zip(status.vm_name.as_deref())
 }
 
 /// From what [`address`] and [`token`] have found.

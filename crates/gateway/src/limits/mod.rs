@@ -34,15 +34,16 @@ pub const API_CALLS: usize = 48;
 
 /// Replies with a whole class in them that one caller has yet to read.
 const LARGE_REPLIES: usize = 4;
-/// Terminals, commands, checks, copies and event streams that are open at once on one session or class.
+/// Terminals, commands, checks, copies and event streams that are open at once on one machine or class. A session's
+/// checks and streams count against its first machine.
 const CONNECTIONS: usize = 64;
 /// How many of those its links may have, so that staff always have a slot.
 const LINK_CONNECTIONS: usize = 48;
-/// Connections that are forwarded to one session's ports. They take none of its other slots, and leave the rest
+/// Connections that are forwarded to one machine's ports. They take none of its other slots, and leave the rest
 /// of the agent's tunnels to previews.
 const TUNNELS: usize = labyard_protocol::limits::TUNNELS / 2;
 const CHECKS: Rate = Rate::per_second(30, 5);
-/// Resets by a learner's link, each of which may take a spare from a pool. Restarts have as many.
+/// Resets by a learner's link, each of which may take a spare from a pool. Restarts have as many for each machine.
 const RESETS: Rate = Rate { burst: 2, interval: Duration::from_secs(120) };
 /// How often a link that the cache refuses is held against the API server too.
 const CONFIRMATIONS: Rate = Rate::per_second(5, 1);

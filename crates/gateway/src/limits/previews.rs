@@ -34,7 +34,7 @@ const RESERVED_WAITING: usize = 3072;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub struct PreviewLimits {
-    /// By the id of the session's hosts.
+    /// By the id of a machine's hosts, so each machine of a session counts as a session does.
     sessions: Quotas<String, Quota>,
     extra: Arc<Semaphore>,
     waiting: Semaphore,

@@ -157,7 +157,7 @@ impl Expires for CallerQuota {
     }
 }
 
-/// Of one session. A class has one too, for its event streams.
+/// Of one session, or of one of its further machines. A class has one too, for its event streams.
 pub struct SessionQuota {
     pub checks: Bucket,
     pub resets: Bucket,

@@ -55,6 +55,11 @@ fn lab_text(lab: &LabSpec, wanted: &str) -> LabText {
             rules: view::rules(step),
         }
     });
+    let ports = lab.ports.iter().cloned().map(|LabPort { port, title, machine }| PortText {
+        port,
+        title,
+        machine: machine.map(|name| name.to_string()),
+    });
     LabText {
         language: language(&lab).to_owned(),
         languages,
@@ -62,7 +67,7 @@ fn lab_text(lab: &LabSpec, wanted: &str) -> LabText {
         intro: lab.intro.as_deref().map(markdown::to_html),
         steps: steps.collect(),
         finish: lab.finish.as_deref().map(markdown::to_html),
-        ports: lab.ports.into_iter().map(|LabPort { port, title, .. }| PortText { port, title }).collect(),
+        ports: ports.collect(),
         description: lab.description,
         title: lab.title,
     }

@@ -26,7 +26,7 @@ pub async fn admit(gateway: &Gateway, grant: &Grant) -> Result<(Arc<Cache>, Agen
     drop(timeout(CATCH_UP, LabSession::watched(&cache).wait_for_version(grant.version)).await);
 
     let session = judge(gateway, &cache, grant)?;
-    let agent = cache.agent(&session).ok_or(Notice::NotReady)?;
+    let agent = cache.agent(grant.machine_in(&session)?).ok_or(Notice::NotReady)?;
     Ok((cache, agent))
 }
 

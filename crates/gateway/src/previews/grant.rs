@@ -16,9 +16,10 @@ use serde::{Deserialize, Serialize};
 
 use super::address::{BASIC_PREFIX, Host, ID_LENGTH, OPENING_PATH};
 use super::notice::Notice;
+use crate::cache;
 use crate::link::{self, Claims, LinkKey, Role};
+use crate::readiness::Chosen;
 use crate::wire::{Preview, PreviewMode};
-use crate::{cache, view};
 
 const TICKET_LIFETIME: SignedDuration = SignedDuration::from_secs(60);
 const COOKIE_LIFETIME: SignedDuration = SignedDuration::from_hours(8);
@@ -36,6 +37,9 @@ pub enum Purpose {
 pub struct Grant {
     pub ns: String,
     pub name: String,
+    /// Absent for the session's first machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    machine: Option<String>,
     pub port: u16,
     /// From [`host_id`], so that a reset or a revocation ends the grant.
     pub id: String,
@@ -63,17 +67,19 @@ impl Grant {
     /// It lasts no longer than the link that asks for it, if a link does.
     pub fn new(
         key: &LinkKey,
-        session: &LabSession,
+        machine: Chosen<'_>,
         port: u16,
         link: Option<&Claims>,
         page: Origin,
         now: Timestamp,
     ) -> Self {
+        let session = machine.session;
         Self {
             ns: session.namespace().unwrap_or_default(),
             name: session.name_any(),
+            machine: machine.other_name().map(str::to_owned),
             port,
-            id: host_id(key, session),
+            id: host_id(key, machine),
             version: cache::version(session),
             expires_at: link.map_or(Timestamp::MAX, |link| link.expires_at).min(now + COOKIE_LIFETIME),
             page,
@@ -104,6 +110,10 @@ impl Grant {
         self.port == host.port && self.id == host.id && now < self.expires_at
     }
 
+    pub fn machine_in<'a>(&self, session: &'a LabSession) -> Result<Chosen<'a>, Notice> {
+        Chosen::named(session, self.machine.as_deref()).map_err(|_| Notice::NotOpen)
+    }
+
     /// The class on whose roster the grant depends.
     pub fn class(&self) -> Option<&str> {
         self.member.as_ref().map(|member| member.name.as_str())
@@ -118,23 +128,26 @@ impl Grant {
         settings: &Links,
         now: Timestamp,
     ) -> Result<(), Notice> {
+        let machine = self.machine_in(session)?;
         let is_admitted =
             self.member.clone().is_none_or(|mut link| link.admit_class(class, settings, now).is_ok());
-        if now >= self.expires_at || !is_admitted || host_id(key, session) != self.id {
+        if now >= self.expires_at || !is_admitted || host_id(key, machine) != self.id {
             return Err(Notice::NotOpen);
         }
         if session.is_ended() {
             return Err(Notice::Ended);
         }
-        view::is_ready(session).then_some(()).ok_or(Notice::NotReady)
+        machine.is_ready().then_some(()).ok_or(Notice::NotReady)
     }
 }
 
 /// A new id is a new origin, so nothing that a page stored in the browser, a service worker included, outlives its machine.
-fn host_id(key: &LinkKey, session: &LabSession) -> String {
+fn host_id(key: &LinkKey, machine: Chosen<'_>) -> String {
+    let session = machine.session;
     let (resets, revocations) = (session.spec.resets.unwrap_or(0), link::revocations(session));
     let uid = session.uid().unwrap_or_default();
-    let id = key.derive(&["preview host", &uid, &resets.to_string(), &revocations.to_string()]);
+    let of_session = ["preview host", &uid, &resets.to_string(), &revocations.to_string()];
+    let id = key.derive(&[&of_session[..], machine.other_name().as_slice()].concat());
     hex::encode(&id[..ID_LENGTH / 2])
 }
 
@@ -195,7 +208,7 @@ mod tests {
     }
 
     fn grant(link: Option<&Claims>) -> Grant {
-        Grant::new(&key(), &first(), 80, link, "https://labs.example".parse().unwrap(), NOW)
+        Grant::new(&key(), Chosen::at(&first(), 0), 80, link, "https://labs.example".parse().unwrap(), NOW)
     }
 
     fn after(minutes: i64) -> Timestamp {
@@ -243,6 +256,19 @@ mod tests {
         assert_eq!(judge(session("successor", "0", json!({}))), Err(Notice::NotOpen));
         assert_eq!(judge(session("u", "0", json!({"state": "Ended"}))), Err(Notice::Ended));
         assert_eq!(judge(session("u", "0", json!({"state": "Stopped"}))), Err(Notice::NotReady));
+    }
+
+    #[test]
+    fn each_machine_has_hosts_of_its_own_and_the_first_keeps_the_sessions() {
+        let restarting = crate::readiness::tests::pair(json!({}), "Starting");
+        let [control, web] = [0, 1]
+            .map(|index| Grant::new(&key(), Chosen::at(&restarting, index), 80, None, grant(None).page, NOW));
+        assert_eq!(control, grant(None));
+        assert_eq!(control.id, hex::encode(&key().derive(&["preview host", "u", "0", "0"])[..16]));
+        assert_ne!(web.id, control.id);
+        let judge = |grant: &Grant, session| grant.judge(&key(), session, None, &Links::default(), NOW);
+        assert_eq!([judge(&control, &restarting), judge(&web, &restarting)], [Ok(()), Err(Notice::NotReady)]);
+        assert_eq!(judge(&web, &first()), Err(Notice::NotOpen));
     }
 
     #[test]

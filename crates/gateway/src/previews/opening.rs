@@ -91,12 +91,14 @@ mod tests {
     use labyard_api::LabSession;
 
     use super::*;
+    use crate::readiness::Chosen;
 
     #[test]
     fn a_ticket_opens_its_own_host_for_a_minute() {
         let (key, now) = (LinkKey::new([1; 32]), Timestamp::UNIX_EPOCH);
         let session = LabSession::new("ada", Default::default());
-        let grant = Grant::new(&key, &session, 80, None, "https://labs.example".parse().unwrap(), now);
+        let grant =
+            Grant::new(&key, Chosen::at(&session, 0), 80, None, "https://labs.example".parse().unwrap(), now);
         let host = Host { port: 80, id: grant.id.clone(), domain: "p.example".parse().unwrap() };
         let url = grant.offer(&key, Some(host.domain.clone()), "/a".into(), now).unwrap().url;
         let redeem = |host: &Host, seconds| {

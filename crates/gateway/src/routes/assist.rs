@@ -19,13 +19,13 @@ use crate::access::{Allowed, Assist};
 use crate::problem::{Error, Result};
 use crate::relay::{self, Input};
 use crate::visit::Visit;
-use crate::wire::{Terminal, TerminalList};
+use crate::wire::{MachineQuery, Terminal, TerminalList};
 
 /// More than an agent allows. A guest's list is only a claim.
 const LISTED: usize = 32;
 
 /// List the guest's shells
-#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/terminals", tag = "guest", params(SessionPath),
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/terminals", tag = "guest", params(SessionPath, MachineQuery),
     responses((status = 200, description = "The shells that are running", body = TerminalList)))]
 pub async fn list_terminals(
     allowed: Allowed<Assist>,
@@ -41,6 +41,7 @@ pub async fn list_terminals(
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/assist", tag = "guest",
     params(
         SessionPath,
+        MachineQuery,
         ("watch" = Option<bool>, Query, description = "Only look on: start no shell, type nothing and set no size"),
         ("id" = Option<String>, Query, description = "One of `terminals`; the default is main"),
         ("cols" = Option<u16>, Query, description = "The width; the default is 80"),
@@ -62,9 +63,13 @@ pub async fn assist(
     terminals(&agent).await?;
 
     let session = allowed.session().await?;
-    let visit = Visit { by: allowed.caller(), terminal: &query.id, is_watching: query.watch };
+    let machine = allowed.machine_name().or(session.machines().first().map(|first| first.name.as_str()));
+    let visit = Visit { by: allowed.caller(), terminal: &query.id, machine, is_watching: query.watch };
     let named = TerminalQuery { helper: Some(visit.name().to_owned()), ..query.clone() };
-    let guest = agent.terminal(&named).await.map_err(Error::from_guest)?;
+    let guest = match agent.terminal(&named).await {
+        Ok(guest) => guest,
+        Err(error) => return relay::refuse_terminal(upgrade, error, slot),
+    };
     tracing::info!(namespace = session.namespace(), session = session.name_any(), "{}", visit.note());
     let (store, event) = (allowed.store.clone(), visit.event(&session, Timestamp::now()));
     // Help is needed most when things go wrong, so it does not wait for the API server. The log has it anyway.

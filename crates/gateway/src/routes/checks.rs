@@ -18,13 +18,14 @@ use crate::access::{self, Allowed, object_name};
 use crate::grading::{self, Finding};
 use crate::limits::Limit;
 use crate::problem::{Error, Result};
+use crate::readiness::Chosen;
 use crate::store::Store;
 use crate::wire::{CheckQuery, CheckReply, CheckRequest, LanguageQuery};
 use crate::{Gateway, pages, setups, view};
 
 /// Open a step
 ///
-/// Runs, in order, the setups of the steps up to this one that have not succeeded on the machine's disk. It is safe to
+/// Runs, in order, the setups of the steps up to this one that have not succeeded on their machine's disk. It is safe to
 /// repeat. A check does the same first, unless it is a dry run.
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/steps/{step}/open", tag = "grading",
     params(SessionPath, StepPath),
@@ -42,10 +43,11 @@ pub async fn open_step(
         return Ok(StatusCode::NO_CONTENT);
     }
     require_unlocked(&session, &lab, index)?;
-    if let Some(run) = setups::request(&lab, &session, index, &gateway.config) {
-        let agent = allowed.store.ready_agent(&session).await?;
+    let runs = setups::requests(&lab, &session, index, &gateway.config)?;
+    if !runs.is_empty() {
+        require_ready(&session)?;
         let _slot = allowed.connect(&gateway, &*session)?;
-        if let Some(failure) = set_up(&agent, &lab, &run).await? {
+        if let Some(failure) = set_up(&allowed.store, &lab, runs).await? {
             return Err(Error::SetupFailed(failure.message));
         }
     }
@@ -87,7 +89,7 @@ pub async fn check_step(
         allowed.also::<access::Exec>(&gateway).await?;
     }
     let needs_guest = step.kind() == StepKind::Check || step.setup.is_some() && !dry_run;
-    let agent = if needs_guest { Some(allowed.store.ready_agent(&session).await?) } else { None };
+    let agent = if needs_guest { Some(agent_for(&allowed.store, &session, step).await?) } else { None };
     if !dry_run {
         require_gradable(&session)?;
         require_unlocked(&session, &lab, index)?;
@@ -99,10 +101,9 @@ pub async fn check_step(
     let task = gateway.shutdown.checks.clone().spawn(async move {
         let _slot = slot;
         let (step, config) = (&lab.spec.steps[index], &gateway.config);
-        let run = agent.as_ref().filter(|_| !dry_run).zip(setups::request(&lab, &session, index, config));
-        let failure = match run {
-            Some((agent, run)) => set_up(agent, &lab, &run).await?,
-            None => None,
+        let failure = match agent.is_some() && !dry_run {
+            true => set_up(&allowed.store, &lab, setups::requests(&lab, &session, index, config)?).await?,
+            false => None,
         };
         let finding = match (failure, answer, agent) {
             (Some(failure), ..) => Finding::from(failure),
@@ -161,8 +162,24 @@ fn require_unlocked(session: &LabSession, lab: &Lab, index: usize) -> Result<()>
     }
 }
 
-async fn set_up(agent: &Agent, lab: &Lab, run: &Run) -> Result<Option<setups::Failure>> {
-    Ok(setups::failure(lab, &agent.run(run).await.map_err(Error::from_guest)?))
+/// A script may run commands on the other machines, so it needs all of them.
+fn require_ready(session: &LabSession) -> Result<()> {
+    view::is_ready(session).then_some(()).ok_or_else(|| view::not_ready(session))
+}
+
+async fn agent_for(store: &Store, session: &LabSession, step: &Step) -> Result<Agent> {
+    require_ready(session)?;
+    store.agent(setups::machine_of(session, step)?).await
+}
+
+async fn set_up(store: &Store, lab: &Lab, runs: Vec<(Chosen<'_>, Run)>) -> Result<Option<setups::Failure>> {
+    for (machine, run) in runs {
+        let outcome = store.agent(machine).await?.run(&run).await.map_err(Error::from_guest)?;
+        if let Some(failure) = setups::failure(lab, &outcome) {
+            return Ok(Some(failure));
+        }
+    }
+    Ok(None)
 }
 
 async fn record(store: &Store, session: &LabSession, lab: &Lab, attempt: &Attempt) -> Result<LabSession> {

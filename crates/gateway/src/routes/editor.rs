@@ -18,6 +18,7 @@ use super::guest::{declared_length, enter, guest_path};
 use crate::Gateway;
 use crate::access::{Allowed, Terminal};
 use crate::problem::{Error, Result};
+use crate::wire::MachineQuery;
 
 const BYTES: &str = "application/octet-stream";
 
@@ -90,13 +91,14 @@ pub struct RenamePath {
 ///
 /// It is not activity, so it can be polled.
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/editor/paths", tag = "editor",
-    params(SessionPath, ("path" = Vec<String>, Query, description = "Absolute, or relative to /root; up to 64 of them")),
+    params(SessionPath, MachineQuery, ("path" = Vec<String>, Query, description = "Absolute, or relative to /root; up to 64 of them")),
     responses((status = 200, description = "What is at each path", body = PathStates)))]
 pub async fn inspect_paths(
     allowed: Allowed<Terminal>,
     State(gateway): State<Arc<Gateway>>,
-    Query(query): Query<Vec<(String, String)>>,
+    Query(mut query): Query<Vec<(String, String)>>,
 ) -> Result<Json<PathStates>> {
+    query.retain(|(name, _)| name == "path");
     if !(1..=PATHS).contains(&query.len()) {
         return Err(Error::Invalid(format!("give `path` 1 to {PATHS} times")));
     }
@@ -108,7 +110,7 @@ pub async fn inspect_paths(
 
 /// Delete a file, a link, or a folder with all that is in it
 #[utoipa::path(delete, path = "/v1/namespaces/{ns}/sessions/{name}/editor/paths", tag = "editor",
-    params(SessionPath, ("path" = String, Query, description = "Absolute, or relative to /root")),
+    params(SessionPath, MachineQuery, ("path" = String, Query, description = "Absolute, or relative to /root")),
     responses((status = 204, description = "Nothing is there now")))]
 pub async fn delete_path(
     allowed: Allowed<Terminal>,
@@ -123,7 +125,7 @@ pub async fn delete_path(
 
 /// Read a file
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/editor/file", tag = "editor",
-    params(SessionPath, ("path" = String, Query, description = "Absolute, or relative to /root")),
+    params(SessionPath, MachineQuery, ("path" = String, Query, description = "Absolute, or relative to /root")),
     responses((status = 200, description = "The bytes, from the untrusted guest. Up to 1 MiB, the header Labyard-Version has their version",
         body = FileContent, content_type = BYTES)))]
 pub async fn read_file(
@@ -148,6 +150,7 @@ pub async fn read_file(
 #[utoipa::path(put, path = "/v1/namespaces/{ns}/sessions/{name}/editor/file", tag = "editor",
     params(
         SessionPath,
+        MachineQuery,
         ("path" = String, Query, description = "Absolute, or relative to /root"),
         ("version" = Option<String>, Query, description = "The version to replace, or `any`. Without it, the file must not exist"),
     ),
@@ -172,7 +175,7 @@ pub async fn save_file(
 
 /// Make a folder, and those above it
 #[utoipa::path(put, path = "/v1/namespaces/{ns}/sessions/{name}/editor/folder", tag = "editor",
-    params(SessionPath, ("path" = String, Query, description = "Absolute, or relative to /root")),
+    params(SessionPath, MachineQuery, ("path" = String, Query, description = "Absolute, or relative to /root")),
     responses((status = 204, description = "The folder exists now")))]
 pub async fn make_folder(
     allowed: Allowed<Terminal>,
@@ -189,7 +192,7 @@ pub async fn make_folder(
 ///
 /// It never replaces anything.
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/editor/rename", tag = "editor",
-    params(SessionPath), request_body = RenamePath,
+    params(SessionPath, MachineQuery), request_body = RenamePath,
     responses((status = 204, description = "It has its new path")))]
 pub async fn rename_path(
     allowed: Allowed<Terminal>,

@@ -9,7 +9,6 @@ use axum::extract::{Path, Query, State, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
-use labyard_api::LabSession;
 use labyard_protocol::limits::ARCHIVE_BYTES;
 use labyard_protocol::{Agent, FileQuery, STAGES, TerminalQuery, printable_line};
 use serde::Deserialize;
@@ -18,8 +17,9 @@ use super::SessionPath;
 use crate::access::{Allowed, Exec, Get, Terminal};
 use crate::limits::Slot;
 use crate::problem::{Error, Result};
-use crate::wire::{Guest, GuestStage};
-use crate::{Gateway, relay, view};
+use crate::readiness::Chosen;
+use crate::wire::{Guest, GuestStage, MachineQuery};
+use crate::{Gateway, relay};
 
 const ARCHIVE: &str = "application/x-tar";
 const PATH_BYTES: usize = 4096;
@@ -39,10 +39,10 @@ pub struct StagePath {
 }
 
 /// Ask the guest how provisioning is going
-#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/guest", tag = "guest", params(SessionPath),
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/guest", tag = "guest", params(SessionPath, MachineQuery),
     responses((status = 200, description = "The guest's own report", body = Guest)))]
 pub async fn get_guest(allowed: Allowed<Get>) -> Result<Json<Guest>> {
-    let state = allowed.store.agent(&*allowed.session().await?).await?.state().await?;
+    let state = allowed.store.agent(allowed.machine(&*allowed.session().await?)?).await?.state().await?;
     let stages = state.stages.into_iter().take(2 * STAGES.len()).chain(state.setup).map(|stage| GuestStage {
         name: printable_line(stage.name, 32),
         state: stage.state,
@@ -54,20 +54,20 @@ pub async fn get_guest(allowed: Allowed<Get>) -> Result<Json<Guest>> {
 
 /// Read the end of a stage's log
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/logs/{stage}", tag = "guest",
-    params(SessionPath, StagePath),
+    params(SessionPath, MachineQuery, StagePath),
     responses((status = 200, description = "The last 64 KiB, without terminal escapes", body = String)))]
 pub async fn get_log(allowed: Allowed<Get>, Path(path): Path<StagePath>) -> Result<String> {
-    let agent = allowed.store.agent(&*allowed.session().await?).await?;
+    let agent = allowed.store.agent(allowed.machine(&*allowed.session().await?)?).await?;
     agent.log(&path.stage).await.map_err(Error::from_guest)
 }
 
 /// Read the end of the guest's serial console
 ///
 /// It needs no agent, so it also works for a guest that does not boot.
-#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/console", tag = "guest", params(SessionPath),
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/console", tag = "guest", params(SessionPath, MachineQuery),
     responses((status = 200, description = "Up to 256 KiB of the last 500 lines, without terminal escapes", body = String)))]
 pub async fn get_console(allowed: Allowed<Get>) -> Result<String> {
-    allowed.store.console(&*allowed.session().await?).await
+    allowed.store.console(allowed.machine(&*allowed.session().await?)?).await
 }
 
 /// Attach to a terminal (WebSocket)
@@ -77,6 +77,7 @@ pub async fn get_console(allowed: Allowed<Get>) -> Result<String> {
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/terminal", tag = "guest",
     params(
         SessionPath,
+        MachineQuery,
         ("id" = Option<String>, Query, description = "Connections that give the same id share a shell; the default is main"),
         ("cols" = Option<u16>, Query, description = "The width; the default is 80"),
         ("rows" = Option<u16>, Query, description = "The height; the default is 24"),
@@ -96,14 +97,17 @@ pub async fn open_terminal(
     let lapse = allowed.lapse(&gateway);
     // Only `assist` says who is helping, whatever a caller gets past the check of parameters.
     let query = TerminalQuery { helper: None, watch: false, ..query };
-    Ok(relay::upgrade(upgrade, agent.terminal(&query).await.map_err(Error::from_guest)?, slot, lapse))
+    match agent.terminal(&query).await {
+        Ok(guest) => Ok(relay::upgrade(upgrade, guest, slot, lapse)),
+        Err(error) => relay::refuse_terminal(upgrade, error, slot),
+    }
 }
 
 /// Run a command (WebSocket)
 ///
 /// Send `{"type":"start","command":[...]}`, then input and `{"type":"eof"}`. A binary message is a stream
 /// number (0 stdin, 1 stdout, 2 stderr) and then bytes. The last message is of the type `exit` or `error`.
-#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/exec", tag = "guest", params(SessionPath),
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/exec", tag = "guest", params(SessionPath, MachineQuery),
     responses((status = 101, description = "A WebSocket")))]
 pub async fn exec(
     allowed: Allowed<Exec>,
@@ -116,7 +120,7 @@ pub async fn exec(
 
 /// Copy a file or directory out of the guest
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/sessions/{name}/files", tag = "guest",
-    params(SessionPath, ("path" = String, Query, description = "Absolute, or relative to /root")),
+    params(SessionPath, MachineQuery, ("path" = String, Query, description = "Absolute, or relative to /root")),
     responses((status = 200, description = "A tar archive, made by the untrusted guest", body = Archive, content_type = ARCHIVE)))]
 pub async fn download(
     allowed: Allowed<Exec>,
@@ -135,7 +139,7 @@ pub async fn download(
 ///
 /// The archive has one entry at its top, which lands inside `path` if that is a directory, else as `path`.
 #[utoipa::path(put, path = "/v1/namespaces/{ns}/sessions/{name}/files", tag = "guest",
-    params(SessionPath, ("path" = String, Query, description = "Absolute, or relative to /root")),
+    params(SessionPath, MachineQuery, ("path" = String, Query, description = "Absolute, or relative to /root")),
     request_body(content = Archive, content_type = ARCHIVE),
     responses((status = 204, description = "All of it is in place")))]
 pub async fn upload(
@@ -168,22 +172,24 @@ pub fn guest_path(path: &str) -> Result<&str> {
 }
 
 pub async fn enter<P: 'static>(allowed: &Allowed<P>, gateway: &Gateway) -> Result<(Agent, Slot)> {
-    enter_with(allowed, |session| allowed.connect(gateway, session)).await
+    enter_with(allowed, |machine| allowed.connect_to(gateway, machine)).await
 }
 
 /// [`enter`] for a connection that counts against a limit of its own.
 pub async fn enter_with<P: 'static>(
     allowed: &Allowed<P>,
-    take_slot: impl FnOnce(&LabSession) -> Result<Slot>,
+    take_slot: impl FnOnce(Chosen<'_>) -> Result<Slot>,
 ) -> Result<(Agent, Slot)> {
     let mut session = allowed.session().await?;
-    let slot = take_slot(&session)?;
+    let is_enterable = allowed.machine(&session).is_ok_and(Chosen::is_enterable);
     // A caller with a watch of their own may have seen it become ready before the cache has.
-    if !view::is_enterable(&session) && allowed.link().is_none() {
+    if !is_enterable && allowed.link().is_none() {
         session = allowed.store.uncached().get(allowed.name()).await?;
     }
-    if !view::is_enterable(&session) {
-        return Err(view::not_ready(&session));
+    let machine = allowed.machine(&session)?;
+    let slot = take_slot(machine)?;
+    if !machine.is_enterable() {
+        return Err(machine.not_ready());
     }
-    Ok((allowed.store.agent(&session).await?, slot))
+    Ok((allowed.store.agent(machine).await?, slot))
 }

@@ -81,7 +81,11 @@ pub async fn resume_session(
 ///
 /// A persistent disk is kept. An ephemeral one is lost, and the lab's setup runs again.
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/restart", tag = "sessions",
-    params(SessionPath, WaitQuery),
+    params(
+        SessionPath,
+        WaitQuery,
+        ("machine" = Option<String>, Query, description = "Restart only this one of the session's `machines`. The default is all"),
+    ),
     responses((status = 200, description = "The session", body = Session)))]
 pub async fn restart_session(
     allowed: Allowed<Restart>,
@@ -89,8 +93,10 @@ pub async fn restart_session(
     Query(wait): Query<WaitQuery>,
 ) -> Result<Json<Session>> {
     let (patience, session) = (patience(&wait)?, allowed.session().await?);
-    let cool_down = (&gateway.access.quota(&*session).restarts, "restarts with a learner's link");
-    let session = write_with_cool_down(&allowed, session, Edit::Restart, cool_down).await?;
+    let quota = gateway.access.machine_quota(allowed.machine(&session)?);
+    let edit = allowed.machine_name().map_or(Edit::Restart, |name| Edit::RestartMachine(name.into()));
+    let cool_down = (&quota.restarts, "restarts with a learner's link");
+    let session = write_with_cool_down(&allowed, session, edit, cool_down).await?;
     reply(&allowed.store, session, patience).await
 }
 

@@ -13,14 +13,14 @@ use crate::access::{Allowed, Terminal};
 use crate::previews::address::{self, PATH_BYTES};
 use crate::previews::grant::Grant;
 use crate::problem::{Error, Result};
-use crate::wire::{Preview, PreviewRequest};
+use crate::wire::{MachineQuery, Preview, PreviewRequest};
 
 /// Open a preview of a web server in the guest
 ///
 /// Ask anew for each frame or window. If the machine is not ready or the port is closed, the address shows a page that
 /// says so. The preview ends with a reset, with the session, when its links are revoked, and when the link that asked expires.
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/sessions/{name}/ports/{port}/preview", tag = "guest",
-    params(SessionPath, PortPath), request_body = PreviewRequest,
+    params(SessionPath, MachineQuery, PortPath), request_body = PreviewRequest,
     responses((status = 200, description = "An address for a browser", body = Preview)))]
 pub async fn open_preview(
     allowed: Allowed<Terminal>,
@@ -38,7 +38,7 @@ pub async fn open_preview(
     let (key, now) = (&gateway.link_key, Timestamp::now());
     let page = links::origin(&headers, &gateway.config.links)?;
     let domain = address::domain_for(&page, &gateway.config.previews);
-    let preview =
-        Grant::new(key, &session, port.get(), allowed.link(), page, now).offer(key, domain, path, now);
+    let preview = Grant::new(key, allowed.machine(&session)?, port.get(), allowed.link(), page, now)
+        .offer(key, domain, path, now);
     preview.map(Json).ok_or_else(|| Error::Unavailable("the gateway got no random numbers; try again".into()))
 }
