@@ -38,6 +38,10 @@ pub struct Build {
     /// Whose machine to bake: a lab's folder, a Lab's file or a built-in lab [default: the standard machine]
     lab: Option<String>,
 
+    /// Which of the lab's machines to bake, if they need different images
+    #[arg(long, value_name = "NAME", requires = "lab")]
+    machine: Option<String>,
+
     /// Write an OCI layout to this folder
     #[arg(long, value_name = "DIR", group = "destination")]
     layout: Option<PathBuf>,
@@ -74,10 +78,10 @@ pub async fn run(command: Command, options: &Options) -> Result<ExitCode> {
 }
 
 async fn build(paths: &Paths, args: Build, options: &Options) -> Result<ExitCode> {
-    let Build { lab, layout, push, base, config, offline } = args;
+    let Build { lab, machine, layout, push, base, config, offline } = args;
     let lab = lab.as_deref().map(find_lab).transpose()?;
     let interrupted = interrupt::on_interrupt()?;
-    let bake = image::build(paths, BuildOptions { lab, base, config, offline, layout, push });
+    let bake = image::build(paths, BuildOptions { lab, machine, base, config, offline, layout, push });
     let Some(built) = interrupted.run_until_cancelled(bake).await.transpose()? else {
         return Ok(ExitCode::from(interrupt::EXIT_CODE));
     };
@@ -110,6 +114,7 @@ fn describe(built: &Built) -> String {
     };
     add("Image:", built.image.iter().cloned().collect());
     add("Layout:", built.layout.iter().map(|folder| folder.display().to_string()).collect());
+    add("Machines:", built.machines.clone());
     add("Digest:", vec![built.digest.clone()]);
     add("Size:", vec![format!("{} MB", built.bytes.div_ceil(1_000_000))]);
     add("System:", vec![inventory.os.clone()]);

@@ -1,9 +1,10 @@
 //! `labyard doctor`: finds what breaks real installations, and says how to mend it.
 //!
 //! [`facts`] reads the cluster; [`platform`], [`network`], [`setup`] and [`previews`] judge what it read; [`smoke`] tries
-//! a session.
+//! a session. [`machines`] does both for labs of several machines.
 
 pub mod facts;
+mod machines;
 mod network;
 mod platform;
 mod previews;
@@ -26,6 +27,9 @@ pub struct Args {
     /// Also start a session, try its tools and its isolation, and delete it
     #[arg(long)]
     smoke: bool,
+    /// Also start two bare machines, on two nodes if there are two, to prove that the network plugin carries their private network
+    #[arg(long)]
+    private_network: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -74,7 +78,7 @@ pub struct Check {
 /// Gives a verdict, or why a fact that it needs could not be read.
 type Judge = fn(&Facts) -> Seen<Verdict>;
 
-const JUDGES: [(&str, Judge); 25] = [
+const JUDGES: [(&str, Judge); 27] = [
     ("kubernetes", platform::kubernetes),
     ("kubevirt", platform::kubevirt),
     ("image-volume", platform::image_volume),
@@ -92,6 +96,8 @@ const JUDGES: [(&str, Judge); 25] = [
     ("namespaces", setup::namespaces),
     ("key", setup::key),
     ("limit-range", platform::limit_range),
+    ("machine-sets", machines::sets),
+    ("private-range", machines::range),
     ("ip-family", network::ip_family),
     ("cilium", network::cilium),
     ("ranges", network::ranges),
@@ -125,14 +131,23 @@ pub async fn run(args: Args, options: &Options) -> Result<ExitCode> {
     };
     let mut checks = judge(&facts);
     show(&checks)?;
-    let interrupted = args.smoke.then(on_interrupt).transpose()?;
-    if let Some(interrupted) = &interrupted {
+    let interrupted = (args.smoke || args.private_network).then(on_interrupt).transpose()?;
+    if let Some(interrupted) = interrupted.as_ref().filter(|_| args.smoke) {
         let tried = match all_hold(&checks) {
             true => smoke::run(&cluster, options, &facts, interrupted).await,
             false => {
                 vec![Check { name: "smoke-start", verdict: Verdict::skipped("mend the failures first") }]
             }
         };
+        show(&tried)?;
+        checks.extend(tried);
+    }
+    if let Some(interrupted) = interrupted.as_ref().filter(|_| args.private_network) {
+        let verdict = match all_hold(&checks) {
+            true => machines::try_pair(&cluster, &facts, interrupted).await,
+            false => Verdict::skipped("mend the failures first"),
+        };
+        let tried = [Check { name: "private-network", verdict }];
         show(&tried)?;
         checks.extend(tried);
     }

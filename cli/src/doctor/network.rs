@@ -54,17 +54,21 @@ pub fn cilium(facts: &Facts) -> Seen<Verdict> {
     })
 }
 
-/// A guest takes any address in its own ranges for its own, and so cannot answer it.
-pub fn ranges(facts: &Facts) -> Seen<Verdict> {
-    let network = facts.config().network;
+/// Where the cluster's pods, Services and mirrors are.
+pub fn used_ranges(facts: &Facts) -> Seen<Vec<IpNet>> {
     let of_nodes =
         facts.nodes.as_ref()?.iter().flat_map(|node| node["spec"]["podCIDRs"].as_array()).flatten();
     let of_cilium = facts.cilium.iter().flatten().map(|map| &map["data"]["cluster-pool-ipv4-cidr"]);
     let pods = of_nodes.chain(of_cilium).filter_map(Value::as_str).flat_map(str::split_whitespace);
-    let used: Vec<IpNet> = (pods.filter_map(|range| range.parse().ok()))
+    Ok((pods.filter_map(|range| range.parse().ok()))
         .chain(facts.service_address().map(IpNet::from))
-        .chain(network.mirror_ranges.iter().copied())
-        .collect();
+        .chain(facts.config().network.mirror_ranges)
+        .collect())
+}
+
+/// A guest takes any address in its own ranges for its own, and so cannot answer it.
+pub fn ranges(facts: &Facts) -> Seen<Verdict> {
+    let (network, used) = (facts.config().network, used_ranges(facts)?);
     for (setting, own) in [("guestRange", network.guest_range), ("dockerRange", network.docker_range)] {
         let own = IpNet::from(own);
         if let Some(range) = used.iter().find(|range| range.contains(&own) || own.contains(*range)) {

@@ -308,7 +308,10 @@ mod tests {
     #[test]
     fn only_a_lack_of_permission_excuses_a_check() {
         let unread = |why| troubles(|facts| facts.nodes = Err(why));
-        assert_eq!(unread(Unseen::Forbidden("no".into())), "virtualization Skipped, ranges Skipped");
+        assert_eq!(
+            unread(Unseen::Forbidden("no".into())),
+            "virtualization Skipped, private-range Skipped, ranges Skipped"
+        );
         assert_eq!(unread(Unseen::Failed("no answer".into())), "virtualization Failed, ranges Failed");
     }
 

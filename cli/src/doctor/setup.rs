@@ -182,9 +182,10 @@ pub fn docker_hub(facts: &Facts) -> Seen<Verdict> {
     let (config, labs) = (facts.config(), facts.labs.as_ref()?);
     let pulls = |name: String, lab: Option<&ObjectName>, own: Option<&MachineSpec>, machines: u64| {
         let lab = labs.iter().find(|it| lab.is_some_and(|lab| it.name_any() == lab.as_str()));
-        let machine = config.machine_for(lab, own);
-        let seeds = config.mirrors.registry.is_none() && machine.image.as_str().starts_with(STOCK_DISKS);
-        let each = machine.images.iter().filter(|image| seeds && is_on_docker_hub(image)).count();
+        let seeding = config.machines_for(lab, own).into_iter().filter(|(_, machine)| {
+            config.mirrors.registry.is_none() && machine.image.as_str().starts_with(STOCK_DISKS)
+        });
+        let each = seeding.flat_map(|(_, machine)| machine.images).filter(is_on_docker_hub).count();
         let all = each as u64 * machines;
         (all > 0).then(|| format!("{name} ({all} pulls)"))
     };

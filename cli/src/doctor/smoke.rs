@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, PostParams};
-use labyard_api::{ConditionType, LabSession, LabSessionSpec, Phase, names};
+use labyard_api::{ConditionType, LabSession, LabSessionSpec, ObjectName, Phase, names};
 use labyard_protocol::{Frame, last_lines};
 use tokio_util::sync::CancellationToken;
 
@@ -72,17 +72,24 @@ pub async fn run(
     checks
 }
 
+pub async fn create(cluster: &Cluster, name: &str, lab: Option<ObjectName>) -> Result<LabSession> {
+    let ttl = Some(labyard_api::Duration::from_seconds(TTL_SECONDS));
+    let session = LabSession::new(name, LabSessionSpec { lab, ttl, ..LabSessionSpec::default() });
+    cluster.call(cluster.api().create(&PostParams::default(), &session)).await
+}
+
+/// The session once it is Ready, has failed or has had its time. One that waits for a slot or a quota never fails by itself.
+pub async fn settled(cluster: &Cluster, facts: &Facts, session: &LabSession) -> Result<LabSession> {
+    let patience = facts.config().start_deadline.to_std() + Duration::from_secs(60);
+    match tokio::time::timeout(patience, wait::settled(cluster, session, "")).await {
+        Ok(settled) => settled,
+        Err(_) => session::get(cluster, &session.name_any()).await,
+    }
+}
+
 async fn try_session(cluster: &Cluster, options: &Options, facts: &Facts, name: &str) -> Result<Vec<Check>> {
     let config = facts.config();
-    let ttl = Some(labyard_api::Duration::from_seconds(TTL_SECONDS));
-    let session = LabSession::new(name, LabSessionSpec { ttl, ..LabSessionSpec::default() });
-    let mut session = cluster.call(cluster.api().create(&PostParams::default(), &session)).await?;
-    // A session that waits for a slot or a quota never fails by itself.
-    let patience = config.start_deadline.to_std() + Duration::from_secs(60);
-    session = match tokio::time::timeout(patience, wait::settled(cluster, &session, "")).await {
-        Ok(settled) => settled?,
-        Err(_) => session::get(cluster, name).await?,
-    };
+    let session = settled(cluster, facts, &create(cluster, name, None).await?).await?;
     if session.phase() != Phase::Ready {
         let ready = session.ready_condition();
         let why = ready.map_or("no answer".into(), |ready| format!("{}: {}", ready.reason, ready.message));

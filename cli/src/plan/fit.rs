@@ -10,7 +10,7 @@ use labyard_api::{
 use serde::Deserialize;
 
 use super::{Action, Change, LABYARD};
-use crate::room::{Amounts, Fit, Room, peak_size};
+use crate::room::{Amounts, Fit, Room, peak_size, together};
 use crate::text;
 
 /// One namespace as it will be once the plan's quotas and labs are in it, and the sessions that it has now.
@@ -22,9 +22,9 @@ pub struct Namespace<'a> {
     pub now: Timestamp,
 }
 
-/// So many machines of one kind, and what each adds to a quota.
+/// So many sets of a lab's machines, and what each set adds to a quota. A set starts whole or not at all.
 struct Start {
-    machine: Machine,
+    machines: Vec<Machine>,
     cost: Amounts,
     count: u64,
 }
@@ -38,29 +38,32 @@ impl Namespace<'_> {
     /// What ends is counted first, wherever it is in the plan, because a refused machine starts once there is room.
     pub fn warn(mut self, changes: Vec<&mut Change>) {
         for change in &changes {
-            for (machine, count) in self.ends(change) {
-                self.room.give_back(&self.room.cost(&machine), count);
+            for (machines, count) in self.ends(change) {
+                self.room.give_back(&together(&machines, |it| self.room.cost(it)), count);
             }
         }
         for change in changes {
-            let Some(Start { machine, cost, count }) = self.starts(change).filter(|start| start.count > 0)
+            let Some(Start { machines, cost, count }) = self.starts(change).filter(|start| start.count > 0)
             else {
                 continue;
             };
             let short = self.room.fit(&cost).filter(|fit| fit.machines < count);
             let short =
                 short.map(|Fit { machines, quota, line }| format!("quota {quota} has {line} for {machines}"));
-            if let Some(why) = self.room.refusal(&machine).or(short) {
-                let machines = text::count(count as usize, "machine");
+            if let Some(why) = machines.iter().find_map(|machine| self.room.refusal(machine)).or(short) {
+                let machines = match machines.len() {
+                    1 => text::count(count as usize, "machine"),
+                    each => format!("{} of {each} machines", text::count(count as usize, "set")),
+                };
                 change.warnings.push(text::line(&format!("needs room for {machines}, but {why}")));
             }
             self.room.take(&cost, count);
         }
     }
 
-    fn machine(&self, lab: Option<&ObjectName>, own: Option<&MachineSpec>) -> Machine {
+    fn machines(&self, lab: Option<&ObjectName>, own: Option<&MachineSpec>) -> Vec<Machine> {
         let lab = self.labs.iter().find(|it| lab.is_some_and(|lab| it.name_any() == lab.as_str()));
-        self.config.machine_for(lab, own)
+        self.config.machines_for(lab, own).into_iter().map(|(_, machine)| machine).collect()
     }
 
     fn session(&self, change: &Change) -> Option<&LabSession> {
@@ -72,43 +75,43 @@ impl Namespace<'_> {
     }
 
     fn starts(&self, change: &Change) -> Option<Start> {
-        let (machine, count) = match change.target.kind() {
+        let (machines, count) = match change.target.kind() {
             (LABYARD, "LabSession") if change.action == Action::Update => return self.resumes(change),
             (LABYARD, "LabSession") => {
                 let wanted = LabSession::deserialize(&change.wanted).ok()?.spec;
                 let count = u64::from(wanted.state.unwrap_or_default() == State::Running);
-                (self.machine(wanted.lab.as_ref(), wanted.machine.as_ref()), count)
+                (self.machines(wanted.lab.as_ref(), wanted.machine.as_ref()), count)
             }
             (LABYARD, "LabPool") => {
                 let wanted = LabPool::deserialize(&change.wanted).ok()?.spec;
-                (self.machine(wanted.lab.as_ref(), wanted.machine.as_ref()), peak_size(&wanted, self.now))
+                (self.machines(wanted.lab.as_ref(), wanted.machine.as_ref()), peak_size(&wanted, self.now))
             }
             (LABYARD, "LabClass") => {
                 let wanted = LabClass::deserialize(&change.wanted).ok()?.spec;
-                let served = self.members(change).filter(|session| machine_of(session).is_some());
+                let served = self.members(change).filter(|session| machines_of(session).is_some());
                 let served: HashSet<_> = served.filter_map(|session| session.spec.user.as_deref()).collect();
                 let count = self.roster(change).iter().filter(|user| !served.contains(user.as_str())).count();
                 let mut own = wanted.machine.unwrap_or_default();
                 own.disk.get_or_insert_default().kind.get_or_insert(DiskType::Persistent);
-                (self.machine(Some(&wanted.lab), Some(&own)), count as u64)
+                (self.machines(Some(&wanted.lab), Some(&own)), count as u64)
             }
             _ => return None,
         };
-        Some(Start { cost: self.room.cost(&machine), machine, count })
+        Some(Start { cost: together(&machines, |it| self.room.cost(it)), machines, count })
     }
 
     fn resumes(&self, change: &Change) -> Option<Start> {
         let session = self.session(change).filter(|session| session.spec.state == Some(State::Stopped))?;
-        let machine = machine_of(session)?.clone();
+        let machines = machines_of(session)?;
         let count =
             change.fields.iter().any(|field| field.path == "spec.state" && field.after != "Ended").into();
-        Some(Start { cost: self.room.cost_of_resuming(&machine), machine, count })
+        Some(Start { cost: together(&machines, |it| self.room.cost_of_resuming(it)), machines, count })
     }
 
     /// A pool gives back all its spares, and is then counted at its new size.
-    fn ends(&self, change: &Change) -> Vec<(Machine, u64)> {
+    fn ends(&self, change: &Change) -> Vec<(Vec<Machine>, u64)> {
         let running = |session: &LabSession| {
-            Some((machine_of(session).filter(|_| session.spec.state != Some(State::Stopped))?.clone(), 1))
+            Some((machines_of(session).filter(|_| session.spec.state != Some(State::Stopped))?, 1))
         };
         match change.target.kind() {
             (LABYARD, "LabSession") => {
@@ -118,7 +121,7 @@ impl Namespace<'_> {
             (LABYARD, "LabPool") => {
                 let spares = |LabPool { spec, status, .. }| {
                     let count = status.unwrap_or_default().spares.try_into().unwrap_or(0);
-                    (self.machine(spec.lab.as_ref(), spec.machine.as_ref()), count)
+                    (self.machines(spec.lab.as_ref(), spec.machine.as_ref()), count)
                 };
                 LabPool::deserialize(&change.live).map(spares).into_iter().collect()
             }
@@ -140,13 +143,16 @@ impl Namespace<'_> {
     }
 }
 
-/// The machine that a session has been given and has not lost.
-fn machine_of(session: &LabSession) -> Option<&Machine> {
-    session.status.as_ref().filter(|status| status.vm_name.is_some() && !session.is_ended())?.machine.as_ref()
+/// The machines that a session has been given and has not lost.
+fn machines_of(session: &LabSession) -> Option<Vec<Machine>> {
+    let status = session.status.as_ref().filter(|status| status.vm_name.is_some() && !session.is_ended())?;
+    let others = status.machines.iter().skip(1).map(|other| other.machine.clone());
+    Some([status.machine.clone()?].into_iter().chain(others).collect())
 }
 
 #[cfg(test)]
 mod tests {
+    use labyard_api::MachineStatus;
     use serde_json::{Value, json};
 
     use super::super::{Target, diff};
@@ -177,7 +183,11 @@ mod tests {
     fn warned<const N: usize>(left: Value, sessions: &[Value], mut changes: [Change; N]) -> [String; N] {
         let room = Room::new(vec![json!({"metadata": {"name": "q"}, "spec": {"hard": left}})], Vec::new());
         let sessions: Vec<_> = sessions.iter().map(|it| LabSession::deserialize(it).unwrap()).collect();
-        let labs = vec![Lab::new("big", serde_yaml::from_str("machine: {memory: 8Gi}").unwrap())];
+        let labs = [
+            ("big", "machine: {memory: 8Gi}"),
+            ("pair", "machines: [{name: a}, {name: b, machine: {memory: 8Gi}}]"),
+        ];
+        let labs = labs.map(|(name, spec)| Lab::new(name, serde_yaml::from_str(spec).unwrap())).into();
         Namespace { room, config: &Config::default(), labs, sessions: &sessions, now: Timestamp::UNIX_EPOCH }
             .warn(changes.iter_mut().collect());
         changes.map(|change| change.warnings.concat())
@@ -192,6 +202,26 @@ mod tests {
         assert_eq!(warned(left.clone(), &[], [pool(), pool()]), ["", short]);
         let [big] = warned(left, &[], [create("LabSession", json!({"lab": "big"}))]);
         assert_eq!(big, "needs room for 1 machine, but quota q has requests.memory for 0");
+    }
+
+    #[test]
+    fn the_machines_of_a_lab_fit_as_whole_sets() {
+        let pool = |left| warned(left, &[], [create("LabPool", json!({"lab": "pair", "size": 2}))]);
+        assert_eq!(pool(json!({"pods": "4", "requests.memory": "22Gi"})), [""]);
+        assert_eq!(
+            pool(json!({"pods": "3"})),
+            ["needs room for 2 sets of 2 machines, but quota q has pods for 1"]
+        );
+        assert!(pool(json!({"requests.memory": "10Gi"}))[0].ends_with("requests.memory for 0"));
+
+        let mut live = session(json!({"lab": "pair"}));
+        let entry = |name: &str| MachineStatus::new(0, name.parse().unwrap(), Machine::standard());
+        live["status"]["machines"] = json!([entry("a"), entry("b")]);
+        let changes = [
+            change(Action::Destroy, "LabSession", live.clone(), Value::Null),
+            create("LabPool", json!({"size": 3})),
+        ];
+        assert!(warned(json!({"pods": "0"}), &[live], changes)[1].ends_with("pods for 2"));
     }
 
     #[test]

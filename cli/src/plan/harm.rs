@@ -1,10 +1,11 @@
 //! What a change would cost learners: their machine, their files or their grades.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use labyard_api::LabSession;
+use labyard_api::{Lab, LabSession, MachineName};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Action, Change, LABYARD, intent};
@@ -14,6 +15,8 @@ use crate::{class, session, text};
 pub fn warnings(change: &Change, sessions: &[LabSession], now: Timestamp) -> Vec<String> {
     let name = &change.target.name;
     let is_deleted = matches!(change.action, Action::Replace | Action::Destroy);
+    let takes_lab = |session: &&LabSession| session.spec.lab.as_ref().is_some_and(|lab| lab.as_str() == name);
+    let learners = sessions.iter().filter(takes_lab).filter(|session| !session.is_ended());
     let warnings = match change.target.kind() {
         _ if change.action == Action::Create => Vec::new(),
         (LABYARD, "LabSession") => {
@@ -22,14 +25,13 @@ pub fn warnings(change: &Change, sessions: &[LabSession], now: Timestamp) -> Vec
         }
         (LABYARD, "LabClass") => of_class(change, sessions, is_deleted, now),
         (LABYARD, "Lab") if is_deleted => {
-            let takes_it =
-                |session: &&LabSession| session.spec.lab.as_ref().is_some_and(|lab| lab.as_str() == name);
-            let users = sessions.iter().filter(takes_it).filter(|session| !session.is_ended()).count();
+            let users = learners.count();
             Vec::from_iter(
                 (users > 0)
                     .then(|| format!("leaves {} without steps or checks", text::count(users, "session"))),
             )
         }
+        (LABYARD, "Lab") => lacking_machines(change, learners).into_iter().collect(),
         ("kubevirt.io", "VirtualMachine") if is_deleted => vec!["ends the machine".to_owned()],
         ("", "PersistentVolumeClaim") if is_deleted => vec!["erases the files on the volume".to_owned()],
         _ => Vec::new(),
@@ -40,6 +42,25 @@ pub fn warnings(change: &Change, sessions: &[LabSession], now: Timestamp) -> Vec
 /// What the change makes of a field, if it touches it.
 fn after<'a>(change: &'a Change, path: &str) -> Option<&'a Value> {
     change.fields.iter().find(|field| field.path == path).map(|field| &field.after)
+}
+
+/// A session keeps the machines that it started with, while its steps follow the Lab.
+fn lacking_machines<'a>(change: &Change, sessions: impl Iterator<Item = &'a LabSession>) -> Option<String> {
+    let needed = |lab: &Value| -> BTreeSet<String> {
+        let steps = Lab::deserialize(lab).map(|lab| lab.spec.steps).unwrap_or_default();
+        steps.iter().filter_map(|step| step.machine.as_ref().map(MachineName::to_string)).collect()
+    };
+    let added = &needed(&change.wanted) - &needed(&change.live);
+    let (mut lacking, mut count) = (BTreeSet::new(), 0);
+    for session in sessions.filter(|it| it.status.as_ref().is_some_and(|status| status.machine.is_some())) {
+        let lacks = Vec::from_iter(added.iter().filter(|name| session.machine_index(Some(name)).is_err()));
+        count += usize::from(!lacks.is_empty());
+        lacking.extend(lacks.into_iter().map(String::as_str));
+    }
+    (count > 0).then(|| {
+        let (machines, sessions) = (Vec::from_iter(lacking).join(", "), text::count(count, "session"));
+        format!("has steps on {machines}, which {sessions} started without, and so cannot check")
+    })
 }
 
 fn of_class(change: &Change, sessions: &[LabSession], is_deleted: bool, now: Timestamp) -> Vec<String> {
@@ -67,7 +88,11 @@ fn of_class(change: &Change, sessions: &[LabSession], is_deleted: bool, now: Tim
 fn of_session(change: &Change, session: &LabSession, is_deleted: bool) -> Vec<String> {
     let after = |path: &str| after(change, path);
     let learner = session.spec.user.as_deref().unwrap_or(&change.target.name);
-    let ends = format!("ends the machine and erases the files of {learner}");
+    let (machines, its_disk) = match session.machines().len() {
+        0 | 1 => ("the machine".to_owned(), "its disk is"),
+        count => (format!("the {count} machines"), "the disks are"),
+    };
+    let ends = format!("ends {machines} and erases the files of {learner}");
     let rises =
         |path: &str, old: Option<i32>| after(path).and_then(Value::as_i64) > Some(old.unwrap_or(0).into());
     let is_shorter = |path: &str, old: Option<&labyard_api::Duration>| {
@@ -75,6 +100,10 @@ fn of_session(change: &Change, session: &LabSession, is_deleted: bool) -> Vec<St
             after(path).map(|new| new.as_str().and_then(|text| text.parse::<labyard_api::Duration>().ok()));
         new.is_some_and(|new| new.zip(old).is_none_or(|(new, old)| new.seconds() < old.seconds()))
     };
+    let restarted = session.machines().iter().map(|machine| machine.name.as_str()).filter(|name| {
+        rises(&format!("spec.machineRestarts.{name}"), session.spec.machine_restarts.get(*name).copied())
+    });
+    let restarted = Vec::from_iter(restarted).join(", ");
     let machine = if session.is_ended() {
         None
     } else if is_deleted {
@@ -84,10 +113,14 @@ fn of_session(change: &Change, session: &LabSession, is_deleted: bool) -> Vec<St
     } else if rises("spec.resets", session.spec.resets) {
         Some(format!("{ends}, for a fresh one; grades stay"))
     } else if after("spec.state").is_some_and(|state| state == "Stopped") {
-        Some(format!("shuts down the machine of {learner}; files stay"))
+        Some(format!("shuts down {machines} of {learner}; files stay"))
     } else if rises("spec.restarts", session.spec.restarts) {
         Some(format!(
-            "restarts the machine of {learner}, which erases their files unless its disk is persistent"
+            "restarts {machines} of {learner}, which erases their files unless {its_disk} persistent"
+        ))
+    } else if !restarted.is_empty() {
+        Some(format!(
+            "restarts {restarted} of {learner}, which erases their files there unless the disk is persistent"
         ))
     } else if is_shorter("spec.ttl", session.spec.ttl.as_ref())
         || is_shorter("spec.idleTimeout", session.spec.idle_timeout.as_ref())
@@ -109,7 +142,7 @@ fn of_session(change: &Change, session: &LabSession, is_deleted: bool) -> Vec<St
 mod tests {
     use kube::CustomResourceExt;
     use kube::api::ApiResource;
-    use labyard_api::{LabClass, names};
+    use labyard_api::{LabClass, Machine, MachineStatus, names};
     use serde_json::json;
 
     use super::super::{Target, diff};
@@ -138,6 +171,47 @@ mod tests {
         assert!(update(json!({"ttl": "2h"}), json!({"ttl": "1h"})).starts_with("may bring forward"));
         assert_eq!(update(json!({"ttl": "1h"}), json!({"ttl": "2h", "resets": 0, "protect": true})), "");
         assert_eq!(warned(Action::Destroy, json!({"state": "Ended"}), json!({})), "deletes the grades of a");
+    }
+
+    fn with_machines(spec: Value) -> Value {
+        let machine = Machine::standard();
+        let machines =
+            ["control", "web"].map(|name| MachineStatus::new(0, name.parse().unwrap(), machine.clone()));
+        json!({"metadata": {"name": "a"}, "spec": spec, "status": {"machine": machine, "machines": machines}})
+    }
+
+    #[test]
+    fn a_warning_says_which_of_several_machines_it_is_about() {
+        let before = json!({"machineRestarts": {"web": 1}});
+        for (after, expected) in [
+            (json!({"machineRestarts": {"web": 2}}), "restarts web of a"),
+            (json!({"machineRestarts": {"web": 1, "control": 1}}), "restarts control of a"),
+            (json!({"machineRestarts": {"web": 1}, "restarts": 1}), "restarts the 2 machines of a"),
+            (json!({"machineRestarts": {"web": 1, "unknown": 1}}), ""),
+        ] {
+            let (specs, session) = ([before.clone(), after], with_machines(before.clone()));
+            let warning = warned_with(LabSession::api_resource(), Action::Update, specs, session);
+            assert_eq!(warning.split(',').next(), Some(expected));
+        }
+    }
+
+    #[test]
+    fn a_step_on_a_machine_that_a_live_session_lacks_is_warned_of() {
+        let warned = |old, new| {
+            let on =
+                |machine: &str| json!({"steps": [{"id": "s", "title": "", "task": "", "machine": machine}]});
+            warned_with(
+                Lab::api_resource(),
+                Action::Update,
+                [on(old), on(new)],
+                with_machines(json!({"lab": "a"})),
+            )
+        };
+        assert_eq!(
+            warned("web", "db"),
+            "has steps on db, which 1 session started without, and so cannot check"
+        );
+        assert_eq!([warned("control", "web"), warned("db", "db")], ["", ""]);
     }
 
     #[test]

@@ -77,6 +77,13 @@ pub fn sent(target: &Target, wanted: &Value, live: &Value) -> Value {
                     sent["spec"][count] = spec[count].clone();
                 }
             }
+            for (machine, count) in spec["machineRestarts"].as_object().into_iter().flatten() {
+                // The server refuses anything but a map, and says where.
+                let asked = &wanted["spec"]["machineRestarts"];
+                if (asked.is_null() || asked.is_object()) && count.as_i64() > asked[machine].as_i64() {
+                    sent["spec"]["machineRestarts"][machine] = count.clone();
+                }
+            }
             // Any other state would force a replacement, and so delete the grades.
             if spec["state"] == "Ended" {
                 sent["spec"]["state"] = spec["state"].clone();

@@ -133,6 +133,17 @@ mod tests {
     }
 
     #[test]
+    fn each_machines_scripts_and_setup_log_are_withheld() {
+        let mut machines = serde_json::json!({"machines": [{
+            "name": "web", "address": "198.18.1.2", "setup": "planted", "machine": {"install": "planted"},
+            "stages": [{"name": "setup", "log": "planted"}],
+        }]});
+        value(&mut machines);
+        assert!(!machines.to_string().contains("planted"), "{machines}");
+        assert_eq!(machines["machines"][0]["address"], "198.18.1.2");
+    }
+
+    #[test]
     fn what_support_needs_stays() {
         let digest = format!("nginx@sha256:{}", "5e".repeat(32));
         let uid = "0b9c3a52-7f1e-4c1d-9a55-3f2e8d6b7c10";

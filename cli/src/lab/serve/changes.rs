@@ -1,14 +1,14 @@
-//! What an edit to a lab asks of a machine that is already running it.
+//! What an edit to a lab asks of the machines that are already running it.
 
 use std::collections::BTreeSet;
 
-use labyard_api::{LabSpec, Step};
+use labyard_api::{LabSpec, MachineName, Step};
 use labyard_content::scripts;
 
-/// What the guest has yet to be given. Texts, checks and images need only the Lab.
+/// What the guests have yet to be given. Texts, checks and images need only the Lab.
 #[derive(Debug, Default, PartialEq)]
 pub struct Owed {
-    pub files: bool,
+    files: bool,
     shell: bool,
     /// The steps whose setups must run again.
     setups: BTreeSet<String>,
@@ -21,11 +21,18 @@ impl Owed {
         self.setups.extend(edited_setups(old, new).map(|step| step.id.to_string()));
     }
 
-    /// The bash that gives it, after the assets have been uploaded.
-    pub fn script(&self, lab: &LabSpec) -> String {
-        let files = self.files.then(|| scripts::install_files(lab));
-        let shell = self.shell.then(|| scripts::install_shell(lab));
-        let steps = lab.steps.iter().filter(|step| self.setups.contains(step.id.as_str()));
+    /// Whether the machine at this place in the lab's list needs the assets.
+    pub fn needs_assets(&self, lab: &LabSpec, index: usize) -> bool {
+        self.files && lab.files_on(index).next().is_some()
+    }
+
+    /// The bash that gives that machine its share, after the assets have been uploaded.
+    pub fn script(&self, lab: &LabSpec, index: usize) -> String {
+        let files = self.files.then(|| scripts::install_files_on(lab, index));
+        let shell = (self.shell && index == 0).then(|| scripts::install_shell(lab));
+        let is_there =
+            |step: &&Step| lab.machine_index(step.machine.as_ref().map(MachineName::as_str)) == Ok(index);
+        let steps = lab.steps.iter().filter(|step| self.setups.contains(step.id.as_str())).filter(is_there);
         let parts = files.into_iter().chain(shell).chain(steps.map(scripts::forget_step_setup));
         parts.filter(|part| !part.is_empty()).map(|part| part + "\n").collect()
     }
@@ -34,7 +41,9 @@ impl Owed {
 /// What the author must do, or know, to see all of the edit.
 pub fn advice(old: &LabSpec, new: &LabSpec) -> Vec<String> {
     let mut advice = Vec::new();
-    if (&old.machine, &old.requires) != (&new.machine, &new.requires) {
+    let listed =
+        |lab: &LabSpec| Vec::from_iter(lab.machines.iter().map(|it| (it.name.clone(), it.machine.clone())));
+    if (&old.machine, &old.requires, listed(old)) != (&new.machine, &new.requires, listed(new)) {
         advice.push(
             "The machine has changed, which needs a new one: press Ctrl-C and serve the lab again."
                 .to_owned(),
@@ -42,6 +51,14 @@ pub fn advice(old: &LabSpec, new: &LabSpec) -> Vec<String> {
     }
     if old.setup != new.setup {
         advice.push("setup.sh has changed, which needs a reset: press Reset on the page.".to_owned());
+    }
+    for edited in &new.machines {
+        if old.machines.iter().any(|it| it.name == edited.name && it.setup != edited.setup) {
+            let name = &edited.name;
+            advice.push(format!(
+                "machines/{name}/setup.sh has changed, which needs a reset: press Reset on the page."
+            ));
+        }
     }
     for step @ Step { id, .. } in edited_setups(old, new) {
         let when = "when its step is next opened or checked";
@@ -70,8 +87,9 @@ fn edited_setups<'a>(old: &'a LabSpec, new: &'a LabSpec) -> impl Iterator<Item =
     new.steps.iter().filter(move |step| step.setup.is_some() && setup_in(old, step) != step.setup.as_ref())
 }
 
+/// A step that has moved to another machine has had no setup there.
 fn setup_in<'a>(lab: &'a LabSpec, step: &Step) -> Option<&'a String> {
-    lab.steps.iter().find(|other| other.id == step.id)?.setup.as_ref()
+    lab.steps.iter().find(|other| (&other.id, &other.machine) == (&step.id, &step.machine))?.setup.as_ref()
 }
 
 #[cfg(test)]
@@ -88,6 +106,7 @@ mod tests {
         for (edited, said, touches_guest) in [
             (lab("intro: New", "check: x"), None, false),
             (lab("machine: {cpu: 4}", ""), Some("serve the lab again"), false),
+            (lab("machines: [{name: a}]", ""), Some("serve the lab again"), false),
             (lab("setup: x", ""), Some("needs a reset"), false),
             (lab("", "setup: x"), Some("steps/one/setup.sh runs when"), true),
             (lab("shell: x", ""), Some("new terminal"), true),
@@ -99,6 +118,20 @@ mod tests {
             owed.add(&lab("", ""), &edited);
             assert_eq!(owed != Owed::default(), touches_guest, "{advice:?}");
         }
+    }
+
+    #[test]
+    fn each_machine_is_owed_its_own_share() {
+        let old = lab("machines: [{name: a}, {name: b}]", "machine: b");
+        let more =
+            "machines: [{name: a}, {name: b, setup: x}], shell: x, files: [{from: f, to: /f, machine: b}]";
+        let (new, mut owed) = (lab(more, "machine: b, setup: x"), Owed::default());
+        owed.add(&old, &new);
+        assert!(advice(&old, &new)[0].starts_with("machines/b/setup.sh has changed"));
+        assert_eq!([0, 1].map(|index| owed.needs_assets(&new, index)), [false, true]);
+        assert_eq!(owed.script(&new, 0), scripts::install_shell(&new) + "\n");
+        let of_second = [scripts::install_files_on(&new, 1), scripts::forget_step_setup(&new.steps[0])];
+        assert_eq!(owed.script(&new, 1), of_second.join("\n") + "\n");
     }
 
     #[test]
@@ -118,6 +151,6 @@ mod tests {
         let (plain, edited, mut owed) = (lab("", ""), lab("shell: x", ""), Owed::default());
         owed.add(&plain, &edited);
         owed.add(&edited, &plain);
-        assert_eq!(owed.script(&plain), scripts::install_shell(&plain) + "\n");
+        assert_eq!(owed.script(&plain, 0), scripts::install_shell(&plain) + "\n");
     }
 }

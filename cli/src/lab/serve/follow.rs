@@ -1,9 +1,10 @@
-//! Brings the throwaway Lab and its guest up to the folder's last good version, for as long as that takes.
+//! Brings the throwaway Lab and its guests up to the folder's last good version, for as long as that takes.
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use futures::future::join_all;
 use labyard_api::{LabSession, Phase};
 use labyard_protocol::last_lines;
 use tokio::time::{Instant, sleep, timeout};
@@ -12,7 +13,7 @@ use super::Version;
 use super::changes::{self, Owed};
 use super::watch::Watcher;
 use crate::cluster::Cluster;
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, Target};
 use crate::lab::test::bench::{Bench, assets_of};
 use crate::lab::test::guest::bash;
 use crate::output;
@@ -109,26 +110,30 @@ impl<'a> Follower<'a> {
         self.failure = failure;
     }
 
-    /// The guest comes first, since the page opens its step again as soon as the Lab changes. The Lab changes even if
-    /// the guest is down, so that a reset can use a mended setup.
+    /// The guests come first, since the page opens its step again as soon as the Lab changes. The Lab changes even if
+    /// a guest is down, so that a reset can use a mended setup.
     async fn update(&self, owed: &Owed) -> Result<()> {
-        let in_guest = self.update_guest(owed).await;
-        self.bench.update(&self.version.manifest).await.and(in_guest)
+        let in_guests =
+            join_all(self.bench.machines().into_iter().map(|it| self.update_guest(owed, it))).await;
+        self.bench.update(&self.version.manifest).await.and(in_guests.into_iter().collect())
     }
 
-    async fn update_guest(&self, owed: &Owed) -> Result<()> {
+    async fn update_guest(&self, owed: &Owed, machine: Option<&str>) -> Result<()> {
         let (Version { manifest, spec }, session) = (&self.version, self.bench.session_name());
-        let script = owed.script(spec);
+        // The session keeps a machine that the lab has dropped.
+        let Ok(index) = spec.machine_index(machine) else { return Ok(()) };
+        let (target, script) = (Target { session: &session, machine }, owed.script(spec, index));
         if script.is_empty() {
             return Ok(());
         }
-        if owed.files
+        if owed.needs_assets(spec, index)
             && let Some(assets) = assets_of(spec, &manifest.config_maps)
         {
-            self.gateway.upload_assets(&session, assets).await?;
+            self.gateway.upload_assets(target, assets).await?;
         }
-        let ran = bash(self.gateway, &session, &script).await?;
-        ran.map(drop).map_err(|why| anyhow!("the machine's update failed: {}", last_lines(&why, 5)))
+        let ran = bash(self.gateway, target, &script).await?;
+        let whose = machine.unwrap_or("the machine");
+        ran.map(drop).map_err(|why| anyhow!("{whose}'s update failed: {}", last_lines(&why, 5)))
     }
 
     /// A cluster that does not answer may come back.

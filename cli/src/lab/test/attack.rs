@@ -1,4 +1,4 @@
-//! Plays a step's [cheats](super::cheats) in the guest, and reports those that survive.
+//! Plays a step's [cheats](super::cheats) in the session, and reports those that survive.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -13,8 +13,8 @@ use super::cheats::outcome::Outcome;
 use super::cheats::paste::{GUESS, Pastes};
 use super::cheats::plan::{MOST_FILES, Plan, Written};
 use super::cheats::replay;
-use super::guest::call;
-use super::machine::Start;
+use super::guest::{Guest, call};
+use super::machines::{Calls, Start};
 use super::report::{Case, LabReport};
 use crate::text;
 
@@ -56,32 +56,38 @@ impl Attack<'_, '_> {
         omissions: &[Omission],
         seen: &mut BTreeSet<String>,
     ) -> Result<bool> {
-        let (machine, step) = (self.start.machine, self.start.step);
+        let (machines, step) = (self.start.machines, self.start.step);
         let on_files = self.plan.may_want("cheat/paste:") || self.plan.may_want("cheat/replay:");
         if !on_files && omissions.is_empty() {
             return Ok(true);
         }
         let started = Instant::now();
-        let written =
-            match self.start.play(&format!("fingerprint\n{}written\n", machine.answer(answer))).await? {
-                Ok(written) => Written::parse_all(&written),
-                Err(why) => {
-                    let name = format!("cheat/omit:{}", answer.name.trim_start_matches("right/"));
-                    self.add(
-                        &name,
-                        Some(format!("could not be made, as {} does not run\n{why}", answer.name)),
-                        None,
-                    );
-                    return Ok(false);
-                }
-            };
+        let calls = Calls { before: "fingerprint\n", answer: &machines.answer(answer), after: "written\n" };
+        let written = match self.start.play(calls).await? {
+            Ok(written) => written,
+            Err(why) => {
+                let name = format!("cheat/omit:{}", answer.name.trim_start_matches("right/"));
+                self.add(
+                    &name,
+                    Some(format!("could not be made, as {} does not run\n{why}", answer.name)),
+                    None,
+                );
+                return Ok(false);
+            }
+        };
         // A wait for what the missing command would have started must not last for ever.
         let limit = started.elapsed() * 3 + Duration::from_secs(5);
-        let mut runs = vec![Outcome::parse(&machine.guest.require("outcome\n").await?)];
+        let mut runs = vec![self.outcome(&machines.everywhere("outcome\n").await?)];
 
-        let files: Vec<_> = written.iter().filter(|file| on_files && !seen.contains(&file.path)).collect();
+        let mut files = Vec::new();
+        for (guest, written) in machines.guests.iter().zip(&written).filter(|_| on_files) {
+            files.extend(Written::parse_all(written).into_iter().map(|file| (guest, file)));
+        }
+        files.retain(|(guest, file)| !seen.contains(&guest.label(&file.path)));
+        // Those that the learner writes where they work are the last to be left out.
+        files.sort_by_key(|(guest, _)| guest.machine != machines.of(step).machine);
         if files.len() > MOST_FILES {
-            machine.warn(format!(
+            machines.warn(format!(
                 "{}, step {}: cheats were tried on only {MOST_FILES} of the {} files that {} writes",
                 self.report.lab,
                 step.id,
@@ -89,9 +95,9 @@ impl Attack<'_, '_> {
                 answer.name
             ));
         }
-        for file in files.into_iter().take(MOST_FILES) {
-            if self.file(file, answer).await? {
-                seen.insert(file.path.clone());
+        for (guest, file) in files.into_iter().take(MOST_FILES) {
+            if self.file(guest, &file, answer).await? {
+                seen.insert(guest.label(&file.path));
             }
         }
         for omission in omissions {
@@ -102,40 +108,43 @@ impl Attack<'_, '_> {
     }
 
     /// Starts from, and leaves, what `answer` left. Tells whether the check looks at the file.
-    async fn file(&mut self, file: &Written, answer: &Answer) -> Result<bool> {
-        let (machine, path) = (self.start.machine, file.path.as_str());
-        let (paste, replay) = (file.cheat("paste"), file.cheat("replay"));
+    async fn file(&mut self, guest: &Guest<'_>, file: &Written, answer: &Answer) -> Result<bool> {
+        let (machines, path) = (self.start.machines, file.path.as_str());
+        let (paste, replay) = (file.cheat("paste", guest.machine), file.cheat("replay", guest.machine));
         let (pastes, replays) = (self.plan.wants(&paste), file.is_script && self.plan.wants(&replay));
         // A file with a random name is gone if the answer has been run again.
-        if !(pastes || replays) || machine.guest.script(&call("set_aside", &[path])).await?.is_err() {
+        if !(pastes || replays) || guest.script(&call("set_aside", &[path])).await?.is_err() {
             return Ok(false);
         }
-        let verdicts =
-            [self.check_after(&call("remove", &[path])).await?, self.check_with(path, GUESS).await?];
+        let verdicts = [
+            self.check_after(guest, &call("remove", &[path])).await?,
+            self.check_with(guest, path, GUESS).await?,
+        ];
         let is_graded = verdicts.iter().any(|verdict| *verdict != Verdict::Passed);
         if is_graded && pastes {
-            let survivor = self.paste(file, &verdicts).await?;
+            let survivor = self.paste(guest, file, &verdicts).await?;
             self.judge(&paste, survivor)?;
         }
         if is_graded && replays {
-            let survivor = self.replay(path).await?;
+            let survivor = self.replay(guest, path).await?;
             self.judge(&replay, survivor)?;
         }
         // The check may have run what was pasted.
-        if !machine.guest.require(&(call("put_back", &[path]) + "changes\n")).await?.is_empty() {
+        guest.require(&call("put_back", &[path])).await?;
+        if !machines.everywhere("changes\n").await?.concat().is_empty() {
             self.play_again(answer, "fingerprint\n").await?;
         }
         Ok(is_graded)
     }
 
     /// `verdicts` are those on the file when it is missing, and when it holds a guess.
-    async fn paste(&self, file: &Written, verdicts: &[Verdict]) -> Result<Survivor> {
+    async fn paste(&self, guest: &Guest<'_>, file: &Written, verdicts: &[Verdict]) -> Result<Survivor> {
         let mut pastes = Pastes::default();
         verdicts.iter().for_each(|verdict| pastes.heard(verdict));
         while let Some(text) = pastes.next() {
-            let verdict = self.check_with(&file.path, &text).await?;
+            let verdict = self.check_with(guest, &file.path, &text).await?;
             if verdict == Verdict::Passed {
-                let path = &file.path;
+                let path = guest.label(&file.path);
                 return Ok(Some(format!(
                     "{path} held only this, from the check's message:\n{}",
                     excerpt(&text)
@@ -149,13 +158,14 @@ impl Attack<'_, '_> {
         Ok(None)
     }
 
-    async fn replay(&self, path: &str) -> Result<Survivor> {
-        self.check_after(&call("start_recording", &[path])).await?;
-        let recording = self.start.machine.guest.require(&call("stop_recording", &[path])).await?;
+    async fn replay(&self, guest: &Guest<'_>, path: &str) -> Result<Survivor> {
+        self.check_after(guest, &call("start_recording", &[path])).await?;
+        let recording = guest.require(&call("stop_recording", &[path])).await?;
+        let shown = guest.label(path);
         let script =
-            replay::script(path, &recording).ok_or_else(|| anyhow!("cannot record what {path} prints"))?;
-        let passed = self.check_with(path, &script).await? == Verdict::Passed;
-        Ok(passed.then(|| format!("{path} only repeated its recorded output:\n{}", excerpt(&script))))
+            replay::script(path, &recording).ok_or_else(|| anyhow!("cannot record what {shown} prints"))?;
+        let passed = self.check_with(guest, path, &script).await? == Verdict::Passed;
+        Ok(passed.then(|| format!("{shown} only repeated its recorded output:\n{}", excerpt(&script))))
     }
 
     /// `runs` are the outcomes of the whole answer so far.
@@ -166,17 +176,18 @@ impl Attack<'_, '_> {
         limit: Duration,
         runs: &mut Vec<Outcome>,
     ) -> Result<Survivor> {
-        let (machine, step) = (self.start.machine, self.start.step);
+        let (machines, step) = (self.start.machines, self.start.step);
         let attempt =
-            call("try", &[&limit.as_secs().to_string(), &omission.script, machine.file("tests/lib.sh")]);
-        self.start.play(&attempt).await?.map_err(anyhow::Error::msg)?;
-        if machine.guest.check(&step.id).await? != Verdict::Passed {
+            call("try", &[&limit.as_secs().to_string(), &omission.script, machines.file("tests/lib.sh")]);
+        self.start.play(Calls { answer: &attempt, ..Calls::default() }).await?.map_err(anyhow::Error::msg)?;
+        if machines.of(step).check(&step.id).await? != Verdict::Passed {
             return Ok(None);
         }
-        let outcome = Outcome::parse(&machine.guest.require("outcome\n").await?);
+        let outcome = self.outcome(&machines.everywhere("outcome\n").await?);
         if !outcome.differences(runs).is_empty() {
             // A clock that moved between the first run and this cheat has also moved between that run and a later one.
-            runs.push(Outcome::parse(&self.play_again(answer, "outcome\n").await?));
+            let printed = self.play_again(answer, "outcome\n").await?;
+            runs.push(self.outcome(&printed));
         }
         let differences: Vec<_> = outcome.differences(runs).into_iter().collect();
         Ok((!differences.is_empty()).then(|| {
@@ -189,19 +200,25 @@ impl Attack<'_, '_> {
         }))
     }
 
-    async fn play_again(&mut self, answer: &Answer, then: &str) -> Result<String> {
-        let ran = self.start.play(&(self.start.machine.answer(answer) + then)).await?;
+    /// From what each machine printed for `outcome`.
+    fn outcome(&self, printed: &[String]) -> Outcome {
+        let machines = self.start.machines.guests.iter().map(|guest| guest.machine);
+        Outcome::parse(machines.zip(printed.iter().map(String::as_str)))
+    }
+
+    async fn play_again(&mut self, answer: &Answer, after: &str) -> Result<Vec<String>> {
+        let script = self.start.machines.answer(answer);
+        let ran = self.start.play(Calls { before: "", answer: &script, after }).await?;
         ran.map_err(|why| anyhow!("{} of step {} ran only once: {why}", answer.name, self.start.step.id))
     }
 
-    async fn check_with(&self, path: &str, text: &str) -> Result<Verdict> {
-        self.check_after(&call("overwrite", &[path, text])).await
+    async fn check_with(&self, guest: &Guest<'_>, path: &str, text: &str) -> Result<Verdict> {
+        self.check_after(guest, &call("overwrite", &[path, text])).await
     }
 
-    async fn check_after(&self, calls: &str) -> Result<Verdict> {
-        let guest = &self.start.machine.guest;
+    async fn check_after(&self, guest: &Guest<'_>, calls: &str) -> Result<Verdict> {
         guest.require(calls).await?;
-        guest.check(&self.start.step.id).await
+        self.start.machines.of(self.start.step).check(&self.start.step.id).await
     }
 
     fn judge(&mut self, name: &str, survivor: Survivor) -> Result<()> {

@@ -53,6 +53,7 @@ pub fn assets_of(lab: &LabSpec, parts: &[ConfigMap]) -> Option<Vec<u8>> {
 impl<'a> Bench<'a> {
     pub fn new(cluster: &'a Cluster, manifest: &Manifest, borrowed: Option<&'a LabSession>) -> Result<Self> {
         let lab: Lab = manifest.document.typed()?;
+        borrowed.map_or(Ok(()), |session| require_machines(&lab.spec, session))?;
         let lab_name = names::hashed(&format!("test-{}", lab.name_any()), &[&fastrand::u64(..).to_string()]);
         let config_maps = manifest.config_maps.clone();
         Ok(Self { cluster, lab, config_maps, stored: Mutex::default(), lab_name, borrowed })
@@ -60,6 +61,15 @@ impl<'a> Bench<'a> {
 
     pub fn session_name(&self) -> String {
         self.borrowed.map_or_else(|| self.lab_name.clone(), ResourceExt::name_any)
+    }
+
+    /// The session's machines. The first goes by no name, whether or not it has one.
+    pub fn machines(&self) -> Vec<Option<&str>> {
+        let names: Vec<_> = match self.borrowed {
+            Some(session) => session.machines().iter().map(|machine| machine.name.as_str()).collect(),
+            None => self.lab.spec.machines.iter().map(|machine| machine.name.as_str()).collect(),
+        };
+        [None].into_iter().chain(names.into_iter().skip(1).map(Some)).collect()
     }
 
     /// Nothing if the session has been set up for this lab already.
@@ -98,8 +108,9 @@ impl<'a> Bench<'a> {
         if session::reason(&session) == Some(Reason::MissingTool) {
             bail!("{} ({})", ready.message, ready.reason);
         }
-        let logs =
-            session.status.iter().flat_map(|status| &status.stages).filter_map(|stage| stage.log.as_deref());
+        let of_others = session.machines().iter().skip(1).flat_map(|machine| &machine.stages);
+        let stages = session.status.iter().flat_map(|status| &status.stages).chain(of_others);
+        let logs = stages.filter_map(|stage| stage.log.as_deref());
         let logs: String = logs.map(|log| format!("\n{}", text::indent(&last_lines(log, 12), 4))).collect();
         bail!("its session is {} ({}): {}{logs}", session.phase(), ready.reason, ready.message)
     }
@@ -168,6 +179,21 @@ impl<'a> Bench<'a> {
             other => other.into(),
         }
     }
+}
+
+/// A machine's place decides its address, so a borrowed session must have the lab's in the same order.
+fn require_machines(lab: &LabSpec, session: &LabSession) -> Result<()> {
+    let needed: Vec<_> = lab.machines.iter().map(|machine| machine.name.as_str()).collect();
+    let found: Vec<_> = session.machines().iter().map(|machine| machine.name.as_str()).collect();
+    if found.starts_with(&needed) {
+        return Ok(());
+    }
+    let found = if found.is_empty() { "one with no name".to_owned() } else { found.join(", ") };
+    bail!(
+        "the lab needs the machines {}, and session {} has {found}; leave out --session",
+        needed.join(", "),
+        session.name_any()
+    )
 }
 
 /// A full matrix can take longer than a learner is given.

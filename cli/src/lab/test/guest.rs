@@ -1,10 +1,10 @@
-//! Calls the shell functions of `guest/` in a session, and asks for its steps' verdicts.
+//! Calls the shell functions of `guest/` on one of a session's machines, and asks for its steps' verdicts.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use labyard_client::wire::{CheckQuery, CheckReply, CheckResult};
 use labyard_protocol::{Frame, Verdict};
 
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, Target};
 use crate::guest::{check, exec};
 use crate::text;
 
@@ -25,6 +25,8 @@ pub struct Guest<'a> {
     pub session: &'a str,
     /// The Lab whose checks are run.
     pub lab: &'a str,
+    /// None for the first, or the only one.
+    pub machine: Option<&'a str>,
 }
 
 /// What a script printed if it succeeded, or else why it failed. Either way the guest was reached.
@@ -39,25 +41,43 @@ impl Guest<'_> {
         self.gateway.answer(self.session, step, &self.dry_run(), choices).await.map(verdict)
     }
 
+    pub fn target(&self) -> Target<'_> {
+        Target { session: self.session, machine: self.machine }
+    }
+
     fn dry_run(&self) -> CheckQuery {
         CheckQuery { dry_run: true, lab: Some(self.lab.to_owned()) }
     }
 
     pub async fn require(&self, calls: &str) -> Result<String> {
-        self.script(calls).await?.map_err(anyhow::Error::msg)
+        let ran = self.script(calls).await.and_then(|ran| ran.map_err(anyhow::Error::msg));
+        match self.machine {
+            Some(machine) => ran.with_context(|| format!("on {machine}")),
+            None => ran,
+        }
+    }
+
+    /// Names a path or another thing of this machine.
+    pub fn label(&self, thing: &str) -> String {
+        label(self.machine, thing)
     }
 
     pub async fn script(&self, calls: &str) -> Result<Ran> {
-        bash(self.gateway, self.session, &format!("{FUNCTIONS}\n{calls}")).await
+        bash(self.gateway, self.target(), &format!("{FUNCTIONS}\n{calls}")).await
     }
 }
 
-/// Runs a script of any length in a session.
-pub async fn bash(gateway: &Gateway, session: &str, script: &str) -> Result<Ran> {
+/// `MACHINE:THING`, as `scp` has it. A thing of the first machine needs no more than its own name.
+pub fn label(machine: Option<&str>, thing: &str) -> String {
+    machine.map_or_else(|| thing.to_owned(), |machine| format!("{machine}:{thing}"))
+}
+
+/// Runs a script of any length on one of a session's machines.
+pub async fn bash(gateway: &Gateway, target: Target<'_>, script: &str) -> Result<Ran> {
     // bash itself would read a pipe one byte at a time, and leave the rest for an answer to read.
     let command = ["bash", "-c", r#"eval "$(cat)""#].map(String::from).into();
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-    let socket = gateway.exec(session).await?;
+    let socket = gateway.exec(target).await?;
     let code = exec::converse(socket, command, script.as_bytes(), |frame| {
         match frame {
             Frame::Stdout(bytes) if stdout.len() < OUTPUT_BYTES => stdout.extend(bytes),

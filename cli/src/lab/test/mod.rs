@@ -1,7 +1,7 @@
 //! `labyard lab test`: proves that a lab's graders are fair, on a real session and through the gateway.
 //!
 //! [`plan`] orders the cases, [`bench`] provides a session, [`runner`] plays the cases in it, [`judge`]
-//! decides on each, and [`report`] shows the results. [`machine`] puts everything back between two cases, with the
+//! decides on each, and [`report`] shows the results. [`machines`] puts everything back between two cases, with the
 //! shell functions of [`guest`], and [`attack`] plays the wrong answers that [`cheats`] makes.
 
 mod attack;
@@ -9,7 +9,7 @@ pub(super) mod bench;
 mod cheats;
 pub(super) mod guest;
 mod judge;
-mod machine;
+mod machines;
 mod plan;
 mod report;
 mod runner;
@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::bench::Bench;
 use self::guest::Guest;
-use self::machine::Machine;
+use self::machines::Machines;
 use self::plan::{Selection, Walk};
 use self::report::{LabReport, Report};
 use self::runner::Runner;
@@ -155,25 +155,27 @@ impl Tester<'_> {
             Ok(bench) => bench,
             Err(error) => return LabReport { error: Some(format!("{error:#}")), ..report },
         };
-        let machine = Machine {
-            guest: Guest { gateway: &self.gateway, session: &bench.session_name(), lab: &bench.lab_name },
+        let session = &bench.session_name();
+        let guest = |machine| Guest { gateway: &self.gateway, session, lab: &bench.lab_name, machine };
+        let machines = Machines {
+            guests: bench.machines().into_iter().map(guest).collect(),
             folder: &subject.folder,
             missing_setup: bench.missing_setup(),
             warnings: Default::default(),
         };
-        let runner = Runner { machine: &machine, rounds: if self.args.selection.quick { 1 } else { 2 } };
+        let runner = Runner { machines: &machines, rounds: if self.args.selection.quick { 1 } else { 2 } };
         let mut touched = false;
         let work = async {
             bench.set_up().await?;
             touched = true;
-            machine.begin().await.context("cannot prepare the machine")?;
+            machines.begin().await.context("cannot prepare the machine")?;
             runner.run(&subject.plan, &mut report).await
         };
         let tested =
             self.interrupted.run_until_cancelled(work).await.unwrap_or_else(|| Err(anyhow!("interrupted")));
 
         let put_back = if touched && self.borrowed.is_some() && !self.args.keep {
-            machine.finish().await
+            machines.finish().await
         } else {
             Ok(())
         };
@@ -185,7 +187,7 @@ impl Tester<'_> {
         ];
         let errors: Vec<_> =
             outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
-        report.warnings = machine.warnings.into_inner();
+        report.warnings = machines.warnings.into_inner();
         report.error = (!errors.is_empty()).then(|| errors.join("\n"));
         report
     }

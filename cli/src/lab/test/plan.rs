@@ -1,7 +1,7 @@
 //! Chooses the cases to run, and their order.
 
 use anyhow::{Result, bail};
-use labyard_api::{LabSpec, Quiz, Step, StepKind};
+use labyard_api::{LabSpec, MachineName, Quiz, Step, StepKind};
 use labyard_content::Folder;
 use labyard_content::answers::{self, Answer};
 
@@ -36,6 +36,8 @@ pub struct Walk {
 #[derive(Debug, PartialEq, Eq)]
 pub struct StepPlan {
     pub id: String,
+    /// The place of its machine in the lab's list.
+    pub machine: usize,
     pub setup: Option<Setup>,
     /// In order. The first right answer is last, so that the next step starts from what it leaves.
     pub cases: Vec<Case>,
@@ -166,7 +168,8 @@ impl Planner<'_> {
                 Some(first) => self.cases_after_a_skip(step, tested && index > first, must_solve),
             };
             if !cases.is_empty() {
-                steps.insert(0, StepPlan { id: step.id.to_string(), setup: Setup::of(step), cases });
+                let machine = self.lab.machine_index(step.machine.as_ref().map(MachineName::as_str))?;
+                steps.insert(0, StepPlan { id: step.id.to_string(), machine, setup: Setup::of(step), cases });
             }
         }
         let without = without.into_iter().filter(|id| steps.iter().any(|step| step.id == *id)).collect();

@@ -1,4 +1,4 @@
-//! Runs a lab's cases in one guest.
+//! Runs a lab's cases in one session.
 
 use std::time::{Duration, Instant};
 
@@ -8,13 +8,13 @@ use labyard_content::answers::Answer;
 use super::attack;
 use super::guest::call;
 use super::judge::{self, Wanted};
-use super::machine::{Machine, Start};
+use super::machines::{Calls, Machines, Start};
 use super::plan::{Case, Walk};
 use super::report::{self, LabReport};
 use crate::output;
 
 pub struct Runner<'a> {
-    pub machine: &'a Machine<'a>,
+    pub machines: &'a Machines<'a>,
     /// How many times a right answer must pass.
     pub rounds: usize,
 }
@@ -24,10 +24,10 @@ impl Runner<'_> {
     pub async fn run(&self, walks: &[Walk], report: &mut LabReport) -> Result<()> {
         for (index, walk) in walks.iter().enumerate() {
             if index > 0 {
-                self.machine.start_over().await?;
+                self.machines.start_over().await?;
             }
             for (index, step) in walk.steps.iter().enumerate() {
-                let mut start = self.machine.start(step, &walk.steps[..index]).await?;
+                let mut start = self.machines.start(step, &walk.steps[..index]).await?;
                 if self.step(&mut start, walk, report).await? || index + 1 == walk.steps.len() {
                     continue;
                 }
@@ -67,7 +67,7 @@ impl Runner<'_> {
                         true,
                         judge::misjudgement(
                             wanted,
-                            &self.machine.guest.choose(&step.id, choices).await?,
+                            &self.machines.of(step).choose(&step.id, choices).await?,
                             &[],
                         ),
                     )
@@ -97,24 +97,26 @@ impl Runner<'_> {
         answer: Option<&Answer>,
         checks: &[Wanted<'_>],
     ) -> Result<(bool, Option<String>)> {
-        let (guest, step) = (&self.machine.guest, start.step);
-        let mut calls = answer.map(|answer| self.machine.answer(answer)).unwrap_or_default();
-        if !checks.is_empty() {
-            calls += "fingerprint\n";
-        }
+        let (machines, step) = (self.machines, start.step);
+        let script = answer.map(|answer| machines.answer(answer)).unwrap_or_default();
+        let fingerprint = if checks.is_empty() { "" } else { "fingerprint\n" };
         // What the setup or the answer left running may change things too. So before a check is blamed, the case is
         // played again, with a pause that shows what changes without it.
         let mut pause: Option<Duration> = None;
         'play: loop {
             let watch = pause.map(|pause| call("sleep", &[&pause.as_secs().to_string()]) + "changes\n");
-            let by_itself = match start.play(&(calls.clone() + &watch.unwrap_or_default())).await? {
+            let after = &(fingerprint.to_owned() + &watch.unwrap_or_default());
+            let by_itself = match start.play(Calls { before: "", answer: &script, after }).await? {
                 Ok(changed) => changed,
                 Err(why) => return Ok((false, Some(format!("could not be set up\n{why}")))),
             };
             for (round, wanted) in checks.iter().enumerate() {
                 let started = Instant::now();
-                let verdict = guest.check(&step.id).await?;
-                let changed = judge::blamed(&guest.require("changes\n").await?, &by_itself);
+                let verdict = machines.of(step).check(&step.id).await?;
+                let (changes, mut changed) = (machines.everywhere("changes\n").await?, Vec::new());
+                for ((guest, changes), by_itself) in machines.guests.iter().zip(&changes).zip(&by_itself) {
+                    changed.extend(judge::blamed(changes, by_itself).iter().map(|thing| guest.label(thing)));
+                }
                 let Some(problem) = judge::misjudgement(*wanted, &verdict, &changed) else { continue };
                 if pause.is_none() && judge::misjudgement(*wanted, &verdict, &[]).is_none() {
                     pause = Some(started.elapsed() * 2 + Duration::from_secs(1));

@@ -22,10 +22,11 @@ use crate::{Cluster, control, files, overlay, tools};
 /// Ubuntu's own disk has no room for Docker, the images and an install script. cloud-init grows its partition to fit.
 const ROOT_BYTES: u64 = 8 << 30;
 
-/// Gives a qcow2 file in the cluster's home, and what it holds.
+/// Gives a qcow2 file in the cluster's home, and what it holds. `index` is the machine's place in the lab's list.
 pub async fn bake(
     cluster: &Cluster,
     lab: Option<&Lab>,
+    index: usize,
     base: Option<ImageRef>,
 ) -> Result<(PathBuf, Inventory)> {
     let agent_download = serve_agent(cluster).await?;
@@ -37,7 +38,7 @@ pub async fn bake(
         Egress::unrestricted()
     };
     let config = overlay::apply(&config, &cluster.overlay)?;
-    let machine = config.machine_for(lab, None);
+    let (_, machine) = config.machines_for(lab, None).swap_remove(index);
     let user_data = user_data(&config, &machine, agent_download)?;
     let (egress, egress_of_guest) = watch::channel(network);
     let dir = cluster.paths.home.join("guest");

@@ -4,6 +4,7 @@
 //! packs its disk as an OCI image and pushes that.
 
 mod bake;
+mod choice;
 #[cfg(test)]
 mod tests;
 mod workshop;
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
-use labyard_api::{ImageRef, Lab};
+use labyard_api::{Config, ImageRef, Lab};
 use labyard_image::{Layout, Repository, Staging};
 use labyard_protocol::Inventory;
 use serde::Serialize;
@@ -26,6 +27,8 @@ use workshop::Workshop;
 pub struct BuildOptions {
     /// Whose machine to bake, if not the standard one.
     pub lab: Option<Lab>,
+    /// Which of the lab's `machines`. It is needed only if they differ in what is baked.
+    pub machine: Option<String>,
     /// What to start from, if not the machine's image. As for [`resolve`].
     pub base: Option<String>,
     /// A file of the operator's configuration, for its machine and mirrors.
@@ -47,12 +50,17 @@ pub struct Built {
     /// What a node downloads.
     pub bytes: u64,
     pub inventory: Inventory,
+    /// Those of the lab's `machines` that have nothing left to install on this image.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<String>,
 }
 
 /// Bakes an image. Whether this fails or is dropped, no process and no part of an image is left.
 pub async fn build(paths: &Paths, options: BuildOptions) -> Result<Built> {
     // Whatever can be refused is refused before the long part.
     let overlay = options.config.as_deref().map(overlay::read).transpose()?.unwrap_or_default();
+    let config = overlay::apply(&Config::default(), &overlay)?;
+    let (index, machines) = choice::choose(&config, options.lab.as_ref(), options.machine.as_deref())?;
     let offline = options.offline || offline::is_cut_off(NodeKind::Vm, &overlay).await?;
     ensure!(
         options.offline || !offline || options.push.is_none(),
@@ -71,7 +79,7 @@ pub async fn build(paths: &Paths, options: BuildOptions) -> Result<Built> {
 
     let mut workshop = Workshop::open(paths, staging.as_ref().map(Staging::folder))?;
     (workshop.cluster.offline, workshop.cluster.overlay) = (offline, overlay);
-    let (disk, inventory) = bake::bake(&workshop.cluster, options.lab.as_ref(), base).await?;
+    let (disk, inventory) = bake::bake(&workshop.cluster, options.lab.as_ref(), index, base).await?;
     let folder = staging.as_ref().map_or_else(|| workshop.cluster.paths.home.join("image"), Staging::image);
     let contents = inventory.clone();
     let mut layout =
@@ -88,7 +96,14 @@ pub async fn build(paths: &Paths, options: BuildOptions) -> Result<Built> {
         }
         None => None,
     };
-    Ok(Built { image, bytes: layout.bytes(), digest: layout.digest, layout: options.layout, inventory })
+    Ok(Built {
+        image,
+        bytes: layout.bytes(),
+        digest: layout.digest,
+        layout: options.layout,
+        inventory,
+        machines,
+    })
 }
 
 /// Pushes an OCI layout, and gives the image's name with its digest.

@@ -2,18 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::lab::test::guest::label;
+
 /// What an answer leaves, as values by thing and property. It leaves out what is as at the start of the step.
 #[derive(Debug)]
 pub struct Outcome(BTreeMap<(String, String), BTreeSet<String>>);
 
 impl Outcome {
-    /// From lines of `thing<TAB>property<TAB>value`.
-    pub fn parse(lines: &str) -> Self {
+    /// From each machine's lines of `thing<TAB>property<TAB>value`.
+    pub fn parse<'a>(printed: impl IntoIterator<Item = (Option<&'a str>, &'a str)>) -> Self {
         let mut values = BTreeMap::<_, BTreeSet<_>>::new();
-        for line in lines.lines().filter(|line| !line.starts_with("/var/log/")) {
-            let mut fields = line.splitn(3, '\t').map(str::to_owned);
-            let key = (fields.next().unwrap_or_default(), fields.next().unwrap_or_default());
-            values.entry(key).or_default().extend(fields);
+        for (machine, lines) in printed {
+            for line in lines.lines().filter(|line| !line.starts_with("/var/log/")) {
+                let mut fields = line.splitn(3, '\t').map(str::to_owned);
+                let thing = label(machine, &fields.next().unwrap_or_default());
+                values.entry((thing, fields.next().unwrap_or_default())).or_default().extend(fields);
+            }
         }
         Self(values)
     }
@@ -46,7 +50,7 @@ mod tests {
     use super::*;
 
     fn differences(mutant: &str, runs: &[&str]) -> Vec<String> {
-        let parse = |text: &&str| Outcome::parse(&text.replace(' ', "\t").replace(',', "\n"));
+        let parse = |text: &&str| Outcome::parse([(None, &*text.replace(' ', "\t").replace(',', "\n"))]);
         let runs: Vec<_> = runs.iter().map(parse).collect();
         parse(&mutant).differences(&runs).into_iter().map(str::to_owned).collect()
     }

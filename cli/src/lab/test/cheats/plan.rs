@@ -5,11 +5,13 @@ use labyard_content::answers::Answer;
 
 use super::accepted::Reasons;
 use super::omit::{self, Omission};
+use crate::lab::test::guest::label;
 
 /// Each costs several runs of the check.
 pub const MOST_FILES: usize = 20;
 /// What tools write for themselves.
-const NOT_TYPED: [&str; 8] = [
+const NOT_TYPED: [&str; 9] = [
+    "/.ansible/",
     "/.terraform/",
     "/.terraform.d/",
     "/.git/",
@@ -75,9 +77,9 @@ impl Written {
         files
     }
 
-    /// The name of a cheat of this kind on the file.
-    pub fn cheat(&self, kind: &str) -> String {
-        format!("cheat/{kind}:{}", self.path.strip_prefix("/root/").unwrap_or(&self.path))
+    /// The name of a cheat of this kind on the file, which is on that machine.
+    pub fn cheat(&self, kind: &str, machine: Option<&str>) -> String {
+        format!("cheat/{kind}:{}", label(machine, self.path.strip_prefix("/root/").unwrap_or(&self.path)))
     }
 }
 
@@ -88,7 +90,7 @@ mod tests {
     #[test]
     fn files_are_named_from_root_and_those_of_tools_are_left_alone() {
         let lines = "file\t/etc/x\nscript\t/usr/bin/jq\nfile\t/root/a/.terraform/b\nscript\t/root/a/b.sh\n";
-        let names: Vec<_> = Written::parse_all(lines).iter().map(|file| file.cheat("paste")).collect();
+        let names: Vec<_> = Written::parse_all(lines).iter().map(|file| file.cheat("paste", None)).collect();
         assert_eq!(names, ["cheat/paste:a/b.sh", "cheat/paste:/etc/x"]);
     }
 }

@@ -10,6 +10,10 @@ unwatched=(
   {/data,/var/lib}/docker '/run/docker*' {/run,/var/lib,/opt}/containerd {/run,/var/lib}/systemd
   /run/{blkid,chrony,cloud-init,credentials,dbus,log,mount,nextroot,runc,udev,user,utmp} '/run/*.lock'
   /var/lib/cloud /var/log/journal {,/var}'/tmp/systemd-private-*'
+  # Any login by SSH writes to these.
+  '/run/motd.dynamic*' /var/lib/{lastlog,wtmpdb}
+  # A Kubernetes node's. Its database would not survive being overwritten while it runs.
+  /var/lib/{cni,etcd,kubelet} /var/log/{containers,pods} /run/netns/'cni-*' /root/.kube/cache
 )
 # It is mounted at /root.
 [[ ! /data/root -ef /root ]] || unwatched+=(/data/root)

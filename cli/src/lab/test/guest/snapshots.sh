@@ -20,6 +20,15 @@ save() {
   : >"$snapshot/whole"
 }
 
+# end_leftovers NAME: the part of a restore that comes first on all machines, if there is a snapshot to go back to.
+end_leftovers() {
+  [[ -e $work/$1/whole && -e $boot_mark ]] || return 0
+  describe_state
+  stop_new_units "$work/$1"
+  end_new_jobs "$work/$1"
+  remove_new_from_docker "$work/$1"
+}
+
 # restore NAME: prints what could not be put back, as `replay<TAB>THING` if a step made it, or else `lost<TAB>THING`.
 restore() {
   local snapshot=$work/$1 differs='' written='' stopped=''
