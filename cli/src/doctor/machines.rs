@@ -43,7 +43,8 @@ pub fn sets(facts: &Facts) -> Seen<Verdict> {
 /// A guest that has joined takes the whole range for its neighbours'.
 pub fn range(facts: &Facts) -> Seen<Verdict> {
     let private = IpNet::from(Ipv4Net::new_assert(private_address(0), 24).trunc());
-    let used = network::used_ranges(facts)?;
+    let (own, mut used) = (facts.config().network, network::used_ranges(facts)?);
+    used.extend([own.guest_range, own.docker_range].map(IpNet::from));
     Ok(match used.iter().find(|range| range.contains(&private) || private.contains(*range)) {
         None => Verdict::ok(format!("nothing else uses {private}, the private network of a lab's machines")),
         Some(range) => Verdict::warning(

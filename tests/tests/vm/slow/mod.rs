@@ -1,5 +1,6 @@
 //! Guests that take long, such as those whose first boot copies a system to a Persistent disk. Only `make test-slow` runs these.
 
+mod ansible;
 mod lab_test;
 mod root;
 mod tools;

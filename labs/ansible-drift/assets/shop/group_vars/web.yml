@@ -1,0 +1,1 @@
+upload_limit: 1m

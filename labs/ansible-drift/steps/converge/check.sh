@@ -1,0 +1,2 @@
+for server in "${servers[@]}"; do expect_serving "$server"; done
+expect_both_files_enforced

@@ -1,0 +1,2 @@
+printf '%s\n' web1 web2 >>inventory.ini
+play

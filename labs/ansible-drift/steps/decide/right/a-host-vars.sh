@@ -1,0 +1,2 @@
+limit_on web2 20m
+play

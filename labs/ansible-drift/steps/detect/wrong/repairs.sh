@@ -1,0 +1,2 @@
+# expect: it was repaired
+detector --diff

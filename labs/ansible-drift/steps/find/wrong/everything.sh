@@ -1,0 +1,2 @@
+# expect: lines that do not belong
+printf '%s\n' web{1,2}' '{/etc/nginx/conf.d/shop.conf,/var/www/html/index.html} >drift.txt

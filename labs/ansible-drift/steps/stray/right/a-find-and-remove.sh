@@ -1,0 +1,2 @@
+purge_tasks | add_tasks
+play
