@@ -13,6 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+KUBERNETES = Path("/var/lib/labyard/kubernetes")
+
 
 def output(*command):
     result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
@@ -21,10 +23,14 @@ def output(*command):
 
 def main(tofu_home, mirror, absent, *names):
     providers = sorted(Path(mirror, "registry.opentofu.org").glob("*/*/*/linux_*"))
-    notes = [Path(directory, "SUBSTITUTE") for directory in ["/etc/labyard", tofu_home, *providers]]
-    substitutes = [note.read_text().strip() for note in notes if note.exists()]
+    notes = [Path(directory, "SUBSTITUTE") for directory in ["/etc/labyard", tofu_home, *providers, KUBERNETES]]
+    substitutes = [line for note in notes if note.exists() for line in note.read_text().splitlines()]
+    tools, installed = os.environ["TOOLS"].split(), Path(os.environ["INSTALLED"])
     images = []
-    for name in names:
+    if "kubernetes" in tools and "docker" not in tools:
+        seeded = map(str.split, (KUBERNETES / "images").read_text().splitlines())
+        images = [{"name": name, "digest": digest} for name, digest in seeded]
+    for name in names if "docker" in tools else []:
         found = output("docker", "image", "inspect", "--", name)
         if found:
             image = json.loads(found)[0]
@@ -33,7 +39,6 @@ def main(tofu_home, mirror, absent, *names):
             substitutes.append((image["Config"].get("Labels") or {}).get("dev.labyard.substitute"))
         elif absent == "refuse":
             sys.exit(f"the image {name} is missing")
-    tools, installed = os.environ["TOOLS"].split(), Path(os.environ["INSTALLED"])
     lines = installed.read_text().splitlines() if installed.exists() else []
     tofu = output("tofu", "version", "-json") if "opentofu" in tools else None
     inventory = {

@@ -13,9 +13,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 
+pub use tools::STANDARD as STANDARD_TOOLS;
 pub use bake::BAKE_SCRIPT;
 use ipnet::Ipv4Net;
 pub use pins::OPEN_TOFU;
+
+/// What the agent runs to join a private network, for a guest that boots without cloud-init.
+pub const JOIN_SCRIPT: &str = include_str!("../guest/join.sh");
 
 use self::tools::Tools;
 
@@ -107,6 +111,10 @@ pub struct Sources {
     pub providers: Option<String>,
     /// A mirror of Docker Hub.
     pub registry: Option<String>,
+    /// Replaces `https:/` in front of the downloads of the tool `kubernetes`.
+    pub kubernetes: Option<String>,
+    /// A mirror of registry.k8s.io.
+    pub kubernetes_registry: Option<String>,
     /// The HTTP proxy for all of the above, and for the public hosts.
     pub proxy: Option<String>,
     /// The hosts and domains that are reached without the proxy.

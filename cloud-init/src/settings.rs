@@ -35,13 +35,19 @@ pub fn script(data: &UserData, tools: &Tools) -> Result<String, Error> {
     script.list("stages", tools.lane(false));
     script.list("side_stages", tools.lane(true));
     script.list("packages", arguments("a package", &data.packages)?);
-    script.list("images", if tools.has("docker") { arguments("an image", &data.images)? } else { &[] });
+    let runs_images = tools.has("docker") || tools.has("kubernetes");
+    script.list("images", if runs_images { arguments("an image", &data.images)? } else { &[] });
     script.list("nameservers", data.nameservers.iter().map(ToString::to_string));
 
     for (architecture, agent) in &data.agents {
         script.download("agent", *architecture, agent)?;
     }
 
+    if tools.has("kubernetes") {
+        script.text("kubernetes_mirror", mirror("the Kubernetes mirror", &sources.kubernetes, "")?);
+        let registry = mirror("the Kubernetes registry mirror", &sources.kubernetes_registry, "")?;
+        script.text("kubernetes_registry_mirror", registry);
+    }
     if tools.has("opentofu") {
         open_tofu(&mut script, data)?;
     } else {

@@ -6,7 +6,7 @@ use crate::{Error, UserData};
 
 pub static FOLDERS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/guest/tools");
 
-const STANDARD: [&str; 2] = ["docker", "opentofu"];
+pub const STANDARD: [&str; 2] = ["docker", "opentofu"];
 /// The stage with this number installs every package.
 const PACKAGE_STAGE: u8 = 10;
 

@@ -337,6 +337,7 @@ spec:
                       - opentofu
                       - compose
                       - ssh
+                      - kubernetes
                       maxLength: 32
                       type: string
                     maxItems: 16
@@ -348,8 +349,8 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .images
-                  message: images need the tool docker; add it to tools
-                  rule: "!has(self.tools) || 'docker' in self.tools || !has(self.images) || size(self.images) == 0"
+                  message: images need the tool docker or kubernetes; add it to tools
+                  rule: "!has(self.tools) || 'docker' in self.tools || 'kubernetes' in self.tools || !has(self.images) || size(self.images) == 0"
                 - fieldPath: .providers
                   message: providers need the tool opentofu; add it to tools
                   rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"

@@ -79,6 +79,14 @@ spec:
                       maxLength: 1024
                       minLength: 1
                       type: string
+                    machine:
+                      description: Which of the Lab's `machines` gets it. The default is the first.
+                      maxLength: 20
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a machine name such as web-1: at most 20 lower-case letters, digits and '-', starting with a letter"
+                        rule: self.matches(r'^[a-z]([a-z0-9-]*[a-z0-9])?$')
                     mode:
                       description: "The mode of each file, as octal text such as \"0755\". The default is 0755 for a script with a #! line or a compiled program, and 0644 for others."
                       maxLength: 4
@@ -486,6 +494,7 @@ spec:
                       - opentofu
                       - compose
                       - ssh
+                      - kubernetes
                       maxLength: 32
                       type: string
                     maxItems: 16
@@ -497,17 +506,323 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .images
-                  message: images need the tool docker; add it to tools
-                  rule: "!has(self.tools) || 'docker' in self.tools || !has(self.images) || size(self.images) == 0"
+                  message: images need the tool docker or kubernetes; add it to tools
+                  rule: "!has(self.tools) || 'docker' in self.tools || 'kubernetes' in self.tools || !has(self.images) || size(self.images) == 0"
                 - fieldPath: .providers
                   message: providers need the tool opentofu; add it to tools
                   rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"
+              machines:
+                description: >-
+                  Up to 5 named machines on a private network, in place of one. `machine` lies
+                  beneath each. The first has `setup`, `shell` and whatever names no machine.
+                items:
+                  properties:
+                    machine:
+                      description: Changes to the Lab's `machine`, for this one alone.
+                      nullable: true
+                      properties:
+                        cpu:
+                          description: Virtual CPUs. The standard machine has 2.
+                          format: int32
+                          maximum: 64.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        disk:
+                          description: >-
+                            The data disk. It holds /root and Docker's data, and the whole system if it is
+                            Persistent.
+                          nullable: true
+                          properties:
+                            size:
+                              description: The disk's capacity. The standard machine has 10Gi.
+                              maxLength: 16
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a size with a unit, such as 512Mi or 10Gi
+                                rule: self.matches(r'^[0-9]{1,10}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$')
+                              - message: must be between 1G and 16Ti
+                                rule: "!isQuantity(self) || !quantity(self).isLessThan(quantity('1G')) && !quantity(self).isGreaterThan(quantity('16Ti'))"
+                            storageClass:
+                              description: The storage class of a Persistent disk, if not the cluster's default.
+                              maxLength: 253
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: "must be an object name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+                                rule: >-
+                                  self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                            type:
+                              description: >-
+                                An Ephemeral disk (the default) is lost with the guest. A Persistent one
+                                survives a stop, a poweroff or a lost node.
+                              enum:
+                              - Ephemeral
+                              - Persistent
+                              - null
+                              nullable: true
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .storageClass
+                            message: only a Persistent disk has a storage class
+                            rule: "!has(self.storageClass) || !has(self.type) || self.type == 'Persistent'"
+                        egress:
+                          description: What the guest may reach once it is ready.
+                          nullable: true
+                          properties:
+                            mode:
+                              description: "None (the default), or Internet: public addresses only, never the cluster or private, shared or link-local ranges."
+                              enum:
+                              - None
+                              - Internet
+                              type: string
+                          required:
+                          - mode
+                          type: object
+                        image:
+                          description: "The containerDisk to boot: stock Debian 13 or Ubuntu 24.04, or one made by `labyard image build`."
+                          maxLength: 255
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be an image reference such as nginx:1.27-alpine or
+                              registry.example.com/team/app@sha256:...
+                            rule: >-
+                              self.matches(r'^([a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?/)?[a-z0-9]+((\.|__?|-+|/)[a-z0-9]+)*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?(@sha256:[a-f0-9]{64})?$')
+                        imagePullSecret:
+                          description: A Secret in the session's namespace with credentials for pulling `image`.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "must be an object name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+                            rule: >-
+                              self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                        images:
+                          description: >-
+                            Container images to seed. The standard machine has alpine:3.20, busybox:1.36,
+                            python:3.12-alpine and nginx:1.27-alpine.
+                          items:
+                            maxLength: 255
+                            type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be an image reference such as nginx:1.27-alpine or
+                                registry.example.com/team/app@sha256:...
+                              rule: >-
+                                self.matches(r'^([a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?/)?[a-z0-9]+((\.|__?|-+|/)[a-z0-9]+)*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?(@sha256:[a-f0-9]{64})?$')
+                          maxItems: 32
+                          nullable: true
+                          type: array
+                        install:
+                          description: >-
+                            A bash script that runs as root after the tools are installed, while the guest
+                            can still download. Learners can read it.
+                          maxLength: 16384
+                          nullable: true
+                          type: string
+                        memory:
+                          description: The guest's memory. The standard machine has 2Gi.
+                          maxLength: 16
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a size with a unit, such as 512Mi or 10Gi
+                            rule: self.matches(r'^[0-9]{1,10}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$')
+                          - message: must be between 256Mi and 1Ti
+                            rule: "!isQuantity(self) || !quantity(self).isLessThan(quantity('256Mi')) && !quantity(self).isGreaterThan(quantity('1Ti'))"
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Labels that the VM's node must have. `kubernetes.io/arch` also sets the guest's
+                            architecture.
+                          maxProperties: 20
+                          nullable: true
+                          type: object
+                        openTofu:
+                          description: The OpenTofu release to install. The standard machine has 1.9.0.
+                          nullable: true
+                          properties:
+                            sha256:
+                              description: >-
+                                The checksum of the release's Linux zip for the guest's architecture. Needed
+                                unless Labyard pins this version.
+                              maxLength: 64
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: "must be a SHA-256 checksum: 64 lower-case hexadecimal digits"
+                                rule: self.matches(r'^[a-f0-9]{64}$')
+                            version:
+                              description: The exact version.
+                              maxLength: 40
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an exact version such as 1.9.0
+                                rule: self.matches(r'^[0-9]+\.[0-9]+\.[0-9]+(-[a-z0-9.]+)?$')
+                          required:
+                          - version
+                          type: object
+                        packages:
+                          description: >-
+                            Packages to install on top of the tools, bash, curl, jq, git, vim, nano and
+                            less.
+                          items:
+                            maxLength: 100
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "must be a package name such as postgresql-client: lower-case letters, digits, '+', '-' and '.'"
+                              rule: self.matches(r'^[a-z0-9][a-z0-9+.-]*[a-z0-9+]$')
+                          maxItems: 100
+                          nullable: true
+                          type: array
+                        providers:
+                          description: >-
+                            Providers for the guest's offline mirror. The standard machine has
+                            hashicorp/local 2.5.3.
+                          items:
+                            properties:
+                              sha256:
+                                description: >-
+                                  The checksum of the release's Linux zip for the guest's architecture. Needed
+                                  unless Labyard pins this version.
+                                maxLength: 64
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: "must be a SHA-256 checksum: 64 lower-case hexadecimal digits"
+                                  rule: self.matches(r'^[a-f0-9]{64}$')
+                              source:
+                                description: The provider's namespace and type, such as hashicorp/local.
+                                maxLength: 128
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a provider source such as hashicorp/local
+                                  rule: self.matches(r'^[a-z0-9][a-z0-9-]*/[a-z0-9][a-z0-9-]*$')
+                              version:
+                                description: The exact version.
+                                maxLength: 40
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be an exact version such as 1.9.0
+                                  rule: self.matches(r'^[0-9]+\.[0-9]+\.[0-9]+(-[a-z0-9.]+)?$')
+                            required:
+                            - source
+                            - version
+                            type: object
+                          maxItems: 20
+                          nullable: true
+                          type: array
+                        tolerations:
+                          description: Taints that the VM's node may have.
+                          items:
+                            description: A toleration, as on a pod.
+                            properties:
+                              effect:
+                                description: The taint's effect. An omitted effect matches them all.
+                                enum:
+                                - NoSchedule
+                                - PreferNoSchedule
+                                - NoExecute
+                                - null
+                                nullable: true
+                                type: string
+                              key:
+                                description: The taint's key. With the operator Exists, an omitted key matches every taint.
+                                maxLength: 317
+                                nullable: true
+                                type: string
+                              operator:
+                                description: Equal (the default) or Exists.
+                                enum:
+                                - Equal
+                                - Exists
+                                - null
+                                nullable: true
+                                type: string
+                              tolerationSeconds:
+                                description: How long the VM may stay on a node after a NoExecute taint appears.
+                                format: int64
+                                nullable: true
+                                type: integer
+                              value:
+                                description: The taint's value, for the operator Equal.
+                                maxLength: 63
+                                nullable: true
+                                type: string
+                            type: object
+                          maxItems: 20
+                          nullable: true
+                          type: array
+                        tools:
+                          description: >-
+                            The tools to install. The standard machine has docker and opentofu, and an
+                            empty list gives a bare Linux machine.
+                          items:
+                            enum:
+                            - docker
+                            - opentofu
+                            - compose
+                            - ssh
+                            - kubernetes
+                            maxLength: 32
+                            type: string
+                          maxItems: 16
+                          nullable: true
+                          type: array
+                          x-kubernetes-validations:
+                          - message: the tool compose needs the tool docker
+                            rule: (!('compose' in self) || 'docker' in self)
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .images
+                        message: images need the tool docker or kubernetes; add it to tools
+                        rule: "!has(self.tools) || 'docker' in self.tools || 'kubernetes' in self.tools || !has(self.images) || size(self.images) == 0"
+                      - fieldPath: .providers
+                        message: providers need the tool opentofu; add it to tools
+                        rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"
+                    name:
+                      description: Its host name, by which the other machines reach it.
+                      maxLength: 20
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a machine name such as web-1: at most 20 lower-case letters, digits and '-', starting with a letter"
+                        rule: self.matches(r'^[a-z]([a-z0-9-]*[a-z0-9])?$')
+                    setup:
+                      description: >-
+                        A bash script that runs on this machine once all have joined, before the Lab's
+                        `setup`, once per data disk. At most 256 KiB.
+                      maxLength: 262144
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 5
+                type: array
+                x-kubernetes-validations:
+                - message: each machine needs a name of its own
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
+                - message: localhost cannot be a machine's name
+                  rule: self.all(a, a.name != 'localhost')
               ports:
                 description: >-
                   The machine's web ports, each of which has a tab on the learner's page from the
                   start.
                 items:
                   properties:
+                    machine:
+                      description: Which of `machines` has the port. The default is the first.
+                      maxLength: 20
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a machine name such as web-1: at most 20 lower-case letters, digits and '-', starting with a letter"
+                        rule: self.matches(r'^[a-z]([a-z0-9-]*[a-z0-9])?$')
                     port:
                       description: A port on which something in the machine serves plain HTTP.
                       format: int32
@@ -525,9 +840,11 @@ spec:
                   type: object
                 maxItems: 10
                 type: array
-                x-kubernetes-list-map-keys:
-                - port
-                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: each port of a machine can be listed once
+                  rule: >-
+                    self.all(a, self.exists_one(b, a.port == b.port && has(a.machine) ==
+                    has(b.machine) && (!has(a.machine) || a.machine == b.machine)))
               requires:
                 description: >-
                   Tools that the lab cannot do without. A session fails, and says so, on a guest
@@ -575,6 +892,14 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: "must be a step id such as first-apply: lower-case letters, digits and '-', starting with a letter"
+                        rule: self.matches(r'^[a-z]([a-z0-9-]*[a-z0-9])?$')
+                    machine:
+                      description: Which of `machines` its check and its setup run on. The default is the first.
+                      maxLength: 20
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a machine name such as web-1: at most 20 lower-case letters, digits and '-', starting with a letter"
                         rule: self.matches(r'^[a-z]([a-z0-9-]*[a-z0-9])?$')
                     optional:
                       description: >-
@@ -723,6 +1048,14 @@ spec:
                       description: The titles of the lab's ports, in any order.
                       items:
                         properties:
+                          machine:
+                            description: Which of `machines` has the port. The default is the first.
+                            maxLength: 20
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "must be a machine name such as web-1: at most 20 lower-case letters, digits and '-', starting with a letter"
+                              rule: self.matches(r'^[a-z]([a-z0-9-]*[a-z0-9])?$')
                           port:
                             description: A port on which something in the machine serves plain HTTP.
                             format: int32
@@ -740,9 +1073,6 @@ spec:
                         type: object
                       maxItems: 10
                       type: array
-                      x-kubernetes-list-map-keys:
-                      - port
-                      x-kubernetes-list-type: map
                     steps:
                       description: The steps' text, in any order.
                       items:
@@ -805,6 +1135,15 @@ spec:
             - fieldPath: .files
               message: needs assets to copy from
               rule: "!has(self.files) || size(self.files) == 0 || has(self.assets)"
+            - fieldPath: .steps
+              message: names a machine that is not in `machines`
+              rule: "!has(self.steps) || self.steps.all(it, !has(it.machine) || has(self.machines) && self.machines.exists(m, m.name == it.machine))"
+            - fieldPath: .files
+              message: names a machine that is not in `machines`
+              rule: "!has(self.files) || self.files.all(it, !has(it.machine) || has(self.machines) && self.machines.exists(m, m.name == it.machine))"
+            - fieldPath: .ports
+              message: names a machine that is not in `machines`
+              rule: "!has(self.ports) || self.ports.all(it, !has(it.machine) || has(self.machines) && self.machines.exists(m, m.name == it.machine))"
         required:
         - spec
         title: Lab

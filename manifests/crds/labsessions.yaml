@@ -390,6 +390,7 @@ spec:
                       - opentofu
                       - compose
                       - ssh
+                      - kubernetes
                       maxLength: 32
                       type: string
                     maxItems: 16
@@ -401,11 +402,18 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .images
-                  message: images need the tool docker; add it to tools
-                  rule: "!has(self.tools) || 'docker' in self.tools || !has(self.images) || size(self.images) == 0"
+                  message: images need the tool docker or kubernetes; add it to tools
+                  rule: "!has(self.tools) || 'docker' in self.tools || 'kubernetes' in self.tools || !has(self.images) || size(self.images) == 0"
                 - fieldPath: .providers
                   message: providers need the tool opentofu; add it to tools
                   rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"
+              machineRestarts:
+                additionalProperties:
+                  format: int32
+                  type: integer
+                description: "By a machine's name: raise this to restart that one alone. `restarts` restarts all of them."
+                maxProperties: 5
+                type: object
               protect:
                 description: Refuses deleting, ending and resetting the session, and keeps it from expiring.
                 nullable: true
@@ -913,6 +921,9 @@ spec:
                         rule: self.matches(r'^[a-z0-9][a-z0-9+.-]*[a-z0-9+]$')
                     maxItems: 100
                     type: array
+                  privateNetwork:
+                    description: Whether it is one of a Lab's `machines`, and so has the private network's port.
+                    type: boolean
                   providers:
                     description: The providers in the offline mirror.
                     items:
@@ -994,6 +1005,7 @@ spec:
                       - opentofu
                       - compose
                       - ssh
+                      - kubernetes
                       maxLength: 32
                       type: string
                     maxItems: 16
@@ -1010,6 +1022,438 @@ spec:
                 - packages
                 - providers
                 type: object
+              machines:
+                description: >-
+                  Each machine of a Lab that lists `machines`. The fields above that describe one
+                  machine describe the first.
+                items:
+                  description: >-
+                    One of a session's machines. Fields mean what those of the same name in the
+                    session's status do.
+                  properties:
+                    address:
+                      description: Its address on the session's private network.
+                      format: ipv4
+                      type: string
+                    console:
+                      description: >-
+                        The last lines of its serial console, while they show why its agent does not
+                        answer.
+                      nullable: true
+                      type: string
+                    diskUid:
+                      description: The UID of the volume claim that it was first Ready with.
+                      nullable: true
+                      type: string
+                    guestsLost:
+                      description: How many times its ready guest has been lost.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    inventory:
+                      description: The versions and images that its guest reported.
+                      nullable: true
+                      properties:
+                        capabilities:
+                          description: What the guest's agent can do that the first agents could not.
+                          items:
+                            type: string
+                          type: array
+                        docker:
+                          description: The Docker engine's version.
+                          nullable: true
+                          type: string
+                        images:
+                          description: The seeded images.
+                          items:
+                            properties:
+                              digest:
+                                description: What that name meant when it was pulled.
+                                type: string
+                              name:
+                                description: The image as the machine names it.
+                                type: string
+                            required:
+                            - digest
+                            - name
+                            type: object
+                          type: array
+                        kernel:
+                          description: The kernel's release.
+                          nullable: true
+                          type: string
+                        openTofu:
+                          description: OpenTofu's version.
+                          nullable: true
+                          type: string
+                        os:
+                          description: The operating system.
+                          type: string
+                        providers:
+                          description: The providers in the offline mirror.
+                          items:
+                            properties:
+                              source:
+                                description: The provider's namespace and type.
+                                type: string
+                              version:
+                                description: Its version.
+                                type: string
+                            required:
+                            - source
+                            - version
+                            type: object
+                          type: array
+                        substitutes:
+                          description: What stands in for something that the machine asked for.
+                          items:
+                            type: string
+                          type: array
+                        tools:
+                          additionalProperties:
+                            type: string
+                          description: The versions of the other tools.
+                          type: object
+                        wholeDisk:
+                          description: >-
+                            Whether a Persistent disk keeps the whole system. Otherwise it keeps /root and
+                            Docker's data.
+                          type: boolean
+                      required:
+                      - os
+                      type: object
+                    machine:
+                      description: The machine with every default filled in.
+                      properties:
+                        cpu:
+                          description: Virtual CPUs.
+                          format: int32
+                          type: integer
+                        disk:
+                          description: The data disk.
+                          properties:
+                            size:
+                              description: The disk's capacity.
+                              maxLength: 16
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a size with a unit, such as 512Mi or 10Gi
+                                rule: self.matches(r'^[0-9]{1,10}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$')
+                            storageClass:
+                              description: The storage class of a Persistent disk.
+                              maxLength: 253
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: "must be an object name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+                                rule: >-
+                                  self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                            type:
+                              description: Whether the disk outlives the guest.
+                              enum:
+                              - Ephemeral
+                              - Persistent
+                              type: string
+                          required:
+                          - size
+                          - type
+                          type: object
+                        egress:
+                          description: What the guest may reach once it is ready.
+                          properties:
+                            mode:
+                              description: "None (the default), or Internet: public addresses only, never the cluster or private, shared or link-local ranges."
+                              enum:
+                              - None
+                              - Internet
+                              type: string
+                          required:
+                          - mode
+                          type: object
+                        image:
+                          description: The containerDisk that is booted.
+                          maxLength: 255
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be an image reference such as nginx:1.27-alpine or
+                              registry.example.com/team/app@sha256:...
+                            rule: >-
+                              self.matches(r'^([a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?/)?[a-z0-9]+((\.|__?|-+|/)[a-z0-9]+)*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?(@sha256:[a-f0-9]{64})?$')
+                        imagePullSecret:
+                          description: The Secret with credentials for pulling `image`.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "must be an object name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+                            rule: >-
+                              self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                        images:
+                          description: The seeded container images.
+                          items:
+                            maxLength: 255
+                            type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be an image reference such as nginx:1.27-alpine or
+                                registry.example.com/team/app@sha256:...
+                              rule: >-
+                                self.matches(r'^([a-zA-Z0-9][a-zA-Z0-9.-]*(:[0-9]+)?/)?[a-z0-9]+((\.|__?|-+|/)[a-z0-9]+)*(:[a-zA-Z0-9_][a-zA-Z0-9_.-]*)?(@sha256:[a-f0-9]{64})?$')
+                          maxItems: 32
+                          type: array
+                        install:
+                          description: The author's own provisioning script.
+                          nullable: true
+                          type: string
+                        memory:
+                          description: The guest's memory.
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a size with a unit, such as 512Mi or 10Gi
+                            rule: self.matches(r'^[0-9]{1,10}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$')
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          description: Labels that the VM's node must have.
+                          type: object
+                        openTofu:
+                          description: The OpenTofu release.
+                          properties:
+                            sha256:
+                              description: >-
+                                The checksum of the release's Linux zip for the guest's architecture. Needed
+                                unless Labyard pins this version.
+                              maxLength: 64
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: "must be a SHA-256 checksum: 64 lower-case hexadecimal digits"
+                                rule: self.matches(r'^[a-f0-9]{64}$')
+                            version:
+                              description: The exact version.
+                              maxLength: 40
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an exact version such as 1.9.0
+                                rule: self.matches(r'^[0-9]+\.[0-9]+\.[0-9]+(-[a-z0-9.]+)?$')
+                          required:
+                          - version
+                          type: object
+                        packages:
+                          description: The extra packages.
+                          items:
+                            maxLength: 100
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "must be a package name such as postgresql-client: lower-case letters, digits, '+', '-' and '.'"
+                              rule: self.matches(r'^[a-z0-9][a-z0-9+.-]*[a-z0-9+]$')
+                          maxItems: 100
+                          type: array
+                        privateNetwork:
+                          description: Whether it is one of a Lab's `machines`, and so has the private network's port.
+                          type: boolean
+                        providers:
+                          description: The providers in the offline mirror.
+                          items:
+                            properties:
+                              sha256:
+                                description: >-
+                                  The checksum of the release's Linux zip for the guest's architecture. Needed
+                                  unless Labyard pins this version.
+                                maxLength: 64
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: "must be a SHA-256 checksum: 64 lower-case hexadecimal digits"
+                                  rule: self.matches(r'^[a-f0-9]{64}$')
+                              source:
+                                description: The provider's namespace and type, such as hashicorp/local.
+                                maxLength: 128
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a provider source such as hashicorp/local
+                                  rule: self.matches(r'^[a-z0-9][a-z0-9-]*/[a-z0-9][a-z0-9-]*$')
+                              version:
+                                description: The exact version.
+                                maxLength: 40
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be an exact version such as 1.9.0
+                                  rule: self.matches(r'^[0-9]+\.[0-9]+\.[0-9]+(-[a-z0-9.]+)?$')
+                            required:
+                            - source
+                            - version
+                            type: object
+                          maxItems: 20
+                          type: array
+                        tolerations:
+                          description: Taints that the VM's node may have.
+                          items:
+                            description: A toleration, as on a pod.
+                            properties:
+                              effect:
+                                description: The taint's effect. An omitted effect matches them all.
+                                enum:
+                                - NoSchedule
+                                - PreferNoSchedule
+                                - NoExecute
+                                - null
+                                nullable: true
+                                type: string
+                              key:
+                                description: The taint's key. With the operator Exists, an omitted key matches every taint.
+                                maxLength: 317
+                                nullable: true
+                                type: string
+                              operator:
+                                description: Equal (the default) or Exists.
+                                enum:
+                                - Equal
+                                - Exists
+                                - null
+                                nullable: true
+                                type: string
+                              tolerationSeconds:
+                                description: How long the VM may stay on a node after a NoExecute taint appears.
+                                format: int64
+                                nullable: true
+                                type: integer
+                              value:
+                                description: The taint's value, for the operator Equal.
+                                maxLength: 63
+                                nullable: true
+                                type: string
+                            type: object
+                          type: array
+                        tools:
+                          description: The tools, if they are not the standard machine's.
+                          items:
+                            enum:
+                            - docker
+                            - opentofu
+                            - compose
+                            - ssh
+                            - kubernetes
+                            maxLength: 32
+                            type: string
+                          maxItems: 16
+                          nullable: true
+                          type: array
+                      required:
+                      - cpu
+                      - disk
+                      - egress
+                      - image
+                      - images
+                      - memory
+                      - openTofu
+                      - packages
+                      - providers
+                      type: object
+                    message:
+                      description: The same for people.
+                      nullable: true
+                      type: string
+                    name:
+                      description: Its name in the Lab.
+                      maxLength: 20
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a machine name such as web-1: at most 20 lower-case letters, digits and '-', starting with a letter"
+                        rule: self.matches(r'^[a-z]([a-z0-9-]*[a-z0-9])?$')
+                    observedRestarts:
+                      description: Its entry in `spec.machineRestarts` for which the guest has been shut down.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    phase:
+                      description: >-
+                        Ready once a learner can type on it, which they can while another machine
+                        restarts.
+                      enum:
+                      - Pending
+                      - Starting
+                      - Provisioning
+                      - Ready
+                      - Stopped
+                      - Ended
+                      - Failed
+                      - null
+                      nullable: true
+                      type: string
+                    readyDisk:
+                      description: The UID of the volume claim that it was last Ready with.
+                      nullable: true
+                      type: string
+                    readyGuest:
+                      description: The UID of its running VirtualMachineInstance, once that has been Ready.
+                      nullable: true
+                      type: string
+                    readySince:
+                      description: Since when it has been Ready without a break.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    reason:
+                      description: Why it is in that phase, as one of the Ready condition's reasons.
+                      nullable: true
+                      type: string
+                    serviceName:
+                      description: The Service in front of it.
+                      nullable: true
+                      type: string
+                    stages:
+                      description: Its provisioning stages and setup, as the guest last reported them.
+                      items:
+                        properties:
+                          log:
+                            description: The end of the log of a stage that failed or ran out of time.
+                            nullable: true
+                            type: string
+                          millis:
+                            description: How long the stage took, in milliseconds.
+                            format: int64
+                            nullable: true
+                            type: integer
+                          name:
+                            description: "On the standard machine: disk, docker, opentofu, providers, images, self-test or setup."
+                            type: string
+                          state:
+                            description: Pending, Running, Succeeded or Failed.
+                            enum:
+                            - Pending
+                            - Running
+                            - Succeeded
+                            - Failed
+                            type: string
+                        required:
+                        - name
+                        - state
+                        type: object
+                      type: array
+                    start:
+                      description: Warm if it came from a pool, else Cold.
+                      enum:
+                      - Cold
+                      - Warm
+                      - null
+                      nullable: true
+                      type: string
+                    vmName:
+                      description: >-
+                        Its VirtualMachine. Its Secret, Service, policy and volume claim have the same
+                        name.
+                      nullable: true
+                      type: string
+                  required:
+                  - address
+                  - machine
+                  - name
+                  type: object
+                maxItems: 5
+                type: array
               notifications:
                 description: What the configured webhooks are owed, and which of them have taken it.
                 items:
@@ -1088,6 +1532,43 @@ spec:
                 - null
                 nullable: true
                 type: string
+              privateNetwork:
+                description: >-
+                  The network among `machines`, once all of them have passed their isolation
+                  tests.
+                nullable: true
+                properties:
+                  endpoints:
+                    description: The address of each machine's Service.
+                    items:
+                      format: ip
+                      type: string
+                    maxItems: 5
+                    type: array
+                  generation:
+                    description: >-
+                      Rises whenever `guests` or `endpoints` changes, and every machine then joins
+                      again.
+                    format: int32
+                    type: integer
+                  guests:
+                    description: >-
+                      The UID of each machine's VirtualMachineInstance. The network's policy opens
+                      its port to these alone.
+                    items:
+                      type: string
+                    maxItems: 5
+                    type: array
+                  joined:
+                    description: >-
+                      Whether all of them have joined at this generation, and are still the session's
+                      guests.
+                    type: boolean
+                required:
+                - endpoints
+                - generation
+                - guests
+                type: object
               readyAt:
                 description: >-
                   When the session was first Ready. `ttl` counts from here, unless `ttlFrom` is
@@ -1289,7 +1770,9 @@ spec:
             Persistent can be stopped
           rule: >-
             self.spec.?state.orValue('') != 'Stopped' || oldSelf.spec.?state.orValue('') ==
-            'Stopped' || self.?status.machine.disk.type.orValue('Persistent') == 'Persistent'
+            'Stopped' || self.?status.machine.disk.type.orValue('Persistent') ==
+            'Persistent' && (!has(self.status) || !has(self.status.machines) ||
+            self.status.machines.all(m, m.machine.disk.type == 'Persistent'))
     selectableFields:
     - jsonPath: .spec.lab
     - jsonPath: .spec.user

@@ -139,6 +139,12 @@ pub struct Mirrors {
     /// The URL of a registry that mirrors Docker Hub.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registry: Option<String>,
+    /// A URL that serves the downloads of the tool kubernetes, each as `HOST/PATH`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes: Option<String>,
+    /// The URL of a registry that mirrors registry.k8s.io.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes_registry: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -259,9 +265,10 @@ impl Config {
 
     /// The URLs of the mirrors and the proxy, which a provisioning guest must reach.
     pub fn download_urls(&self) -> impl Iterator<Item = &str> {
-        let Mirrors { apt, apt_security, open_tofu, providers, registry } = &self.mirrors;
-        let mirrors = [apt, apt_security, open_tofu, providers, registry].into_iter().flatten();
-        mirrors.chain(self.proxy.as_ref().map(|proxy| &proxy.url)).map(String::as_str)
+        let Mirrors { apt, apt_security, open_tofu, providers, registry, kubernetes, kubernetes_registry } =
+            &self.mirrors;
+        let mirrors = [apt, apt_security, open_tofu, providers, kubernetes, kubernetes_registry, registry];
+        mirrors.into_iter().flatten().chain(self.proxy.as_ref().map(|proxy| &proxy.url)).map(String::as_str)
     }
 
     /// The standard machine, changed by these settings, then by the Lab, then by `own`.

@@ -12,11 +12,14 @@ use crate::{
 };
 
 const NEEDLESS_CLASS: &str = "only a Persistent disk has a storage class";
+/// The tools that use `images` and `providers`. Any one of them will do.
+const IMAGE_TOOLS: &[&str] = &["docker", "kubernetes"];
+const PROVIDER_TOOLS: &[&str] = &["opentofu"];
 
 /// Changes to the standard machine. An omitted field keeps its default, and an empty list means none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
-#[x_kube(validation = tool_rule("images", "docker"), validation = tool_rule("providers", "opentofu"))]
+#[x_kube(validation = tool_rule("images", IMAGE_TOOLS), validation = tool_rule("providers", PROVIDER_TOOLS))]
 pub struct MachineSpec {
     /// The containerDisk to boot: stock Debian 13 or Ubuntu 24.04, or one made by `labyard image build`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -245,27 +248,27 @@ impl MachineSpec {
     pub(crate) fn tool_faults(&self) -> Vec<(&'static str, String)> {
         let Some(listed) = &self.tools else { return Vec::new() };
         let mut faults: Vec<_> = tools::unmet_needs(listed).map(|sentence| ("tools", sentence)).collect();
-        for (field, tool, length) in [
-            ("images", "docker", self.images.as_ref().map(Vec::len)),
-            ("providers", "opentofu", self.providers.as_ref().map(Vec::len)),
+        for (field, users, length) in [
+            ("images", IMAGE_TOOLS, self.images.as_ref().map(Vec::len)),
+            ("providers", PROVIDER_TOOLS, self.providers.as_ref().map(Vec::len)),
         ] {
-            if length > Some(0) && !tools::has(listed, tool) {
-                faults.push((field, needs_tool(field, tool)));
+            if length > Some(0) && !users.iter().any(|tool| tools::has(listed, tool)) {
+                faults.push((field, needs_tool(field, users)));
             }
         }
         faults
     }
 }
 
-fn tool_rule(field: &str, tool: &str) -> kube::core::Rule {
-    let rule = format!(
-        "!has(self.tools) || '{tool}' in self.tools || !has(self.{field}) || size(self.{field}) == 0"
-    );
-    kube::core::Rule::new(rule).message(needs_tool(field, tool).as_str()).field_path(format!(".{field}"))
+fn tool_rule(field: &str, users: &[&str]) -> kube::core::Rule {
+    let listed: Vec<_> = users.iter().map(|tool| format!("'{tool}' in self.tools")).collect();
+    let listed = listed.join(" || ");
+    let rule = format!("!has(self.tools) || {listed} || !has(self.{field}) || size(self.{field}) == 0");
+    kube::core::Rule::new(rule).message(needs_tool(field, users).as_str()).field_path(format!(".{field}"))
 }
 
-fn needs_tool(field: &str, tool: &str) -> String {
-    format!("{field} need the tool {tool}; add it to tools")
+fn needs_tool(field: &str, users: &[&str]) -> String {
+    format!("{field} need the tool {}; add it to tools", users.join(" or "))
 }
 
 fn size_rule(bounds @ [least, most]: [&str; 2]) -> kube::core::Rule {
@@ -403,7 +406,10 @@ mod tests {
         let sentences: Vec<_> = faults.iter().map(|(_, sentence)| sentence).collect();
         assert_eq!(
             sentences,
-            ["the tool compose needs the tool docker", "images need the tool docker; add it to tools"]
+            [
+                "the tool compose needs the tool docker",
+                "images need the tool docker or kubernetes; add it to tools"
+            ]
         );
     }
 }

@@ -99,7 +99,8 @@ impl Problems {
 
     /// These are written into the guest's scripts, which accept fewer characters than a URL may have.
     fn check_downloads(&mut self, config: &Config) {
-        let Mirrors { apt, apt_security, open_tofu, providers, registry } = &config.mirrors;
+        let Mirrors { apt, apt_security, open_tofu, providers, registry, kubernetes, kubernetes_registry } =
+            &config.mirrors;
         self.require(apt.is_some() || apt_security.is_none(), "mirrors.aptSecurity", "needs mirrors.apt too");
         self.require(
             config.ca_certificates.as_deref().is_none_or(is_certificates),
@@ -112,6 +113,8 @@ impl Problems {
             ("mirrors.openTofu", open_tofu.as_ref()),
             ("mirrors.providers", providers.as_ref()),
             ("mirrors.registry", registry.as_ref()),
+            ("mirrors.kubernetes", kubernetes.as_ref()),
+            ("mirrors.kubernetesRegistry", kubernetes_registry.as_ref()),
             ("proxy.url", config.proxy.as_ref().map(|proxy| &proxy.url)),
         ] {
             let Some(url) = url else { continue };

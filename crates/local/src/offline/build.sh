@@ -11,7 +11,7 @@ shift
 
 # What stock images have, their SSH server and resolver included, and the tools that are slow to install emulated.
 base=systemd-sysv,systemd-resolved,udev,dbus,kmod,linux-image-cloud-amd64,tiny-initramfs,cloud-init,netplan.io
-base+=,openssh-server,e2fsprogs,iproute2,procps,ca-certificates,curl,git,vim,nano,less
+base+=,openssh-server,e2fsprogs,iproute2,iputils-ping,procps,ca-certificates,curl,git,vim,nano,less
 
 # shellcheck disable=SC2016
 mmdebstrap --variant=apt --architectures=amd64 --include="$base" --aptopt='Acquire::Retries "3"' \

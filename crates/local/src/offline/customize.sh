@@ -9,7 +9,7 @@ kernel=$(basename /usr/lib/modules/*)
 python3 - "/usr/lib/modules/$kernel" <<'PYTHON'
 import lzma, pathlib, sys
 for module in list(pathlib.Path(sys.argv[1]).rglob("*.ko.xz")):
-    if module.parts[6] in ("net", "lib") or module.name.startswith(("virtio", "veth", "overlay")):
+    if module.parts[6] in ("net", "lib") or module.name.startswith(("virtio", "veth", "vxlan", "overlay")):
         code = lzma.decompress(module.read_bytes())
         # Emulated, checking a signature takes longer than loading the module. A trailer of 40 bytes gives its length.
         if code.endswith(b"~Module signature appended~\n"):
@@ -56,9 +56,10 @@ printf '[Manager]\nDefaultDeviceTimeoutSec=30min\nDefaultTimeoutStartSec=30min\n
 mkdir -p /etc/labyard
 echo "${DISK_SUBSTITUTE:?}" >/etc/labyard/SUBSTITUTE
 
-echo "Collecting Docker's packages" >&2
+echo "Collecting the packages of the tools and the labs" >&2
 apt-get -qq -o Dir::Cache::Archives=/tmp/debs -o APT::Sandbox::User=root --download-only --no-install-recommends \
-    install docker.io docker-cli docker-compose docker-buildx jq bc sudo wget "$@"
+    install docker.io docker-cli docker-compose docker-buildx containernetworking-plugins bash-completion \
+    ansible-core nginx nginx-light jq bc sudo wget "$@"
 cd /tmp/out/debian
 for deb in /tmp/debs/*.deb; do
     # xz takes minutes to unpack under emulation, and zstd seconds.

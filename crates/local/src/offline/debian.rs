@@ -34,13 +34,16 @@ const PROGRAMS: [(&str, &str); 7] = [
 
 const BOOT_RECORD: &str = "/usr/lib/syslinux/mbr/mbr.bin";
 
+pub fn archive() -> String {
+    std::env::var("LABYARD_DEBIAN_ARCHIVE").unwrap_or_else(|_| "http://deb.debian.org/debian".into())
+}
+
 pub async fn build(paths: &Paths) -> Result<PathBuf> {
     ensure!(
         tools::ARCH == "amd64",
         "the offline disk is built only on amd64; go online, or use `--node sandbox`"
     );
-    let archive =
-        std::env::var("LABYARD_DEBIAN_ARCHIVE").unwrap_or_else(|_| "http://deb.debian.org/debian".into());
+    let archive = archive();
     let packages = std::env::var("LABYARD_OFFLINE_PACKAGES").unwrap_or_default();
     let packages: Vec<_> = packages.split([' ', ',']).filter(|name| !name.is_empty()).collect();
     for name in &packages {

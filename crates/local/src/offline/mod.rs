@@ -5,6 +5,7 @@
 
 mod debian;
 mod images;
+mod kubernetes;
 mod mirror;
 mod probe;
 pub mod releases;
@@ -49,6 +50,8 @@ impl Offline {
         config.mirrors.open_tofu = url(mirror, "/github");
         config.mirrors.providers = url(mirror, "/github");
         config.mirrors.registry = url(registry, "");
+        config.mirrors.kubernetes = url(mirror, "/kubernetes");
+        config.mirrors.kubernetes_registry = url(mirror, "/kubernetes/registry");
         config.network.provision_from_internet = false;
         releases::configure(&releases, &mut config.machine)?;
 
@@ -62,9 +65,11 @@ impl Offline {
     }
 
     /// Fills the registry, and serves the other files for as long as this process runs.
-    pub async fn serve(&self) -> Result<()> {
+    pub async fn serve(&self, paths: &Paths) -> Result<()> {
         let folders = [("debian", self.debian.join("debian")), ("github", self.releases.clone())];
-        mirror::serve(tokio::net::TcpListener::bind(self.mirror).await?, folders);
+        let paths = paths.clone();
+        let on_demand = mirror::on_demand("kubernetes", move || kubernetes::build(paths.clone()));
+        mirror::serve(tokio::net::TcpListener::bind(self.mirror).await?, folders, on_demand);
         images::push(&self.debian.join("layers"), self.registry).await
     }
 

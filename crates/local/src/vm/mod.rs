@@ -79,7 +79,7 @@ impl Backend for Qemu {
 
     async fn open(cluster: &Cluster, settings: Settings) -> Result<Self> {
         if let Some(offline) = &settings.offline {
-            offline.serve().await?;
+            offline.serve(&cluster.paths).await?;
         }
         Ok(Self { cluster: cluster.clone(), settings, store: Store::new(&cluster.paths) })
     }
