@@ -35,6 +35,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets, services, persistentvolumeclaims]
     verbs: [get, list, watch, create, patch, delete]
+  # A session of several machines starts only if there is room for all of them.
+  - apiGroups: [""]
+    resources: [resourcequotas, limitranges]
+    verbs: [list]
   # A Lab's assets and images.
   - apiGroups: [""]
     resources: [configmaps]

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use labyard_api::{LabPoolStatus, LabSessionStatus, Phase, StageState, Start};
+use labyard_machine::recorded;
+use labyard_protocol::{JOIN, SETUP, STAGES};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -110,18 +112,20 @@ impl Metrics {
         }
         let Some(start) = new.start.map(start_label) else { return };
         // A spare is named before it is claimed, and the claim may be lost.
-        if new.start == Some(Start::Cold) && new.vm_name.is_some() && old.vm_name != new.vm_name {
-            self.starts.get_or_create(&start).inc();
+        let starts =
+            new.machines.iter().map(|entry| entry.start).chain(new.machines.is_empty().then_some(new.start));
+        for (start, entry) in starts.zip(recorded::machines(new)) {
+            let is_new = |name| !recorded::vm_names(old).any(|known| known == name);
+            if start == Some(Start::Cold) && entry.vm_name.is_some_and(is_new) {
+                self.starts.get_or_create(&start_label(Start::Cold)).inc();
+            }
         }
         if became(Phase::Ready) && old.in_use != Some(true) {
             self.start_seconds.get_or_create(&start).observe(waited.as_secs_f64());
             // A guest chooses its stages' names, and must not choose ours.
-            let is_known =
-                |name: &str| labyard_protocol::STAGES.contains(&name) || name == labyard_protocol::SETUP;
-            for stage in new
-                .stages
-                .iter()
-                .filter(|stage| stage.state == StageState::Succeeded && is_known(&stage.name))
+            let is_known = |name: &str| STAGES.contains(&name) || name == SETUP || name == JOIN;
+            let stages = new.stages.iter().chain(new.machines.iter().skip(1).flat_map(|entry| &entry.stages));
+            for stage in stages.filter(|stage| stage.state == StageState::Succeeded && is_known(&stage.name))
             {
                 let seconds = stage.millis.unwrap_or(0) as f64 / 1000.0;
                 self.stage_seconds.get_or_create(&[("stage", stage.name.clone())]).observe(seconds);

@@ -30,6 +30,13 @@ spec:
         || oldObject.?status.machine.disk.type.orValue('Persistent') == 'Persistent'
       message: the session is protected, and a restart would lose its Ephemeral disk; set spec.protect to false first
       reason: Forbidden
+    - expression: >-
+        request.operation != 'UPDATE' || oldObject.?status.machines.orValue([]).all(m,
+        m.machine.disk.type == 'Persistent'
+        || object.spec.?restarts.orValue(0) == oldObject.spec.?restarts.orValue(0)
+        && object.spec.?machineRestarts[?m.name].orValue(0) <= oldObject.spec.?machineRestarts[?m.name].orValue(0))
+      message: the session is protected, and a restart would lose a machine's Ephemeral disk; set spec.protect to false first
+      reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

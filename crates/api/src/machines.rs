@@ -1,13 +1,14 @@
 //! A lab of several machines: how a Lab lists them, and what a session's status says of each.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Inventory, LabFile, LabSession, LabSpec, Machine, MachineName, MachineSpec, Phase, StageStatus, Start,
-    limits,
+    Inventory, LabFile, LabSession, LabSessionStatus, LabSpec, Machine, MachineName, MachineSpec, Phase,
+    StageStatus, Start, limits,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +58,9 @@ pub struct MachineStatus {
     /// The UID of its running VirtualMachineInstance, once that has been Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_guest: Option<String>,
+    /// Since when it has been Ready without a break.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_since: Option<Time>,
     /// The UID of the volume claim that it was first Ready with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk_uid: Option<String>,
@@ -75,6 +79,48 @@ pub struct MachineStatus {
     /// The versions and images that its guest reported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inventory: Option<Inventory>,
+}
+
+impl MachineStatus {
+    /// The machine at this place in its Lab's list, before it has a VM.
+    pub fn new(index: usize, name: MachineName, machine: Machine) -> Self {
+        Self {
+            name,
+            address: private_address(index),
+            machine,
+            phase: None,
+            reason: None,
+            message: None,
+            vm_name: None,
+            service_name: None,
+            start: None,
+            observed_restarts: None,
+            ready_guest: None,
+            ready_since: None,
+            disk_uid: None,
+            ready_disk: None,
+            guests_lost: None,
+            stages: Vec::new(),
+            console: None,
+            inventory: None,
+        }
+    }
+}
+
+/// The guests that were last admitted to a session's private network, each after its isolation test.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PrivateNetwork {
+    /// Rises whenever `guests` or `endpoints` changes, and every machine then joins again.
+    pub generation: i32,
+    /// The UID of each machine's VirtualMachineInstance. The network's policy opens its port to these alone.
+    #[schemars(length(max = limits::MACHINES))]
+    pub guests: Vec<String>,
+    /// The address of each machine's Service.
+    #[schemars(with = "Vec<String>", length(max = limits::MACHINES))]
+    pub endpoints: Vec<IpAddr>,
+    /// Whether all of them have joined at this generation, and are still the session's guests.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub joined: bool,
 }
 
 /// A machine was asked for by a name that the session or the lab does not have.
@@ -121,6 +167,14 @@ impl LabSpec {
     pub fn setups_on(&self, index: usize) -> impl Iterator<Item = &str> {
         let own = self.machines.get(index).and_then(|machine| machine.setup.as_deref());
         own.into_iter().chain(self.setup.as_deref().filter(|_| index == 0))
+    }
+}
+
+impl LabSessionStatus {
+    /// Whether every machine has a Persistent disk, so that stopping loses no files.
+    pub fn is_persistent(&self) -> bool {
+        self.machine.as_ref().is_some_and(Machine::is_persistent)
+            && self.machines.iter().all(|entry| entry.machine.is_persistent())
     }
 }
 

@@ -43,7 +43,7 @@ use crate::{
     // A session that has not started yet may get its disk from its Lab, which a rule cannot read.
     validation = Rule::new("self.spec.?state.orValue('') != 'Stopped' || has(self.spec.lab) || self.?status.machine.disk.type.orValue('') == 'Persistent' || self.spec.?machine.disk.type.orValue('') == 'Persistent'")
         .message(STOP_NEEDS_A_DISK).field_path(".spec.state"),
-    validation = Rule::new("self.spec.?state.orValue('') != 'Stopped' || oldSelf.spec.?state.orValue('') == 'Stopped' || self.?status.machine.disk.type.orValue('Persistent') == 'Persistent'")
+    validation = Rule::new("self.spec.?state.orValue('') != 'Stopped' || oldSelf.spec.?state.orValue('') == 'Stopped' || self.?status.machine.disk.type.orValue('Persistent') == 'Persistent' && (!has(self.status) || !has(self.status.machines) || self.status.machines.all(m, m.machine.disk.type == 'Persistent'))")
         .message(STOP_NEEDS_A_DISK).field_path(".spec.state")
 )]
 #[x_kube(

@@ -8,7 +8,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokenCheck, ConditionType, Lifetime, Machine, MachineStatus, StepResult, StepWeight, limits};
+use crate::{
+    BrokenCheck, ConditionType, Lifetime, Machine, MachineStatus, PrivateNetwork, StepResult, StepWeight,
+    limits,
+};
 
 /// What the session is now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -137,6 +140,9 @@ pub struct LabSessionStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::MACHINES))]
     pub machines: Vec<MachineStatus>,
+    /// The network among `machines`, once all of them have passed their isolation tests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_network: Option<PrivateNetwork>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -58,7 +58,7 @@ async fn make_call(agent: &Agent, call: Call) -> Result<Reply, Error> {
         Call::ReadLog(stage) => return Ok(Reply::Log(agent.log(&stage).await.unwrap_or_default())),
         Call::Seal => agent.seal().await?,
         // A bake has no isolation test and no setup, so it is never asked for the last two.
-        Call::ReadState | Call::Dial { .. } | Call::RunSetup(_) => {}
+        Call::ReadState | Call::Dial { .. } | Call::Join(_) | Call::RunSetup(_) => {}
     }
     agent.state().await.map(Reply::State)
 }

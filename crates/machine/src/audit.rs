@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube_core::DynamicObject;
-use labyard_api::{EgressMode, LabSession, Machine, OwnedKind, Phase, names};
+use labyard_api::{EgressMode, LabSession, OwnedKind, Phase, names};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::drift::{self, Difference, Rules, Write};
-use crate::objects::{self, Builder, Desired, Egress, Holder, Object, Part, RENDERED, Tenancy};
+use crate::objects::{self, Builder, Desired, Egress, Holder, Object, Part, RENDERED};
 use crate::observed::ObservedObject;
-use crate::resolve::ValidMachine;
-use crate::{Installation, Key};
+use crate::{Installation, Key, recorded};
 
 /// One object that is not as the operator would have it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -52,26 +51,32 @@ pub type StoredObjects = BTreeMap<(OwnedKind, Key), DynamicObject>;
 
 /// The objects that a session should have.
 pub fn expected(session: &LabSession) -> Vec<(OwnedKind, Key)> {
-    let Some((vm, machine)) = vm_of(session) else { return Vec::new() };
-    let exists = |part: &Part| match part {
-        Part::VolumeClaim => machine.is_persistent(),
-        Part::EgressPolicy(_) => machine.egress.mode != EgressMode::None,
-        _ => true,
-    };
-    Part::all(true, Egress::Closed)
-        .into_iter()
-        .filter(exists)
-        .map(|part| (part.kind(), part.key(&vm)))
-        .collect()
+    let mut objects = Vec::new();
+    for (index, Desired { key, machine, .. }) in machines_of(session).into_iter().enumerate() {
+        let exists = |part: &Part| match part {
+            Part::VolumeClaim => machine.is_persistent(),
+            Part::EgressPolicy(_) => machine.egress.mode != EgressMode::None,
+            Part::NamespacePolicy => index == 0,
+            _ => true,
+        };
+        let parts = Part::all(true, Egress::Closed).into_iter().chain(private_policy(session, index));
+        objects.extend(parts.filter(exists).map(|part| (part.kind(), part.key(&key))));
+    }
+    objects
 }
 
-/// The machine that a session has and is meant to keep.
-fn vm_of(session: &LabSession) -> Option<(Key, &Machine)> {
-    let status = session.status.as_ref()?;
+/// The machines that a session has and is meant to keep.
+fn machines_of(session: &LabSession) -> Vec<Desired> {
     let is_leaving =
         session.is_reset_pending() || session.is_ended() || session.metadata.deletion_timestamp.is_some();
-    let name = status.vm_name.as_ref().filter(|_| !is_leaving)?;
-    Some((Key::of(&session.metadata).sibling(name), status.machine.as_ref()?))
+    let status = session.status.as_ref().filter(|_| !is_leaving);
+    status.map(|status| recorded::desired(session, status)).unwrap_or_default()
+}
+
+/// It belongs to the first machine. Until all have joined, the operator may be about to write it.
+fn private_policy(session: &LabSession, index: usize) -> Option<Part> {
+    let network = session.status.as_ref()?.private_network.as_ref()?;
+    (index == 0 && network.joined).then(|| Part::private_policy(session.machines(), network))
 }
 
 /// Sorted by namespace, kind and name.
@@ -82,15 +87,18 @@ pub fn deviations(
 ) -> Vec<Deviation> {
     let mut audit = Audit { installation, objects, found: BTreeMap::new() };
     for session in sessions {
-        let (Some((key, machine)), Some(status)) = (vm_of(session), &session.status) else { continue };
-        let subject = Subject {
-            session: session.metadata.name.as_deref(),
-            rules: Rules { drift: session.spec.drift.as_ref(), in_use: status.in_use == Some(true) },
-            running: !matches!(session.phase(), Phase::Stopped | Phase::Pending),
-            ready_guest: status.ready_guest.as_deref(),
-        };
-        let machine = ValidMachine::recorded(machine.clone());
-        audit.machine(&Desired { key, machine, holder: Holder::session(session) }, subject);
+        let Some(status) = &session.status else { continue };
+        for (index, (desired, recorded)) in
+            machines_of(session).iter().zip(recorded::machines(status)).enumerate()
+        {
+            let subject = Subject {
+                session: session.metadata.name.as_deref(),
+                rules: Rules { drift: session.spec.drift.as_ref(), in_use: status.in_use == Some(true) },
+                running: !matches!(session.phase(), Phase::Stopped | Phase::Pending),
+                ready_guest: recorded.ready_guest.map(String::as_str),
+            };
+            audit.machine(desired, private_policy(session, index), subject);
+        }
     }
     let mut guarded = BTreeSet::new();
     for ((kind, key), object) in objects {
@@ -102,10 +110,9 @@ pub fn deviations(
             }
             Some(pool) if pool.kind == "LabPool" => {
                 let Some(machine) = observed.machine() else { continue };
-                let holder =
-                    Holder { name: pool.name.clone(), uid: pool.uid.clone(), tenancy: Tenancy::Spare };
+                let holder = Holder::of_spares(&pool.name, &pool.uid);
                 let subject = Subject { running: true, ..Subject::default() };
-                audit.machine(&Desired { key: key.clone(), machine, holder }, subject);
+                audit.machine(&Desired { key: key.clone(), machine, holder }, None, subject);
             }
             _ => {}
         }
@@ -138,7 +145,7 @@ impl<'a> Audit<'a> {
         self.objects.get(&(kind, key.clone()))
     }
 
-    fn machine(&mut self, desired: &Desired, subject: Subject<'_>) {
+    fn machine(&mut self, desired: &Desired, private_policy: Option<Part>, subject: Subject<'_>) {
         let key = &desired.key;
         let vm =
             self.stored(OwnedKind::VirtualMachine, key).filter(|vm| vm.metadata.deletion_timestamp.is_none());
@@ -154,7 +161,7 @@ impl<'a> Audit<'a> {
         let egress = opening.map_or(Egress::Closed, |instance| Egress::Provisioning(instance.to_owned()));
 
         let builder = Builder { installation: self.installation, desired, vm_uid, token: "" };
-        for part in Part::all(subject.running, egress) {
+        for part in Part::all(subject.running, egress).into_iter().chain(private_policy) {
             let object = match part {
                 Part::NamespacePolicy => continue,
                 Part::Secret => Some(self.desired_secret(&builder)),
@@ -255,9 +262,11 @@ fn may_hide_an_edit(
 
 #[cfg(test)]
 mod tests {
+    use labyard_api::Machine;
     use serde_json::json;
 
     use super::*;
+    use crate::resolve::ValidMachine;
 
     fn with_builder<T>(session: &LabSession, build: impl FnOnce(&Builder<'_>) -> T) -> T {
         let machine = ValidMachine::recorded(Machine::standard());

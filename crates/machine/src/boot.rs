@@ -11,8 +11,12 @@
 //! that dies between two writes carries on where it was.
 //!
 //! For each [`Step`] in turn the caller asks for an [`Action`], carries it out and updates what is observed.
-//! Then [`Boot::assess`] gives the state, the conditions and the new record.
+//! Then [`Boot::assess`] gives the state, the conditions and the new record. For all the machines of a session,
+//! [`assess_together`] does, and has each `Waiting` wherever it is ahead of the others.
 
+mod together;
+
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +24,8 @@ use jiff::Timestamp;
 use labyard_api::{Config, Drift, Finding, Lab, Machine, Reason};
 use labyard_protocol::Setup;
 
+use self::together::Gates;
+pub use self::together::{Member, assess_together};
 use crate::drift::Drifted;
 use crate::guest::{Console, Goal, Report};
 use crate::kubevirt;
@@ -58,7 +64,8 @@ pub struct Observed {
     /// Present until it has gone, not just until it is told to.
     pub instance: Option<Instance>,
     pub has_secret: bool,
-    pub has_service: bool,
+    /// Of its Service.
+    pub address: Option<IpAddr>,
     /// Of a persistent disk's claim.
     pub disk_uid: Option<String>,
     /// What the instance's agent has said.
@@ -73,6 +80,8 @@ pub struct Observed {
     // The rest is what came of this reconcile's actions.
     /// The egress policy is known to be as this reconcile wanted it.
     pub is_egress_applied: bool,
+    /// Likewise the private network's policy, which only the first machine has.
+    pub is_private_policy_applied: bool,
     /// What keeps the machine from working until somebody acts.
     pub obstacle: Option<Finding>,
     /// The API server's words, if it refused to create the volume claim.
@@ -92,6 +101,8 @@ pub struct Boot<'a> {
     pub drift: Option<&'a Drift>,
     /// The Lab whose tools and setup the guest needs, or why it cannot be had. A spare has none.
     pub lab: Result<Option<&'a Lab>, &'a Finding>,
+    /// Present for a session's named machine.
+    pub member: Option<Member<'a>>,
     pub config: &'a Config,
     /// Since when the operator has been at work without a break. No guest can boot without it.
     pub available_since: Timestamp,
@@ -108,11 +119,12 @@ pub enum Step {
     Milestones,
     Egress,
     RunStrategy,
+    PrivatePolicy,
 }
 
 impl Step {
     /// The VM is created halted and started last: it must exist to own its Secret, and must not boot without it.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::NamespacePolicy,
         Self::CreateVm,
         Self::Secret,
@@ -121,6 +133,7 @@ impl Step {
         Self::Milestones,
         Self::Egress,
         Self::RunStrategy,
+        Self::PrivatePolicy,
     ];
 }
 
@@ -143,8 +156,10 @@ pub enum State {
     Booting,
     /// Likewise, and its console shows why.
     Stuck(Finding),
-    /// The stages or the isolation test are under way.
+    /// The stages, the isolation test or the join are under way.
     Provisioning(Finding),
+    /// It can go no further until the session's other machines have caught up. The start deadline is theirs to miss.
+    Waiting,
     SettingUp,
     /// The guest proved itself a while ago, and does not pass its probe. A spare that hangs comes to this.
     AwaitingProbe,
@@ -173,6 +188,7 @@ impl State {
             | Self::Overdue(finding) => return finding.clone(),
             Self::Ready => return Finding::yes(Reason::Ready, "The machine is ready."),
             Self::Booting => (Reason::Booting, "The guest is booting."),
+            Self::Waiting => (Reason::WaitingForMachines, "It is waiting for the other machines."),
             Self::SettingUp => (Reason::RunningSetup, "The lab's setup script is running."),
             Self::AwaitingProbe => {
                 (Reason::Provisioning, "The guest is provisioned, and waits for its readiness probe.")
@@ -188,6 +204,8 @@ impl State {
 pub struct Assessment {
     pub state: State,
     pub record: Record,
+    /// What keeps a machine that has been Ready off the private network. Its learner can type all the same.
+    pub rejoin: Option<State>,
     /// The VMReady condition.
     pub vm_ready: Finding,
     /// How far to take the guest. `None` if there is no agent to talk to, or no more need to.
@@ -236,9 +254,13 @@ impl Boot<'_> {
                 return (due != stored).then(|| Action::Annotate(BootAnnotations::new(&instance.uid, due)));
             }
             (Step::Egress, _) => Part::EgressPolicy(self.egress(observed)),
+            (Step::PrivatePolicy, _) => {
+                let first = self.member.filter(|member| member.index == 0)?;
+                Part::private_policy(first.machines, first.network?)
+            }
             (Step::RunStrategy, Some(vm)) => {
                 let has_disk = observed.disk_uid.is_some() || !self.machine.is_persistent();
-                let is_complete = observed.has_secret && observed.has_service && has_disk;
+                let is_complete = observed.has_secret && observed.address.is_some() && has_disk;
                 let may_start = is_complete && observed.obstacle.is_none() && observed.error.is_none();
                 Part::Vm {
                     running: self.running && (may_start || !vm.is_halted) && !self.must_reboot(observed),
@@ -315,8 +337,17 @@ impl Boot<'_> {
 
     /// The state that the machine is in after this reconcile's actions.
     pub fn assess(&self, observed: &Observed) -> Assessment {
+        self.assess_up_to(observed, &Gates::OPEN)
+    }
+
+    fn was_ready(&self, observed: &Observed) -> bool {
         let instance = observed.live_instance().filter(|_| self.running);
-        let was_ready = instance.is_some_and(|live| self.record.ready_guest.as_ref() == Some(&live.uid));
+        instance.is_some_and(|live| self.record.ready_guest.as_ref() == Some(&live.uid))
+    }
+
+    fn assess_up_to(&self, observed: &Observed, gates: &Gates) -> Assessment {
+        let (instance, was_ready) =
+            (observed.live_instance().filter(|_| self.running), self.was_ready(observed));
         let mut record = self.record.clone();
         if !was_ready && record.ready_guest.take().is_some() && self.running {
             record.guests_lost = Some(record.guests_lost.unwrap_or(0).saturating_add(1));
@@ -330,8 +361,8 @@ impl Boot<'_> {
         if probe_due.is_some_and(|due| self.now < due) {
             vm_ready = kubevirt::running();
         }
-        let state = match self.state(observed, &vm_ready, was_ready) {
-            settled @ (State::Ready | State::Failed(_)) => settled,
+        let state = match self.state(observed, &vm_ready, was_ready, gates) {
+            settled @ (State::Ready | State::Waiting | State::Failed(_)) => settled,
             late if deadline.is_some_and(|deadline| deadline <= self.now) => State::Overdue(late.finding()),
             state => state,
         };
@@ -351,9 +382,16 @@ impl Boot<'_> {
             needs_polling.then(|| self.now + POLL),
             probe_due,
         ];
-        let has_agent = instance.is_some() && observed.has_secret && observed.has_service;
+        let has_agent = instance.is_some() && observed.has_secret && observed.address.is_some();
+        let goal = match was_ready {
+            _ if !has_agent => None,
+            false => Some(self.goal(observed, gates)),
+            // A guest that reboots forgets its join, and only its agent can tell.
+            true => self.member.map(|_| Goal { was_ready, ..Goal::default() }),
+        };
         Assessment {
-            goal: (has_agent && !was_ready).then(|| self.goal(observed)),
+            goal,
+            rejoin: gates.join.clone().filter(|state| was_ready && *state != State::Waiting),
             recheck_at: times.into_iter().flatten().filter(|&time| time > self.now).min(),
             state,
             record,
@@ -374,7 +412,7 @@ impl Boot<'_> {
     }
 
     /// The first thing, from the outside in, that keeps a learner from typing.
-    fn state(&self, observed: &Observed, vm_ready: &Finding, was_ready: bool) -> State {
+    fn state(&self, observed: &Observed, vm_ready: &Finding, was_ready: bool, gates: &Gates) -> State {
         if !self.running {
             let is_going = observed.vm.as_ref().is_some_and(|vm| vm.has_instance || !vm.is_halted);
             return if is_going || observed.instance.is_some() { State::Stopping } else { State::Stopped };
@@ -406,24 +444,30 @@ impl Boot<'_> {
         if let Some(shortfall) = guest.shortfall() {
             return State::Provisioning(shortfall);
         }
-        match self.lab {
-            // A machine that is in use has had its setup, and no longer depends on the Lab.
-            Err(missing) if !self.record.in_use => return State::Provisioning(missing.clone()),
-            Ok(Some(lab)) if !self.has_used_disk(observed) => match missing_tool(lab, guest) {
-                Some(missing) => return State::Failed(missing),
-                None if needs_setup(lab) && !guest.has_run_setup() => {
-                    return guest.missing_assets.clone().map_or(State::SettingUp, State::Provisioning);
-                }
-                None => {}
-            },
-            _ => {}
+        // A machine that is in use has had its setup, and no longer depends on the Lab.
+        if let Some(missing) = self.lab.err().filter(|_| !self.record.in_use) {
+            return State::Provisioning(missing.clone());
         }
-        if vm_ready.holds == Some(true) { State::Ready } else { State::AwaitingProbe }
+        let lab = self.lab_to_set_up(observed);
+        if let Some(missing) = lab.and_then(|lab| missing_tool(lab, guest)) {
+            return State::Failed(missing);
+        }
+        if let Some(unjoined) = &gates.join {
+            return unjoined.clone();
+        }
+        match lab.is_some_and(needs_setup) && !guest.has_run_setup() {
+            true if !gates.may_set_up => State::Waiting,
+            true => guest.missing_assets.clone().map_or(State::SettingUp, State::Provisioning),
+            false if vm_ready.holds != Some(true) => State::AwaitingProbe,
+            false if !gates.may_finish => State::Waiting,
+            false => State::Ready,
+        }
     }
 
     fn blocker(&self, observed: &Observed, was_ready: bool) -> Option<Finding> {
-        let is_whole =
-            observed.has_secret && observed.has_service && observed.live_vm().is_some_and(|vm| !vm.is_halted);
+        let is_whole = observed.has_secret
+            && observed.address.is_some()
+            && observed.live_vm().is_some_and(|vm| !vm.is_halted);
         // A failed request does not take a working machine from its learner. It does keep a start from ending, as
         // Ready or as Failed, since that request may have been the one to close the network.
         let error = observed.error.as_ref().filter(|_| !(was_ready && is_whole));
@@ -436,22 +480,44 @@ impl Boot<'_> {
         (!is_whole && !is_being_replaced).then(|| Finding::no(Reason::Drifted, kept))
     }
 
-    fn goal(&self, observed: &Observed) -> Goal {
+    fn goal(&self, observed: &Observed, gates: &Gates) -> Goal {
         let is_recorded =
             self.milestones(observed).is_some_and(|(_, stored, due)| stored.is_closed && stored == due);
-        let has_tools =
-            |lab: &&Lab| observed.guest.as_ref().is_some_and(|guest| missing_tool(lab, guest).is_none());
-        let lab = self.lab.ok().flatten().filter(|_| !self.has_used_disk(observed)).filter(has_tools);
-        let timeout_seconds = self.config.setup_timeout.seconds() * u64::from(self.config.time_scale.max(1));
+        let has_tools = |lab: &(&Lab, usize)| {
+            observed.guest.as_ref().is_some_and(|guest| missing_tool(*lab, guest).is_none())
+        };
+        let lab = self.lab_to_set_up(observed).filter(|_| gates.may_set_up).filter(has_tools);
+        let timeout_seconds = self.setup_seconds();
         Goal {
             is_egress_closed: is_recorded
                 && observed.is_egress_applied
                 && self.egress(observed) == Egress::Closed,
             setup: lab
-                .filter(|lab| needs_setup(lab))
-                .map(|lab| Setup { script: lab.spec.setup.clone().unwrap_or_default(), timeout_seconds }),
-            assets: lab.and_then(|lab| lab.spec.assets.clone()),
+                .filter(|lab| needs_setup(*lab))
+                .map(|_| Setup { script: String::new(), timeout_seconds }),
+            assets: lab
+                .filter(|(lab, index)| *index == 0 || lab.spec.files_on(*index).next().is_some())
+                .and_then(|(lab, _)| lab.spec.assets.clone()),
+            ..Goal::default()
         }
+    }
+
+    fn setup_seconds(&self) -> u64 {
+        self.config.setup_timeout.seconds() * u64::from(self.config.time_scale.max(1))
+    }
+
+    /// The Lab and this machine's place in it, unless its disk has had its setup. The Lab may have been edited since
+    /// the session began, so the machine is found by its name.
+    pub fn lab_to_set_up(&self, observed: &Observed) -> Option<(&Lab, usize)> {
+        let lab = self.lab.ok().flatten().filter(|_| !self.has_used_disk(observed))?;
+        let index = match self.member {
+            None => 0,
+            Some(member) if lab.spec.machines.is_empty() => (member.index == 0).then_some(0)?,
+            Some(member) => {
+                lab.spec.machine_index(Some(member.machines.get(member.index)?.name.as_str())).ok()?
+            }
+        };
+        Some((lab, index))
     }
 
     /// Whether the data disk has been Ready. It holds a learner's work, so nothing added to the Lab since applies to it.
@@ -462,12 +528,14 @@ impl Boot<'_> {
 }
 
 /// A lab's files and shell are put in place as part of its setup, and so once on a disk too.
-fn needs_setup(lab: &Lab) -> bool {
-    lab.spec.setup.is_some() || lab.spec.shell.is_some() || !lab.spec.files.is_empty()
+fn needs_setup((lab, index): (&Lab, usize)) -> bool {
+    let has_shell = index == 0 && lab.spec.shell.is_some();
+    has_shell || lab.spec.setups_on(index).next().is_some() || lab.spec.files_on(index).next().is_some()
 }
 
-fn missing_tool(lab: &Lab, guest: &Report) -> Option<Finding> {
-    let tool = lab.spec.requires.iter().find(|&&tool| guest.lacks(tool))?;
+/// `requires` speaks of the first machine.
+fn missing_tool((lab, index): (&Lab, usize), guest: &Report) -> Option<Finding> {
+    let tool = lab.spec.requires.iter().find(|&&tool| index == 0 && guest.lacks(tool))?;
     let message = format!(
         "The lab needs {tool:?}, and this machine has none. List it in machine.tools, and run the lab on a real VM: \
          `labyard local up --node vm`, or KubeVirt."

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::Key;
 use crate::guest::Evidence;
 use crate::kubevirt::VirtualMachineStatus;
-use crate::objects::{self, MACHINE, OUTDATED_INSTANCE, RENDERED, TENANT};
+use crate::objects::{self, MACHINE, OUTDATED_INSTANCE, PLACE, Place, RENDERED, TENANT};
 use crate::resolve::ValidMachine;
 
 /// On a VM: the UID of the instance whose provisioning egress has been closed for good.
@@ -111,6 +111,8 @@ pub struct Vm {
     pub session_label: Option<String>,
     /// See [`TENANT`].
     pub tenant: Option<String>,
+    /// See [`PLACE`].
+    pub place: Option<Place>,
     /// Of a spare's machine.
     pub fingerprint: Option<String>,
 }
@@ -194,6 +196,7 @@ impl ObservedObject {
                         .as_ref()
                         .and_then(|all| all.get(names::SESSION_LABEL).cloned()),
                     tenant: annotation(TENANT),
+                    place: annotation(PLACE).and_then(|text| Place::parse(&text)),
                     fingerprint: spare.map(|machine| machine.fingerprint()),
                 }))
             }

@@ -1,9 +1,9 @@
 //! A session's objects, built as the operator builds them but with no cluster.
 
-use labyard_api::{Config, Lab, LabSession, State, names};
+use labyard_api::{Config, Lab, LabSession, MachineName, State, names};
 use serde_json::{Value, json};
 
-use crate::objects::{Builder, Desired, Egress, Holder, Part};
+use crate::objects::{Builder, Desired, Egress, Holder, Part, Place};
 use crate::{Installation, Key, resolve};
 
 /// Stands where only an API server can supply a UID.
@@ -21,18 +21,29 @@ pub fn render(session: &LabSession, lab: Option<&Lab>, config: &Config) -> Resul
         uid: session.metadata.uid.clone().unwrap_or(UNKNOWN_UID.into()),
         ..Holder::session(session)
     };
-    let name = names::vm(&holder.name, &holder.uid, session.spec.resets.unwrap_or(0).unsigned_abs().into());
-    let key = Key::new(session.metadata.namespace.as_deref().unwrap_or("default"), &name);
-    let desired =
-        &Desired { key, machine: resolve::resolve(config, lab, session.spec.machine.as_ref())?, holder };
+    let machines = resolve::resolve_all(config, lab, session.spec.machine.as_ref())?;
+    let names: Vec<_> = machines.iter().filter_map(|(name, _)| name.clone()).collect();
+    let vm_name = |name: Option<&MachineName>| holder.cold_name(name, session.spec.resets.unwrap_or(0));
     let installation = &Installation::placeholder(config.clone());
-    let builder = Builder { installation, desired, vm_uid: UNKNOWN_UID, token: UNKNOWN_TOKEN };
+    let running = session.spec.state.unwrap_or_default() == State::Running;
 
     let mut objects = Vec::new();
-    for part in Part::all(session.spec.state.unwrap_or_default() == State::Running, Egress::Closed) {
-        match part {
-            Part::Secret => objects.push(readable_secret(&builder)?),
-            part => objects.extend(builder.build(&part)?.map(|object| object.to_json())),
+    for (index, (name, machine)) in machines.into_iter().enumerate() {
+        let key =
+            Key::new(session.metadata.namespace.as_deref().unwrap_or("default"), &vm_name(name.as_ref()));
+        let place = name.map(|_| Place { index, names: names.clone() });
+        let private_policy = (index == 0 && place.is_some()).then(|| Part::PrivatePolicy {
+            vms: names.iter().map(|name| vm_name(Some(name))).collect(),
+            guests: vec![UNKNOWN_UID.into(); names.len()],
+        });
+        let desired = &Desired { key, machine, holder: Holder { place, ..holder.clone() } };
+        let builder = Builder { installation, desired, vm_uid: UNKNOWN_UID, token: UNKNOWN_TOKEN };
+        for part in Part::all(running, Egress::Closed).into_iter().chain(private_policy) {
+            match part {
+                Part::NamespacePolicy if index > 0 => {}
+                Part::Secret => objects.push(readable_secret(&builder)?),
+                part => objects.extend(builder.build(&part)?.map(|object| object.to_json())),
+            }
         }
     }
     Ok(objects)

@@ -190,9 +190,14 @@ impl Triggers {
         }
     }
 
-    /// Every other object has its VM's name, but for the namespace's policy. A kept disk has no VM, but a session.
+    /// Every other object has its VM's name, but for two policies. A kept disk has no VM, but a session.
     fn child_changed(&self, key: &Key, old: Option<&ObservedObject>, new: Option<&ObservedObject>) {
-        [old, new].into_iter().flatten().for_each(|child| self.wake_owner(&child.meta));
+        for child in [old, new].into_iter().flatten() {
+            self.wake_owner(&child.meta);
+            if let Some(vm) = child.meta.owner_of_kind("VirtualMachine").filter(|vm| vm.name != key.name) {
+                self.wake_holder(&key.sibling(&vm.name));
+            }
+        }
         if key.name == names::NAMESPACE_POLICY {
             self.session
                 .machines

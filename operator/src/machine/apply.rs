@@ -36,7 +36,7 @@ impl<'a> Applier<'a> {
             Action::Apply(Part::Secret) => self.observed.has_secret = self.ensure_secret().await?.is_some(),
             Action::Apply(part @ Part::Service) => {
                 let service = self.ensure_part(&part, rules).await?;
-                self.observed.has_service = service.is_some_and(|service| service.address().is_some());
+                self.observed.address = service.and_then(|service| service.address());
             }
             Action::Apply(part @ Part::VolumeClaim) => {
                 self.observed.disk_uid =
@@ -47,6 +47,15 @@ impl<'a> Applier<'a> {
                 drop(self.ensure_part(&part, Rules::default()).await?)
             }
             Action::Apply(Part::EgressPolicy(egress)) => self.ensure_egress(egress).await?,
+            Action::Apply(part @ Part::PrivatePolicy { .. }) => {
+                // No drift policy may keep the machines from joining.
+                let is_joined =
+                    self.boot.member.and_then(|member| member.network).is_some_and(|it| it.joined);
+                let policy =
+                    self.ensure_part(&part, if is_joined { rules } else { Rules::default() }).await?;
+                self.observed.is_private_policy_applied =
+                    policy.is_some() && self.observed.obstacle.is_none();
+            }
         }
         Ok(())
     }

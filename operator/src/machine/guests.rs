@@ -1,4 +1,4 @@
-//! Guest watchers: one task for each booting guest, which makes the calls of its [`Conversation`].
+//! Guest watchers: one task for each guest that boots or is on a private network, which makes the calls of its [`Conversation`].
 //!
 //! Guests are slow and untrusted, so no reconcile waits for one to boot. A reconcile sets the watcher's goal and
 //! reads its report, and a change in the report wakes whoever holds the VM.
@@ -198,6 +198,7 @@ async fn make_call(agent: &Agent, call: Call, goal: &Goal, context: &Context) ->
     match call {
         Call::ReadState => {}
         Call::Seal => agent.seal().await?,
+        Call::Join(join) => agent.join(&join).await?,
         Call::RunSetup(mut setup) => {
             if let Some(blob) = &goal.assets {
                 match context.assets.read(&context.namespace, blob).await {
@@ -210,9 +211,9 @@ async fn make_call(agent: &Agent, call: Call, goal: &Goal, context: &Context) ->
         Call::AwaitChange(revision) => return agent.state_after(revision, LONG_POLL).await.map(Reply::State),
         Call::ReadLog(stage) => {
             // A failure is reported even if its log cannot be had.
-            return Ok(Reply::Log(
-                agent.clone().with_patience(LOG_PATIENCE).log(&stage).await.unwrap_or_default(),
-            ));
+            let log = agent.clone().with_patience(LOG_PATIENCE).log(&stage).await.unwrap_or_default();
+            let peers = goal.join.iter().flat_map(|join| &join.machines);
+            return Ok(Reply::Log(peers.fold(log, |log, peer| log.replace(&peer.token, "[token]"))));
         }
         Call::Dial { timeout } => {
             let greeted = async |port| {

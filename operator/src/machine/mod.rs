@@ -1,4 +1,4 @@
-//! All the I/O for one machine: observe it, carry out its [`Boot`]'s actions, and keep its guest watched.
+//! All the I/O for a holder's machines: observe each, carry out its [`Boot`]'s actions, and keep its guest watched.
 //! Sessions and spares share this, and the decisions are all in `labyard-machine`.
 
 mod apply;
@@ -12,9 +12,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kube::Client;
-use labyard_api::{Finding, Lab, OwnedKind, Reason};
+use labyard_api::{Finding, OwnedKind, PrivateNetwork, Reason};
 use labyard_content::scripts;
-use labyard_machine::boot::{Assessment, Boot, Observed, State, Step};
+use labyard_machine::boot::{Assessment, Boot, Observed, State, Step, assess_together};
 use labyard_machine::drift::Drifted;
 use labyard_machine::objects::Desired;
 use labyard_machine::{Installation, Key, guest, problems};
@@ -61,6 +61,13 @@ pub struct Reconciled {
     pub overdue_log: Option<String>,
 }
 
+/// A holder's machines after a reconcile, in their order.
+#[derive(Default)]
+pub struct Outcome {
+    pub machines: Vec<Reconciled>,
+    pub network: Option<PrivateNetwork>,
+}
+
 impl Machines {
     /// `changes` receives the VMs whose holder should look at them again.
     pub fn new(
@@ -80,43 +87,51 @@ impl Machines {
         }
     }
 
-    /// Takes one machine as far as it can go now. A request that fails is returned beside the result, which
+    /// Takes a holder's machines as far as they can go now. A request that fails is returned beside the result, which
     /// mentions it; `is_failing` says whether that has been going on. Only a lost race gives no result at all.
     pub async fn reconcile(
         &self,
-        desired: &Desired,
-        boot: Boot<'_>,
+        machines: &[(&Desired, Boot<'_>)],
         is_failing: bool,
-    ) -> Result<(Reconciled, Option<Error>), Error> {
-        let mut applier =
-            Applier { machines: self, desired, boot, observed: self.observe(desired), repaired: Vec::new() };
-        let mut failure = None;
-        for step in Step::ALL {
-            let Some(action) = boot.action(step, &applier.observed) else { continue };
-            match applier.apply(action).await {
-                Ok(()) => {}
-                Err(Error::Stale) => return Err(Error::Stale),
-                Err(error) => {
-                    applier.observed.error.get_or_insert_with(|| describe(&error, is_failing));
-                    // One object's trouble must not keep the network from closing. An API server that is away stops all.
-                    let is_away = !error.is_answer();
-                    failure.get_or_insert(error);
-                    if is_away {
-                        break;
+    ) -> Result<(Outcome, Option<Error>), Error> {
+        let (mut appliers, mut failure, mut away) = (Vec::new(), None, None);
+        for &(desired, boot) in machines {
+            let observed = Observed { error: Option::clone(&away), ..self.observe(desired) };
+            let mut applier = Applier { machines: self, desired, boot, observed, repaired: Vec::new() };
+            for step in Step::ALL {
+                let Some(action) = boot.action(step, &applier.observed).filter(|_| away.is_none()) else {
+                    continue;
+                };
+                match applier.apply(action).await {
+                    Ok(()) => {}
+                    Err(Error::Stale) => return Err(Error::Stale),
+                    Err(error) => {
+                        let finding =
+                            applier.observed.error.get_or_insert_with(|| describe(&error, is_failing));
+                        // One object's trouble must not keep the network from closing. An API server that is away stops all.
+                        away = (!error.is_answer()).then(|| finding.clone());
+                        failure.get_or_insert(error);
                     }
                 }
             }
+            appliers.push(applier);
         }
-        let Applier { observed, repaired, .. } = applier;
-        let assessment = boot.assess(&observed);
-        self.watch_guest(&desired.key, boot.lab.ok().flatten(), &observed, &assessment);
-        let overdue_log = match assessment.state {
-            State::Overdue(_) if !boot.record.has_failed => {
-                self.running_stages_log(&desired.key, &observed).await
-            }
-            _ => None,
-        };
-        Ok((Reconciled { observed, assessment, repaired, overdue_log }, failure))
+        let seen: Vec<_> = appliers.iter().map(|applier| (applier.boot, &applier.observed)).collect();
+        let (assessments, network) = assess_together(&seen, |index| self.token(&machines[index].0.key));
+        let mut outcome = Outcome { machines: Vec::new(), network };
+        for (Applier { desired, boot, observed, repaired, .. }, assessment) in
+            appliers.into_iter().zip(assessments)
+        {
+            self.watch_guest(&desired.key, &boot, &observed, &assessment);
+            let overdue_log = match assessment.state {
+                State::Overdue(_) if !boot.record.has_failed => {
+                    self.running_stages_log(&desired.key, &observed).await
+                }
+                _ => None,
+            };
+            outcome.machines.push(Reconciled { observed, assessment, repaired, overdue_log });
+        }
+        Ok((outcome, failure))
     }
 
     fn observe(&self, Desired { key, holder, machine }: &Desired) -> Observed {
@@ -131,7 +146,7 @@ impl Machines {
         let claim = child(OwnedKind::PersistentVolumeClaim).filter(|_| machine.is_persistent());
         Observed {
             has_secret: secret.is_some(),
-            has_service: child(OwnedKind::Service).is_some_and(|service| service.address().is_some()),
+            address: child(OwnedKind::Service).and_then(|service| service.address()),
             disk_uid: claim.map(|claim| claim.meta.uid.clone()),
             has_outdated_user_data: instance.as_ref().is_some_and(|instance| outdated == Some(&instance.uid)),
             may_lack_agent: matches!(heard, Heard::NoAnswer(_)) && self.missing_agent_requests.are_recent(),
@@ -143,14 +158,14 @@ impl Machines {
         }
     }
 
-    fn watch_guest(&self, key: &Key, lab: Option<&Lab>, observed: &Observed, assessment: &Assessment) {
+    fn watch_guest(&self, key: &Key, boot: &Boot<'_>, observed: &Observed, assessment: &Assessment) {
         let goal = assessment.goal.clone().and_then(|goal| Some((self.contact(key)?, goal)));
         let (Some(mut goal), Some(vm), Some(instance)) = (goal, &observed.vm, &observed.instance) else {
             return self.guests.stop_watching(key);
         };
         // The boot decides whether there is a setup. The lab's files and shell are part of its script.
-        if let Some((setup, lab)) = goal.1.setup.as_mut().zip(lab) {
-            setup.script = scripts::setup(&lab.spec).unwrap_or_default();
+        if let Some((setup, (lab, index))) = goal.1.setup.as_mut().zip(boot.lab_to_set_up(observed)) {
+            setup.script = scripts::setup_on(&lab.spec, index).unwrap_or_default();
         }
         let evidence = vm.is_running().then(|| vm.annotations.of(&instance.uid).isolation);
         self.guests.set_goal(key, &instance.uid, goal, evidence);

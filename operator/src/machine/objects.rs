@@ -1,15 +1,19 @@
 //! The caches of machines' objects, and the writes that go through them.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use kube::api::{DeleteParams, DynamicObject, PartialObjectMeta, Patch, Preconditions};
-use kube::{Api, Client};
+use kube::api::{DeleteParams, DynamicObject, ListParams, PartialObjectMeta, Patch, Preconditions};
+use kube::core::NamespaceResourceScope;
+use kube::{Api, Client, Resource};
 use labyard_api::{OwnedKind, names};
 use labyard_machine::objects::{KINDS, Object, resource};
 use labyard_machine::observed::{Instance, Meta, ObservedObject, Vm};
 use labyard_machine::{Key, kubevirt};
-use serde_json::Value;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use crate::runtime::api::{self, Error, call};
 use crate::runtime::cache::{Cache, Summary, Synced};
@@ -119,6 +123,20 @@ impl Objects {
         let claims = self.cache(OwnedKind::PersistentVolumeClaim).in_namespace(namespace);
         let mut of_vms = claims.iter().filter(|claim| claim.meta.owner_of_kind("VirtualMachine").is_some());
         of_vms.any(|claim| self.vm(&claim.meta.key).is_none_or(|vm| vm.meta.is_terminating))
+    }
+
+    /// A namespace's ResourceQuotas or LimitRanges, which are read only when a session of several machines starts.
+    pub async fn list<K>(&self, namespace: &str) -> Result<Vec<Value>, Error>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+            + Clone
+            + Debug
+            + Serialize
+            + DeserializeOwned,
+    {
+        let api = Api::<K>::namespaced(self.client.clone(), namespace);
+        let listed = call(format!("list {}", K::plural(&())), api.list(&ListParams::default())).await?;
+        Ok(listed.items.iter().map(|object| json!(object)).collect())
     }
 
     pub fn has_kubevirt(&self, namespace: &str) -> bool {

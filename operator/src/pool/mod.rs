@@ -3,6 +3,7 @@
 pub mod autoscale;
 mod observations;
 pub mod plan;
+pub mod sets;
 pub mod spares;
 
 use std::collections::HashMap;
@@ -13,7 +14,7 @@ use jiff::Timestamp;
 use labyard_api::{Finding, Lab, LabPool, LabPoolStatus, OwnedKind, names};
 use labyard_machine::objects::{Desired, Holder};
 use labyard_machine::observed::Vm;
-use labyard_machine::resolve::{ValidMachine, resolve};
+use labyard_machine::resolve::{ValidMachine, resolve_all};
 use labyard_machine::{Installation, Key, problems};
 use parking_lot::Mutex;
 
@@ -77,10 +78,21 @@ impl Context {
         turn: Turn,
         Moment { now, outage, .. }: Moment,
     ) -> Result<Next, Error> {
-        let machine = self.resolve_machine(pool);
-        let fingerprint = machine.as_ref().ok().map(|machine| machine.fingerprint());
+        let machines = self.resolve_machines(pool);
         let vms = self.machines.objects.vms_by(Index::Owner(&Holder::pool(pool).uid));
-        let spares: Vec<_> = vms.iter().map(|vm| self.spares.state(vm, fingerprint.as_deref())).collect();
+        let (fingerprint, fingerprints) = match &machines {
+            Ok(all) => (
+                Some(sets::fingerprint(all.iter().map(|it| &**it))),
+                all.iter().map(|it| it.fingerprint()).collect(),
+            ),
+            Err(_) => (None, self.earlier_set(pool, &vms)),
+        };
+        let wanted = machines.is_ok().then_some(&*fingerprints);
+        let states: Vec<_> =
+            vms.iter().map(|vm| (vm.fingerprint.as_deref(), self.spares.state(vm, wanted))).collect();
+        let hands = sets::deal(&fingerprints, &states);
+        let spares: Vec<Vec<_>> =
+            hands.iter().map(|hand| hand.iter().map(|&index| states[index].1.clone()).collect()).collect();
 
         let (key, observations) = (Key::of(&pool.metadata), &self.spares.observations);
         let seen = pool.spec.autoscale.map(|_| observations.read(&key, fingerprint.as_deref()));
@@ -95,19 +107,23 @@ impl Context {
         let plan = plan::decide(&spares, wanted, burst, &memory.backoff, now);
         memory.backoff = plan.backoff;
         // Refilling is background work, so that it never slows down the starts that empty the pool.
-        let is_deferred = plan.create > 0 && machine.is_ok() && !turn.allows_background;
+        let is_deferred = !plan.create.is_empty() && machines.is_ok() && !turn.allows_background;
 
         let apply = async {
-            self.remove(plan.remove.iter().map(|&index| &*vms[index]).collect()).await?;
-            match machine.as_ref().ok().filter(|_| !is_deferred) {
-                Some(machine) => self.refill(pool, machine, plan.create, memory, now).await,
+            self.remove(plan.remove.iter().map(|&(place, index)| &*vms[hands[place][index]]).collect())
+                .await?;
+            match machines.as_ref().ok().filter(|_| !is_deferred) {
+                Some(all) => {
+                    self.refill(pool, plan.create.iter().map(|&place| &all[place]).collect(), memory, now)
+                        .await
+                }
                 None => Ok(()),
             }
         };
         let result = apply.await;
 
         let error = result.as_ref().err().filter(|error| turn.is_failing && !matches!(error, Error::Stale));
-        let problem = machine.err().or(error.map(problems::api_error));
+        let problem = machines.err().or(error.map(problems::api_error));
         let ready = problem.unwrap_or_else(|| plan::finding(&spares, wanted, &memory.backoff));
         let old = pool.status.as_ref().map(|old| (old, &*old.conditions));
         let new = |conditions| LabPoolStatus {
@@ -126,14 +142,28 @@ impl Context {
         result.and(written).map(|written| next.defer(is_deferred || written == Written::Deferred))
     }
 
-    fn resolve_machine(&self, pool: &LabPool) -> Result<ValidMachine, Finding> {
+    fn resolve_machines(&self, pool: &LabPool) -> Result<Vec<ValidMachine>, Finding> {
         let namespace = pool.metadata.namespace.as_deref().unwrap_or_default();
         if !self.machines.objects.has_kubevirt(namespace) {
             return Err(problems::kubevirt_missing());
         }
         let lab = self.labs.named(namespace, pool.spec.lab.as_ref())?;
-        resolve(&self.installation.config, lab.as_deref(), pool.spec.machine.as_ref())
-            .map_err(|error| problems::unprovisionable(&error))
+        let all = resolve_all(&self.installation.config, lab.as_deref(), pool.spec.machine.as_ref())
+            .map_err(|error| problems::unprovisionable(&error))?;
+        Ok(all.into_iter().map(|(_, machine)| machine).collect())
+    }
+
+    /// While its Lab cannot be had, the fingerprints of a pool's set are judged from its spares, so that none is taken
+    /// for one too many. Empty unless they are named machines.
+    fn earlier_set(&self, pool: &LabPool, vms: &[Arc<Vm>]) -> Vec<String> {
+        let is_named = |vm: &&Arc<Vm>| {
+            let machine = self.machines.objects.vms().get(&vm.meta.key).and_then(|stored| stored.machine());
+            !vm.meta.is_terminating && machine.is_some_and(|machine| machine.private_network)
+        };
+        let mut all: Vec<_> = vms.iter().filter(is_named).filter_map(|vm| vm.fingerprint.clone()).collect();
+        all.sort();
+        let sets = pool.status.as_ref().map_or(1, |status| status.wanted.max(1).unsigned_abs() as usize);
+        all.chunk_by(PartialEq::eq).flat_map(|alike| alike.iter().step_by(sets)).cloned().collect()
     }
 
     async fn remove(&self, vms: Vec<&Vm>) -> Result<(), Error> {
@@ -148,12 +178,11 @@ impl Context {
     async fn refill(
         &self,
         pool: &LabPool,
-        machine: &ValidMachine,
-        count: usize,
+        machines: Vec<&ValidMachine>,
         memory: &mut Memory,
         now: Timestamp,
     ) -> Result<(), Error> {
-        for _ in 0..count {
+        for machine in machines {
             let holder = Holder::pool(pool);
             // A name is never used twice, because a guest's token is derived from it.
             let name = memory

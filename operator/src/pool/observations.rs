@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use labyard_api::Machine;
 use labyard_machine::Key;
 use parking_lot::Mutex;
 
@@ -20,7 +19,7 @@ pub struct Observations {
 
 #[derive(Default)]
 struct Backlog {
-    /// Of the pool's machine, if that is known.
+    /// Of the pool's set of machines, if that is known.
     fingerprint: Option<String>,
     observations: Vec<Observation>,
 }
@@ -56,10 +55,10 @@ impl Observations {
         }
     }
 
-    /// The pools in a namespace that keep a backlog and have this machine.
-    pub fn pools_with(&self, namespace: &str, machine: &Machine) -> Vec<Key> {
+    /// The pools in a namespace that keep a backlog and have the set with this fingerprint.
+    pub fn pools_with(&self, namespace: &str, fingerprint: &str) -> Vec<Key> {
         let pools = self.pools.lock();
-        let has_machine = |backlog: &Backlog| backlog.fingerprint == Some(machine.fingerprint());
+        let has_machine = |backlog: &Backlog| backlog.fingerprint.as_deref() == Some(fingerprint);
         let found =
             pools.iter().filter(|(pool, backlog)| pool.namespace == namespace && has_machine(backlog));
         found.map(|(pool, _)| pool.clone()).collect()

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use super::autoscale::Observation;
 use super::observations::Observations;
 use super::plan::SpareState;
+use super::sets;
 use crate::availability::{Availability, Moment};
 use crate::machine::{Index, Machines};
 use crate::resources::Store;
@@ -85,7 +86,17 @@ pub fn record(vm: &Vm, known: Option<&(SpareState, Timestamp)>, now: Timestamp) 
 
 pub fn boot<'a>(record: &'a Record, machine: &'a Machine, config: &'a Config, moment: Moment) -> Boot<'a> {
     let Moment { now, available_since, .. } = moment;
-    Boot { record, running: true, machine, drift: None, lab: Ok(None), config, available_since, now }
+    Boot {
+        record,
+        running: true,
+        machine,
+        drift: None,
+        lab: Ok(None),
+        member: None,
+        config,
+        available_since,
+        now,
+    }
 }
 
 impl Spares {
@@ -121,7 +132,8 @@ impl Spares {
         let record = record(&vm, self.known.lock().get(&key), moment.now);
         let desired = Desired { key: key.clone(), machine, holder: Holder::pool(&pool) };
         let boot = boot(&record, &desired.machine, config, moment);
-        let (machine, failure) = self.machines.reconcile(&desired, boot, turn.is_failing).await?;
+        let (mut outcome, failure) = self.machines.reconcile(&[(&desired, boot)], turn.is_failing).await?;
+        let Some(machine) = outcome.machines.pop() else { return Ok(Next::NEVER) };
 
         // A session that has claimed the VM meanwhile must give the guest's watcher its own goal again.
         if !self.machines.objects.vm(&key).is_some_and(|vm| self.is_free(&vm)) {
@@ -153,12 +165,12 @@ impl Spares {
         self.pool_of(vm).is_some()
     }
 
-    /// `fingerprint` is that of the machine that is wanted, if it is known.
-    pub(super) fn state(&self, vm: &Vm, fingerprint: Option<&str>) -> SpareState {
+    /// `wanted` has the fingerprints of the pool's machines, if they are known.
+    pub(super) fn state(&self, vm: &Vm, wanted: Option<&[String]>) -> SpareState {
         if vm.meta.is_terminating {
             return SpareState::Terminating;
         }
-        if vm.fingerprint.as_deref().is_none_or(|own| fingerprint.is_some_and(|wanted| own != wanted)) {
+        if vm.fingerprint.as_ref().is_none_or(|own| wanted.is_some_and(|wanted| !wanted.contains(own))) {
             return SpareState::Outdated;
         }
         let known = self.known.lock().get(&vm.meta.key).map(|(state, _)| state.clone());
@@ -187,9 +199,14 @@ impl Spares {
         Some(Reservation { spares: self, vm, earlier })
     }
 
-    /// Tells the pools of this machine that a session found no spare.
-    pub fn note_cold_start(&self, namespace: &str, machine: &Machine, now: Timestamp) {
-        for pool in self.observations.pools_with(namespace, machine) {
+    /// Tells the pools of these machines that a session found no spare.
+    pub fn note_cold_start<'a>(
+        &self,
+        namespace: &str,
+        machines: impl Iterator<Item = &'a Machine>,
+        now: Timestamp,
+    ) {
+        for pool in self.observations.pools_with(namespace, &sets::fingerprint(machines)) {
             self.observations.add(&pool, Observation::Start(now));
         }
     }

@@ -9,22 +9,22 @@ use std::time::Duration;
 use jiff::Timestamp;
 use labyard_api::{Lab, LabSession, LabSessionStatus, Machine, members, names, stored_time};
 use labyard_machine::observed::{Meta, Vm};
-use labyard_machine::quota;
+use labyard_machine::recorded;
 
 /// A session's volume claims.
 #[derive(Default)]
 pub struct Disks {
-    /// The one that has the name of the VM in its status, whoever owns it.
-    pub named: Option<Arc<Meta>>,
+    /// Those that have the names of the VMs in its status, whoever owns them.
+    pub named: Vec<Arc<Meta>>,
     /// Those that the session owns itself.
     pub kept: Vec<Arc<Meta>>,
 }
 
 impl Disks {
-    /// The disk that would go with one of these VMs.
-    pub fn of_vm(&self, vms: &[Arc<Vm>]) -> Option<&Arc<Meta>> {
+    /// The disks that would go with these VMs.
+    pub fn of_vms(&self, vms: &[Arc<Vm>]) -> Vec<Arc<Meta>> {
         let is_theirs = |disk: &Meta| vms.iter().any(|vm| disk.is_owned_by(&vm.meta.uid));
-        self.named.as_ref().filter(|disk| !disk.is_terminating && is_theirs(disk))
+        self.named.iter().filter(|disk| !disk.is_terminating && is_theirs(disk)).cloned().collect()
     }
 
     /// Until when the disk of a session that ends now is kept. One that nobody has used, or that a reset was to erase, is not.
@@ -36,22 +36,21 @@ impl Disks {
         now: Timestamp,
     ) -> Option<Timestamp> {
         let in_use = session.status.as_ref().is_some_and(|status| status.in_use == Some(true));
-        let has_work = in_use && self.of_vm(vms).is_some() || !self.kept.is_empty();
+        let has_work = in_use && !self.of_vms(vms).is_empty() || !self.kept.is_empty();
         let seconds = session.keep_disk_seconds(lab);
         let until = now.checked_add(Duration::from_secs(seconds)).ok()?;
         (has_work && seconds > 0 && !session.is_reset_pending()).then(|| stored_time(until).0)
     }
 }
 
-/// The ended sessions whose disks must go to lift a quota's `refusal` of the disk of `wanted`, oldest first.
+/// The ended sessions whose disks must go to make up the `excess` of a quota's lines for `wanted`, oldest first.
 /// There are none unless that would be enough. `has_disk` says whether a session owns one.
 pub fn giving_way<'a>(
-    refusal: &str,
+    mut excess: Vec<(&str, u64)>,
     wanted: &Machine,
     sessions: &'a [Arc<LabSession>],
     has_disk: impl Fn(&LabSession) -> bool,
 ) -> Vec<&'a LabSession> {
-    let Some(mut excess) = quota::excess(refusal) else { return Vec::new() };
     let is_kept_by_default = |status: &&LabSessionStatus| {
         status.disk_kept_until.is_some()
             && status.lifetime.as_ref().is_none_or(|limits| limits.keep_disk.is_none())
@@ -63,7 +62,13 @@ pub fn giving_way<'a>(
     kept.sort_by_key(|(_, status)| status.ended_at.clone());
     let mut chosen = Vec::new();
     for (session, status) in kept {
-        let freed = |line: &str| status.machine.as_ref().map_or(0, |machine| share(line, machine, wanted));
+        let freed = |line: &str| {
+            let machines = recorded::machines(status).filter_map(|entry| entry.machine);
+            machines
+                .filter(|machine| machine.is_persistent())
+                .map(|machine| share(line, machine, wanted))
+                .sum::<u64>()
+        };
         let is_awaited =
             || sessions.iter().any(|other| !other.is_ended() && members::are_related(session, other));
         if excess.iter().any(|&(line, over)| over > 0 && freed(line) > 0) && !is_awaited() {
@@ -98,8 +103,8 @@ mod tests {
     use super::*;
 
     fn ended(user: &str, hour: u8, lifetime: Value) -> Arc<LabSession> {
-        let mut machine = Machine::standard();
-        machine.disk.size = "5Gi".parse().unwrap();
+        let machine =
+            Machine::standard().with(&serde_yaml::from_str("disk: {type: Persistent, size: 5Gi}").unwrap());
         let time = format!("2027-01-01T0{hour}:00:00Z");
         let status = json!({"phase": "Ended", "endedAt": time, "diskKeptUntil": time, "machine": machine, "lifetime": lifetime});
         let metadata = json!({"name": user, "annotations": {names::CLASS_LABEL: "monday"}});
@@ -130,7 +135,8 @@ mod tests {
             let refusal = format!(
                 "exceeded quota: q, requested: {line}={requested}, used: {line}=20Gi, limited: {line}=20Gi"
             );
-            let chosen = giving_way(&refusal, &Machine::standard(), &sessions, |_| true);
+            let excess = labyard_machine::quota::excess(&refusal).unwrap();
+            let chosen = giving_way(excess, &Machine::standard(), &sessions, |_| true);
             let users: Vec<_> = chosen.iter().map(|session| session.spec.user.as_deref().unwrap()).collect();
             assert_eq!(users, expected, "{refusal}");
         }

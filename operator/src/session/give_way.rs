@@ -24,13 +24,13 @@ const SHUTDOWN: Duration = Duration::from_secs(240);
 pub type Refusals = HashMap<Key, (Instant, Vec<Arc<Meta>>)>;
 
 impl Context {
+    /// `refusal` is a machine whose disk does not fit, and by how much each line of the quota is exceeded.
     pub(super) async fn make_room(
         &self,
         key: &Key,
-        wanted: &Machine,
-        refusal: Option<&str>,
+        refusal: Option<(&Machine, Vec<(&str, u64)>)>,
     ) -> Result<(), Error> {
-        let Some(refusal) = refusal else {
+        let Some((wanted, excess)) = refusal else {
             self.memory.refusals.lock().remove(key);
             return Ok(());
         };
@@ -49,7 +49,7 @@ impl Context {
         let heirs: Vec<_> = relatives.filter(|relative| !relative.is_ended()).collect();
         sessions.extend(heirs);
         let disks_of = |session: &LabSession| objects.disks_kept_by(&session.uid().unwrap_or_default());
-        let chosen = disks::giving_way(refusal, wanted, &sessions, |session| !disks_of(session).is_empty());
+        let chosen = disks::giving_way(excess, wanted, &sessions, |session| !disks_of(session).is_empty());
         let deleted = chosen.iter().flat_map(|session| disks_of(session)).collect();
         self.memory.refusals.lock().insert(key.clone(), (Instant::now(), deleted));
         for session in chosen {

@@ -4,9 +4,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use labyard_api::{
-    Finding, Lab, LabSession, LabSessionStatus, Machine, OnIdle, Phase, Reason, State, stored_time,
-};
+use labyard_api::{Finding, Lab, LabSession, LabSessionStatus, OnIdle, Phase, Reason, State, stored_time};
 
 use crate::availability::Moment;
 
@@ -110,7 +108,7 @@ impl Timing<'_> {
         } else if by_idle.is_some() && by_ttl.is_none_or(|limit| at < limit) {
             let asks_to_stop =
                 self.session.lifetime(self.lab).is_some_and(|limits| limits.on_idle == Some(OnIdle::Stop));
-            let can_stop = status.machine.as_ref().is_some_and(Machine::is_persistent);
+            let can_stop = status.is_persistent();
             if asks_to_stop && can_stop { Limit::IdleStop } else { Limit::Idle }
         } else {
             Limit::Ttl

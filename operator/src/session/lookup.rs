@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use labyard_api::{Finding, LabSession, OwnedKind, SessionLimits, names};
-use labyard_machine::Key;
 use labyard_machine::observed::ObservedObject;
+use labyard_machine::resolve::ValidMachine;
+use labyard_machine::{Key, recorded};
 use tokio::sync::MutexGuard;
 
 use super::placement::Candidate;
-use super::plan::{self, Observed, Question};
+use super::plan::{Observed, Question};
 use super::succession::{self, Relative};
 use super::{Context, slots};
 use crate::machine::Index;
@@ -20,7 +21,7 @@ use crate::runtime::api::Error;
 #[derive(Default)]
 pub struct Locks<'a> {
     pub admission: Option<MutexGuard<'a, ()>>,
-    pub spare: Option<Reservation<'a>>,
+    pub spares: Vec<Reservation<'a>>,
 }
 
 impl Context {
@@ -36,7 +37,7 @@ impl Context {
                 let vm = objects.fetch(OwnedKind::VirtualMachine, &name).await?;
                 // The VM may have been orphaned or collected because this session is being deleted.
                 self.sessions.confirm(&key, Some(observed.session)).await?;
-                observed.answers.named_vm = Some(vm.and_then(|vm| self.candidate(&vm)));
+                observed.answers.named_vms.insert(name, vm.and_then(|vm| self.candidate(&vm)));
             }
             Question::EarlierVms => {
                 let mut found: Vec<_> =
@@ -64,11 +65,17 @@ impl Context {
                     self.line(&key.namespace, Some(&key.name)).into_iter().find(|(found, _)| *found == key);
                 observed.answers.wait = Some(place.and_then(|(_, wait)| wait));
             }
-            Question::Spare(machine) => {
-                locks.spare = self.spares.reserve(&key.namespace, &machine);
-                let stored = locks.spare.as_ref().and_then(|spare| objects.vms().get(&spare.vm.meta.key));
-                observed.answers.spare =
-                    Some(stored.and_then(|vm| self.candidate(&vm)).filter(|spare| spare.is_free_spare));
+            Question::Spares(machines) => {
+                let reserve = |machine: Option<ValidMachine>| {
+                    let spare = self.spares.reserve(&key.namespace, &*machine?)?;
+                    let stored = objects.vms().get(&spare.vm.meta.key);
+                    locks.spares.push(spare);
+                    self.candidate(&*stored?).filter(|spare| spare.is_free_spare)
+                };
+                observed.answers.spares = Some(machines.into_iter().map(reserve).collect());
+            }
+            Question::Room(wanted) => {
+                observed.answers.room = Some(self.lack_of_room(&key, wanted, locks).await?)
             }
             Question::Relatives => observed.answers.relatives = Some(self.relatives(observed.session).await?),
         }
@@ -78,10 +85,10 @@ impl Context {
     async fn relatives(&self, session: &LabSession) -> Result<Vec<Relative>, Error> {
         let (others, objects) = (self.sessions.relatives_of(session), &self.machines.objects);
         let relative = |other: Arc<LabSession>| {
-            let vm = other.status.as_ref().and_then(|status| plan::vm_key(&other, status));
+            let exists = |vm: Key| objects.vm(&vm).is_some() || objects.instances.get(&vm).is_some();
+            let has_machine = recorded::vms(&other).any(exists);
             Relative {
-                has_machine: vm
-                    .is_some_and(|vm| objects.vm(&vm).is_some() || objects.instances.get(&vm).is_some()),
+                has_machine,
                 kept: objects.disks_kept_by(&other.uid().unwrap_or_default()),
                 session: other,
             }

@@ -1,9 +1,10 @@
 //! The LabSession controller. A reconcile observes, plans, applies, and writes status last, also after an error.
 //!
-//! This file has the I/O, with [`lookup`] and [`give_way`]. The decisions are pure: [`plan`] says what to do and [`status`] what to
+//! This file has the I/O, with [`lookup`], [`room`] and [`give_way`]. The decisions are pure: [`plan`] says what to do and [`status`] what to
 //! report, with the help of `lifetime`, `placement`, `retention`, `slots`, `disks` and `succession`.
 
 pub mod disks;
+mod entries;
 mod give_way;
 pub mod lifetime;
 mod lookup;
@@ -11,6 +12,7 @@ mod notices;
 pub mod placement;
 pub mod plan;
 mod retention;
+mod room;
 pub mod slots;
 pub mod status;
 mod succession;
@@ -20,12 +22,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use kube::Resource;
 use kube::api::{DeleteParams, Patch, Preconditions};
-use labyard_api::{Lab, LabClass, LabSession, LabSessionStatus, OwnedKind, Phase, Reason, State, names};
+use labyard_api::{
+    Lab, LabClass, LabSession, LabSessionStatus, Machine, OwnedKind, Phase, Reason, State, names,
+};
 use labyard_machine::objects::Holder;
-use labyard_machine::{Installation, Key, problems};
+use labyard_machine::{Installation, Key, problems, quota, recorded};
 use labyard_protocol::Agent;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -101,7 +106,6 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
     let (config, objects) = (&context.installation.config, &context.machines.objects);
     let lab = context.labs.named(&key.namespace, session.spec.lab.as_ref());
     let class = class_of(&session.metadata).and_then(|class| context.classes.valid(&class));
-    let vm = session.status.as_ref().and_then(|status| plan::vm_key(&session, status));
     let class_end = |class| context.availability.class_end(class, moment, config.expiry_warning.to_std());
     let mut observed = Observed {
         session: &session,
@@ -113,7 +117,10 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
         moment,
         has_kubevirt: objects.has_kubevirt(&key.namespace),
         vms: objects.vms_by(Index::Owner(uid)),
-        disks: Disks { named: vm.and_then(|vm| objects.disk(&vm)), kept: objects.disks_kept_by(uid) },
+        disks: Disks {
+            named: recorded::vms(&session).filter_map(|vm| objects.disk(&vm)).collect(),
+            kept: objects.disks_kept_by(uid),
+        },
         result: context.results.of(&session),
         activity: None,
         warned: context.memory.warned.lock().get(&key).copied(),
@@ -134,26 +141,24 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
         }
     };
     let lasting_error = failure.as_ref().filter(|_| turn.is_failing).map(problems::api_error);
-    let mut machines = Vec::new();
-    let record = status::boot_record(&plan.status);
-    for desired in &plan.machines {
-        let boot = plan.boot(&observed, desired, &record);
-        let (mut machine, error) = context.machines.reconcile(desired, boot, turn.is_failing).await?;
-        machine.observed.error = machine.observed.error.or(lasting_error.clone());
+    let records = status::boot_records(&plan.status);
+    let (mut outcome, error) =
+        context.machines.reconcile(&plan.boots(&observed, &records), turn.is_failing).await?;
+    for machine in &mut outcome.machines {
+        machine.observed.error = machine.observed.error.take().or(lasting_error.clone());
         if !observed.is_inheriting() {
-            context.announce_repairs(&session, &machine);
+            context.announce_repairs(&session, machine);
         }
-        let room = context.make_room(&key, &desired.machine, machine.observed.disk_refusal.as_deref()).await;
-        machines.push(machine);
-        failure = failure.or(error).or(room.err());
     }
+    let room = context.make_room(&key, refused_disk(&observed, &plan, &outcome.machines)).await;
+    failure = failure.or(error).or(room.err());
 
     if observed.is_result_due() && context.sessions.valid(&key).is_some() {
         failure = failure.or(context.results.store(&session).await.err());
     }
 
     // Write status.
-    let (status, times) = status::compute(&observed, plan, &machines);
+    let (status, times) = status::compute(&observed, plan, &outcome);
     let is_progress = stored.status.as_ref().is_some_and(|old| status::is_only_progress(old, &status));
     let is_deferred = is_progress && !turn.allows_background;
     if !is_deferred {
@@ -166,6 +171,23 @@ pub async fn reconcile(context: Arc<Context>, key: Key, turn: Turn) -> Result<Ne
         next => next.defer(is_deferred),
     };
     failure.map_or(Ok(next), Err)
+}
+
+/// A machine whose disk a quota has no room for, and by how much each of its lines is exceeded.
+fn refused_disk<'a>(
+    observed: &'a Observed<'_>,
+    plan: &'a Plan,
+    machines: &'a [Reconciled],
+) -> Option<(&'a Machine, Vec<(&'a str, u64)>)> {
+    if let Some(Some(lack)) = &observed.answers.room {
+        return Some((
+            lack.persistent.as_ref()?,
+            lack.excess.iter().map(|(line, over)| (&**line, *over)).collect(),
+        ));
+    }
+    plan.machines.iter().zip(machines).find_map(|(desired, machine)| {
+        Some((&*desired.machine, quota::excess(machine.observed.disk_refusal.as_ref()?)?))
+    })
 }
 
 impl Context {
@@ -195,16 +217,18 @@ impl Context {
                     *stored = self.write_status(stored, &plan.status, observed.moment.now).await?;
                     locks.admission = None;
                     // Here and not at the claim, which may conflict and be made again by a later reconcile.
-                    let counts = is_demand && observed.answers.spare.is_some();
-                    if let Some(machine) = plan.status.machine.as_ref().filter(|_| counts) {
-                        match &locks.spare {
+                    if is_demand && observed.answers.spares.is_some() {
+                        let machines = recorded::machines(&plan.status).filter_map(|entry| entry.machine);
+                        match locks.spares.first() {
                             Some(spare) => spare.note_start(observed.moment),
-                            None => self.spares.note_cold_start(&key.namespace, machine, observed.moment.now),
+                            None => {
+                                self.spares.note_cold_start(&key.namespace, machines, observed.moment.now)
+                            }
                         }
                     }
                 }
-                Action::Claim(vm) => {
-                    let patch = Holder::session(stored).claim_patch(&vm.meta.version);
+                Action::Claim(vm, holder) => {
+                    let patch = holder.claim_patch(&vm.meta.version);
                     let claimed = objects.patch(OwnedKind::VirtualMachine, &vm.meta.key, &patch).await;
                     objects.or_stale(OwnedKind::VirtualMachine, &vm.meta.key, claimed).await?;
                     if vm.meta.owner.is_some() {
@@ -234,8 +258,11 @@ impl Context {
                 Action::StopWatchingGuest(vm) => self.machines.guests.stop_watching(&vm),
                 Action::Warn(expiry) => {
                     let warning = expiry.warning(observed.moment.now, observed.timing().is_extendable());
-                    if let Some(agent) = self.agent(observed.session)
-                        && agent.notify(&warning).await.is_ok()
+                    let agents = self.agents(observed.session);
+                    if join_all(agents.iter().map(|agent| agent.notify(&warning)))
+                        .await
+                        .iter()
+                        .any(Result::is_ok)
                     {
                         self.memory.warned.lock().insert(key.clone(), expiry.at);
                     }
@@ -328,20 +355,23 @@ impl Context {
         }
     }
 
-    fn agent(&self, session: &LabSession) -> Option<Agent> {
-        let contact = self.machines.contact(&plan::vm_key(session, session.status.as_ref()?)?)?;
-        Some(contact.agent().with_patience(GUEST_PATIENCE))
+    fn agents(&self, session: &LabSession) -> Vec<Agent> {
+        let contacts = recorded::vms(session).filter_map(|vm| self.machines.contact(&vm));
+        contacts.map(|contact| contact.agent().with_patience(GUEST_PATIENCE)).collect()
     }
 
-    /// When the learner last did something. Guests are asked only near an expiry, so a session at rest costs nothing.
+    /// When the learner last did something, on any machine. Guests are asked only near an expiry, so a session at rest costs nothing.
     async fn ask_for_activity(&self, observed: &Observed<'_>) -> Option<Timestamp> {
         let timeout = observed.session.idle_seconds(observed.lab.ok().flatten())?;
         observed.timing().expiry_in_warning()?;
-        let idle = match self.agent(observed.session)?.state().await {
-            Ok(state) => state.idle_seconds?,
+        let agents = self.agents(observed.session);
+        let states = join_all(agents.iter().map(Agent::state)).await;
+        let idle = states.into_iter().filter_map(|state| match state {
+            Ok(state) => state.idle_seconds,
             // Silence is no proof of idleness. If it lasts, the probe fails and the idle clock stops.
-            Err(_) => timeout.saturating_sub(BENEFIT_OF_DOUBT_SECONDS),
-        };
+            Err(_) => Some(timeout.saturating_sub(BENEFIT_OF_DOUBT_SECONDS)),
+        });
+        let idle = idle.min()?;
         observed.moment.now.checked_sub(Duration::from_secs(idle)).ok()
     }
 

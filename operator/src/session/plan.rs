@@ -1,30 +1,28 @@
-//! Decides what becomes of a session: whether it goes on, which VM is its own, and what must be written for that.
+//! Decides what becomes of a session: whether it goes on, which VMs are its own, and what must be written for that.
 //!
 //! A VM's name is always stored in the status before the VM is claimed or made, so an operator that dies in between
 //! finishes the job and does not start a second. Likewise a VM is deleted only once the stored status has let go of it.
 
 mod ending;
 mod model;
+mod starting;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use labyard_api::{Finding, LabSession, LabSessionStatus, Machine, Phase, Reason, Start, State, names};
-use labyard_machine::objects::{Desired, Holder};
-use labyard_machine::observed::{Meta, Vm};
-use labyard_machine::resolve::{ValidMachine, resolve};
-use labyard_machine::{Key, problems};
+use labyard_api::{Finding, LabSessionStatus, MachineName, Phase, Reason, State, names};
+use labyard_machine::objects::Holder;
+use labyard_machine::observed::Meta;
+use labyard_machine::{Key, problems, recorded};
 
 pub use self::model::{Action, Answers, Observed, Plan, Question};
 use super::lifetime::{Expiry, Limit};
 use super::placement::{self, Placement};
 use super::succession::{self, Succession};
-use super::{retention, slots, transition};
+use super::{entries, retention, slots, transition};
 
 /// How often a session looks at the earlier one that it waits for.
 const SUCCESSION_POLL: Duration = Duration::from_secs(1);
-/// How often it looks for its Lab's assets. ConfigMaps are not watched.
-const ASSETS_POLL: Duration = Duration::from_secs(2);
 
 /// The session's plan, or the question that must be answered first.
 pub fn plan(observed: &Observed<'_>) -> Result<Plan, Question> {
@@ -37,12 +35,12 @@ pub fn plan(observed: &Observed<'_>) -> Result<Plan, Question> {
         ending::end(observed, &mut plan, finding)?;
     } else if let Some(remove_at) = retention::failed_machine_removal(session, observed.config) {
         // A machine that never became ready stays until its deadline, so that its logs can be read.
-        plan.actions.extend(vm_key(session, &plan.status).map(Action::StopWatchingGuest));
+        plan.actions.extend(recorded::vms(session).map(Action::StopWatchingGuest));
         plan.is_over = true;
         ending::remove(observed, &mut plan, remove_at);
     } else {
         if session.is_reset_pending() {
-            transition::forget_machine(&mut plan.status);
+            transition::forget_machines(&mut plan.status);
         }
         place(observed, &mut plan)?;
         let is_shown = |expiry: &Expiry| observed.timing().expiry_in_warning() == Some(expiry.at);
@@ -79,8 +77,8 @@ fn succeed(observed: &Observed<'_>, plan: &mut Plan) -> Result<(), Question> {
             plan.recheck_at = Some(now + SUCCESSION_POLL);
             finding
         }
-        Succession::Done(disk) => {
-            plan.actions.extend(disk.map(Action::KeepDisk));
+        Succession::Done(disks) => {
+            plan.actions.extend(disks.into_iter().map(Action::KeepDisk));
             Finding::no(Reason::Pending, "Taking over from the learner's earlier session.")
         }
     };
@@ -88,7 +86,7 @@ fn succeed(observed: &Observed<'_>, plan: &mut Plan) -> Result<(), Question> {
     Ok(())
 }
 
-/// Gives the session its VM: the one that it has, an earlier one of its own, a spare, or a new one.
+/// Gives each of the session's machines its VM: the one that it has, an earlier one of its own, a spare, or a new one.
 fn place(observed: &Observed<'_>, plan: &mut Plan) -> Result<(), Question> {
     let (session, now, holder) = (observed.session, observed.moment.now, Holder::session(observed.session));
     let has_history = plan.status.observed_resets.is_some();
@@ -104,128 +102,110 @@ fn place(observed: &Observed<'_>, plan: &mut Plan) -> Result<(), Question> {
         return succeed(observed, plan);
     }
     // A reset can come between taking a disk over and making its VM.
-    let is_unwanted =
-        |disk: &&Arc<Meta>| session.is_observed() && Some(&disk.key.name) != plan.status.vm_name.as_ref();
+    let is_unwanted = |disk: &&Arc<Meta>| {
+        session.is_observed() && !recorded::vm_names(&plan.status).any(|name| *name == disk.key.name)
+    };
     let unwanted: Vec<_> = observed.disks.kept.iter().filter(is_unwanted).cloned().collect();
     plan.actions.extend(unwanted.into_iter().map(Action::DeleteDisk));
 
-    let mut placement = match vm_key(session, &plan.status) {
-        None => Placement::Choose,
-        Some(key) if observed.vms.iter().any(|vm| vm.meta.key == key) => Placement::Keep,
-        Some(key) => {
-            let named = observed.answers.named_vm.as_ref().ok_or(Question::NamedVm(key))?;
-            placement::of_named_vm(&holder, &plan.status, named.as_ref())
-        }
-    };
+    starting::give_back(observed, plan);
+    let mut placements = placements(observed, &holder, &mut plan.status)?;
     let mut has_begun = false;
-    if matches!(placement, Placement::Choose) {
-        plan.status.vm_name = None;
+    if placements.iter().all(|placement| *placement == Placement::Choose) {
         let candidates = observed.answers.earlier_vms.as_ref().ok_or(Question::EarlierVms)?;
-        if let Some((vm, machine)) = placement::earlier_vm(&holder, &plan.status, has_history, candidates) {
-            transition::adopt(&mut plan.status, session, &vm.meta.key.name, machine, now);
-            has_begun = true;
-            placement =
-                if vm.meta.is_owned_by(&holder.uid) { Placement::Keep } else { Placement::Claim(vm.clone()) };
+        let of_lab = |wanted: &MachineName| {
+            let all =
+                observed.config.machines_for(observed.lab.ok().flatten(), session.spec.machine.as_ref());
+            all.into_iter().find(|(name, _)| name.as_ref() == Some(wanted)).map(|(_, machine)| machine)
+        };
+        if let Some(found) = placement::earlier_vms(&holder, &plan.status, has_history, candidates, of_lab) {
+            let (named, how): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+            transition::adopt(&mut plan.status, session, &named, now);
+            (placements, has_begun) = (how, true);
         }
     }
 
     // Stopping an ephemeral guest would destroy its files, so it does not happen even if the schema let it through.
-    let can_stop =
-        plan.status.vm_name.is_none() || plan.status.machine.as_ref().is_some_and(Machine::is_persistent);
-    if session.spec.state == Some(State::Stopped) && can_stop {
+    let is_unplaced = placements.contains(&Placement::Choose);
+    if session.spec.state == Some(State::Stopped) && (is_unplaced || plan.status.is_persistent()) {
         let message = match session.is_stopped_idle() {
             true => "The session was idle, so it is stopped and its disk is kept. Its link wakes it.",
             false => "The session is stopped and its disk is kept. Resume it to carry on.",
         };
         plan.hold = Some((Phase::Stopped, Finding::no(Reason::Stopped, message)));
-    } else if !has_begun && (matches!(placement, Placement::Choose) || !slots::has_started(session)) {
-        let spare = begin(observed, &holder, plan)?;
-        placement = spare.map_or(placement, Placement::Claim);
+    } else if plan.hold.is_none() && !has_begun && (is_unplaced || !slots::has_started(session)) {
+        starting::begin(observed, &holder, plan, &mut placements)?;
         has_begun = plan.hold.is_none();
     }
-
-    // A guest that is stopped, or only now being started, has nothing to restart.
-    plan.is_restarting = session.is_restart_pending() && plan.hold.is_none() && !has_begun;
-    if !plan.is_restarting {
-        plan.status.observed_restarts = session.spec.restarts;
+    // It has lost a spare to another session and must wait now, which it does with no machine at all.
+    let is_partial = plan.hold.is_some() && is_unplaced && recorded::vm_names(&plan.status).next().is_some();
+    if is_partial && plan.status.in_use != Some(true) {
+        transition::forget_machines(&mut plan.status);
     }
+    // A guest that is stopped, or only now being started, has nothing to restart.
+    restart(observed, plan, plan.hold.is_none() && !has_begun);
 
     plan.actions.extend(has_begun.then_some(Action::RecordStart));
     let stored = session.status.as_ref().filter(|_| has_history && !session.is_reset_pending());
-    if has_begun || stored.is_some_and(|stored| stored.vm_name == plan.status.vm_name) {
-        ending::delete_vms_but(plan.status.vm_name.clone().as_ref(), observed, plan);
+    if has_begun
+        || stored.is_some_and(|stored| recorded::vm_names(stored).eq(recorded::vm_names(&plan.status)))
+    {
+        let keep: Vec<_> = recorded::vm_names(&plan.status).cloned().collect();
+        ending::delete_vms_but(&keep, observed, plan);
     }
-    if let Placement::Claim(vm) = placement {
-        plan.actions.push(Action::Claim(vm));
+    plan.machines = recorded::desired(session, &plan.status);
+    for (placement, desired) in placements.into_iter().zip(&plan.machines) {
+        if let Placement::Claim(vm) = placement {
+            plan.actions.push(Action::Claim(vm, desired.holder.clone()));
+        }
     }
-    match vm_key(session, &plan.status).zip(plan.status.machine.clone()) {
-        Some((key, machine)) => {
-            plan.machines.push(Desired { key, machine: ValidMachine::recorded(machine), holder })
-        }
-        None => {
-            let incomplete =
-                || (Phase::Failed, problems::invalid("The status is incomplete", &"reset the session"));
-            let (phase, finding) = plan.hold.clone().unwrap_or_else(incomplete);
-            transition::without_machine(&mut plan.status, session, phase, finding, now);
-        }
+    if plan.machines.is_empty() {
+        let incomplete =
+            || (Phase::Failed, problems::invalid("The status is incomplete", &"reset the session"));
+        let (phase, finding) = plan.hold.clone().unwrap_or_else(incomplete);
+        transition::without_machine(&mut plan.status, session, phase, finding, now);
     }
     Ok(())
 }
 
-/// Begins a start or a resume, and returns the spare to claim, if any. If the session must wait, sets `plan.hold`.
-fn begin(observed: &Observed<'_>, holder: &Holder, plan: &mut Plan) -> Result<Option<Arc<Vm>>, Question> {
-    let machine = match machine_of(observed, &plan.status) {
-        Ok(machine) => machine,
-        Err(finding) => {
-            let phase = if finding.reason == Reason::LabNotFound { Phase::Pending } else { Phase::Failed };
-            plan.hold = Some((phase, finding));
-            return Ok(None);
-        }
+/// What becomes of the VM that the status names for each machine. A name that is given up is taken out of the status.
+fn placements(
+    observed: &Observed<'_>,
+    holder: &Holder,
+    status: &mut LabSessionStatus,
+) -> Result<Vec<Placement>, Question> {
+    let namespace = observed.session.metadata.namespace.as_deref().unwrap_or_default();
+    let placement = |entry: recorded::Recorded<'_>| match entry.vm_name.map(|name| Key::new(namespace, name))
+    {
+        None => Ok(Placement::Choose),
+        Some(key) if observed.vms.iter().any(|vm| vm.meta.key == key) => Ok(Placement::Keep),
+        Some(key) => match observed.answers.named_vms.get(&key) {
+            Some(named) => Ok(placement::of_named_vm(holder, status, entry, named.as_ref())),
+            None => Err(Question::NamedVm(key)),
+        },
     };
-    // Without a machine there is no start deadline, so it can wait for as long as the assets take to be applied.
-    let assets = observed.lab.ok().flatten().and_then(|lab| lab.spec.assets.as_ref());
-    if let Some(blob) =
-        assets.filter(|_| plan.status.vm_name.is_none() && !slots::is_waiting(observed.session))
-        && let Some(problem) =
-            observed.answers.assets.as_ref().ok_or_else(|| Question::Assets(blob.clone()))?
-    {
-        plan.hold = Some((Phase::Pending, problem.clone()));
-        plan.recheck_at = Some(observed.moment.now + ASSETS_POLL);
-        return Ok(None);
+    let placements = recorded::machines(status).map(placement).collect::<Result<Vec<_>, _>>()?;
+    if placements.contains(&Placement::Choose) {
+        entries::edit_each(status, |index, entry| {
+            entry.vm_name.take_if(|_| placements[index] == Placement::Choose);
+        });
     }
-    if !slots::holds_slot(observed.session, &observed.vms)
-        && let Some(wait) = observed.answers.wait.as_ref().ok_or(Question::Wait)?
-    {
-        plan.hold = Some((Phase::Pending, wait.clone()));
-        return Ok(None);
-    }
-    let mut spare = None;
-    if plan.status.vm_name.is_none() {
-        spare = observed.answers.spare.as_ref().ok_or_else(|| Question::Spare(machine.clone()))?.as_ref();
-        let (start, name) = match spare {
-            Some(spare) => (Start::Warm, spare.vm.meta.key.name.clone()),
-            None => (Start::Cold, placement::cold_name(holder, &plan.status)),
-        };
-        // The spare's spelling of the same machine, so that none of its objects needs rewriting.
-        let machine = spare.and_then(|spare| spare.machine.as_ref()).unwrap_or(&machine);
-        transition::name_vm(&mut plan.status, &name, machine);
-        plan.status.start = Some(start);
-    }
-    transition::begin(&mut plan.status, observed.session, observed.moment.now);
-    Ok(spare.map(|spare| spare.vm.clone()))
+    Ok(placements)
 }
 
-fn machine_of(observed: &Observed<'_>, status: &LabSessionStatus) -> Result<ValidMachine, Finding> {
-    // After a reset, a machine that never worked is resolved again, so that mending the Lab helps.
-    let is_settled = status.started_at.is_some() || status.ready_at.is_some() || status.in_use == Some(true);
-    if let Some(machine) = status.machine.clone().filter(|_| is_settled) {
-        return Ok(ValidMachine::recorded(machine));
+/// Notes which guests are to be restarted. A request that finds nothing to restart counts as met.
+fn restart(observed: &Observed<'_>, plan: &mut Plan, is_running: bool) {
+    let spec = &observed.session.spec;
+    plan.is_restarting = is_running && observed.session.is_restart_pending();
+    if !plan.is_restarting {
+        plan.status.observed_restarts = spec.restarts;
     }
-    resolve(observed.config, observed.lab.map_err(Finding::clone)?, observed.session.spec.machine.as_ref())
-        .map_err(|error| problems::unprovisionable(&error))
-}
-
-/// The VM that a status names.
-pub fn vm_key(session: &LabSession, status: &LabSessionStatus) -> Option<Key> {
-    Some(Key::new(session.metadata.namespace.as_deref().unwrap_or_default(), status.vm_name.as_ref()?))
+    for (index, entry) in plan.status.machines.iter_mut().enumerate() {
+        let asked = spec.machine_restarts.get(entry.name.as_str()).copied();
+        if is_running && entry.observed_restarts.unwrap_or(0) < asked.unwrap_or(0) {
+            plan.restarting.push(index);
+        } else {
+            entry.observed_restarts = asked;
+        }
+    }
 }

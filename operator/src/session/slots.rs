@@ -1,4 +1,4 @@
-//! The setting `limits`. Sessions over a limit wait, and are let in oldest first.
+//! The setting `limits`, under which a session has one slot for all its machines. Sessions over a limit wait, and are let in oldest first.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,6 +19,13 @@ pub fn has_started(session: &LabSession) -> bool {
 /// Whether a VM takes up room on a node, or is about to.
 pub fn is_active(vm: &Vm) -> bool {
     !vm.is_halted || vm.has_instance
+}
+
+/// The slots that these VMs of one session take up: as many as the machine that has the most VMs has.
+fn slots_of(vms: &[Arc<Vm>]) -> usize {
+    let places =
+        || vms.iter().filter(|vm| is_active(vm)).map(|vm| vm.place.as_ref().map_or(0, |place| place.index));
+    places().map(|place| places().filter(|&other| other == place).count()).max().unwrap_or(0)
 }
 
 /// A machine counts for as long as it exists, unless it has been stopped. `vms` are those that the session owns.
@@ -76,7 +83,7 @@ pub fn line<'a>(
             vms_by_owner.remove(session.metadata.uid.as_deref().unwrap_or_default()).unwrap_or_default();
         if holds_slot(session, &own) {
             // After a reset, the earlier machine is still shutting down beside the new one.
-            let machines = own.iter().filter(|vm| is_active(vm)).count().max(1);
+            let machines = slots_of(&own).max(1);
             *by_user.entry(user(session)).or_default() += machines;
             total += machines;
         } else {
@@ -84,12 +91,12 @@ pub fn line<'a>(
         }
     }
     // The VMs that are left belong to deleted sessions, whose user is known only by a hash of it and the lab.
-    let leftovers: Vec<_> = vms_by_owner.into_values().flatten().filter(|vm| is_active(vm)).collect();
-    total += leftovers.len();
+    let leftovers: Vec<_> = vms_by_owner.into_values().collect();
+    total += leftovers.iter().map(|vms| slots_of(vms)).sum::<usize>();
     let leftovers_of = |session: &LabSession| {
         let is_own =
-            |vm: &&Arc<Vm>| vm.tenant.clone().map(Tenancy::Session) == Some(Holder::session(session).tenancy);
-        leftovers.iter().filter(is_own).count()
+            |vm: &Arc<Vm>| vm.tenant.clone().map(Tenancy::Session) == Some(Holder::session(session).tenancy);
+        leftovers.iter().filter(|vms| vms.iter().any(is_own)).map(|vms| slots_of(vms)).sum::<usize>()
     };
 
     let is_joining = |session: &LabSession| joining.is_some() && session.metadata.name.as_deref() == joining;

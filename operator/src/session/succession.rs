@@ -5,6 +5,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use labyard_api::{Finding, Lab, LabSession, LabSessionStatus, Phase, Reason, members};
 use labyard_machine::observed::Meta;
+use labyard_machine::recorded;
 
 use super::transition;
 
@@ -19,8 +20,8 @@ pub struct Relative {
 
 pub enum Succession {
     Wait(Finding),
-    /// The status now has what there was to take over, and the session must be made this disk's owner.
-    Done(Option<Arc<Meta>>),
+    /// The status now has what there was to take over, and the session must be made the owner of these disks.
+    Done(Vec<Arc<Meta>>),
 }
 
 /// `own` are the disks that the session has taken already, if the operator died before it could record that.
@@ -40,17 +41,25 @@ pub fn take_over(
     // A disk keeps the name of the VM that it was made for, and each session that had it knows its machine.
     let last_user = |disk: &Meta| {
         let statuses = ended().filter_map(|relative| relative.session.status.as_ref());
-        statuses
-            .filter(|old| old.vm_name.as_ref() == Some(&disk.key.name))
-            .max_by_key(|old| old.ended_at.clone())
+        statuses.filter(|old| has_disk(old, disk)).max_by_key(|old| old.ended_at.clone())
     };
-    let disks = own.iter().chain(ended().flat_map(|relative| &relative.kept));
-    let latest =
-        disks.filter_map(|disk| Some((disk, last_user(disk)?))).max_by_key(|(_, old)| old.ended_at.clone());
-    Succession::Done(latest.map(|(disk, old)| {
-        transition::inherit_machine(status, old);
-        disk.clone()
-    }))
+    let disks = || own.iter().chain(ended().flat_map(|relative| &relative.kept));
+    // Disks are taken one by one, and whoever has one of a session's is to have the rest.
+    let is_being_taken = |old: &LabSessionStatus| {
+        let mut live = relatives.iter().filter(|relative| !relative.session.is_ended());
+        own.is_empty() && live.any(|relative| relative.kept.iter().any(|disk| has_disk(old, disk)))
+    };
+    let latest = disks().filter_map(|disk| last_user(disk)).max_by_key(|old| old.ended_at.clone());
+    let Some(old) = latest.filter(|old| !is_being_taken(old)) else { return Succession::Done(Vec::new()) };
+    transition::inherit_machines(status, old);
+    let mut taken: Vec<_> = disks().filter(|disk| has_disk(old, disk)).cloned().collect();
+    // In one order for all, so that the first write settles who has them.
+    taken.sort_by(|one, other| one.key.cmp(&other.key));
+    Succession::Done(taken)
+}
+
+fn has_disk(status: &LabSessionStatus, disk: &Meta) -> bool {
+    recorded::vm_names(status).any(|name| *name == disk.key.name)
 }
 
 pub fn take_passes(status: &mut LabSessionStatus, lab: Option<&Lab>, relatives: &[Relative]) {
@@ -110,9 +119,10 @@ mod tests {
         let mut status = LabSessionStatus::default();
         match take_over(&session("next", spec, ""), None, &mut status, own, relatives) {
             Succession::Wait(_) => "waits",
-            Succession::Done(disk) => {
+            Succession::Done(disks) => {
+                let disk = disks.first();
                 assert!(status.has_passed("one") && status.steps[0].attempts == 0);
-                assert_eq!(status.in_use.zip(status.disk_uid), disk.as_ref().map(|_| (true, "u".into())));
+                assert_eq!(status.in_use.zip(status.disk_uid), disk.map(|_| (true, "u".into())));
                 if disk.is_some() { "has files" } else { "has none" }
             }
         }

@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 use labyard_api::{
-    ConditionType, Finding, LabSession, LabSessionStatus, Machine, Phase, Start, Timeline, stored_time,
+    ConditionType, Finding, LabSession, LabSessionStatus, Machine, MachineName, Phase, Start, Timeline,
+    stored_time,
 };
 use labyard_machine::{kubevirt, problems};
 
-use super::slots;
+use super::{entries, slots};
 
 /// Sets the phase and Ready. The other conditions are dropped, as they would describe a machine that is not there.
 pub fn without_machine(
@@ -18,8 +19,18 @@ pub fn without_machine(
 ) {
     status.phase = Some(phase);
     status.conditions.retain(|condition| condition.type_ == ConditionType::Ready.as_str());
-    status.ready_guest = None;
+    entries::edit_each(status, |_, entry| *entry.ready_guest = None);
+    describe_all(status, Some((phase, &ready)));
+    status.private_network.iter_mut().for_each(|network| network.joined = false);
     ready.set(&mut status.conditions, ConditionType::Ready, session.metadata.generation, now);
+}
+
+fn describe_all(status: &mut LabSessionStatus, state: Option<(Phase, &Finding)>) {
+    for entry in &mut status.machines {
+        (entry.phase, entry.ready_since) = (state.map(|(phase, _)| phase), None);
+        (entry.reason, entry.message) =
+            state.map(|(_, finding)| (finding.reason.as_str().to_owned(), finding.message.clone())).unzip();
+    }
 }
 
 /// It may be only the watch that failed, so a machine in use keeps its slot and its `readyGuest`, and is not halted later.
@@ -29,6 +40,7 @@ pub fn without_kubevirt(status: &mut LabSessionStatus, session: &LabSession, now
         return without_machine(status, session, Phase::Pending, missing, now);
     }
     status.phase = Some(Phase::Starting);
+    describe_all(status, Some((Phase::Starting, &missing)));
     Finding { holds: None, ..missing.clone() }.set(
         &mut status.conditions,
         ConditionType::VMReady,
@@ -38,9 +50,25 @@ pub fn without_kubevirt(status: &mut LabSessionStatus, session: &LabSession, now
     missing.set(&mut status.conditions, ConditionType::Ready, generation, now);
 }
 
-pub fn name_vm(status: &mut LabSessionStatus, name: &str, machine: &Machine) {
-    (status.vm_name, status.service_name) = (Some(name.to_owned()), Some(name.to_owned()));
-    status.machine = Some(machine.clone());
+/// A machine, and the VM that it is to have.
+pub struct Named {
+    pub name: Option<MachineName>,
+    pub machine: Machine,
+    pub vm_name: String,
+    /// `None` keeps what is recorded.
+    pub start: Option<Start>,
+}
+
+pub fn name_vms(status: &mut LabSessionStatus, all: &[Named]) {
+    entries::set_machines(
+        status,
+        all.iter().map(|named| (named.name.clone(), named.machine.clone())).collect(),
+    );
+    entries::edit_each(status, |index, entry| {
+        let Some(Named { vm_name, start, .. }) = all.get(index) else { return };
+        (*entry.vm_name, *entry.service_name) = (Some(vm_name.clone()), Some(vm_name.clone()));
+        *entry.start = start.or(*entry.start);
+    });
 }
 
 pub fn begin(status: &mut LabSessionStatus, session: &LabSession, now: Timestamp) {
@@ -49,33 +77,36 @@ pub fn begin(status: &mut LabSessionStatus, session: &LabSession, now: Timestamp
 }
 
 /// What is on an adopted machine is unknown, so it is treated as a learner's work.
-pub fn adopt(
-    status: &mut LabSessionStatus,
-    session: &LabSession,
-    name: &str,
-    machine: &Machine,
-    now: Timestamp,
-) {
-    name_vm(status, name, machine);
+pub fn adopt(status: &mut LabSessionStatus, session: &LabSession, all: &[Named], now: Timestamp) {
+    name_vms(status, all);
     status.in_use = Some(true);
     begin(status, session, now);
 }
 
-/// Names the VM after the disk that an ended session left, so that it boots as that session's would have on a resume.
-pub fn inherit_machine(status: &mut LabSessionStatus, ended: &LabSessionStatus) {
-    (status.vm_name, status.service_name) = (ended.vm_name.clone(), ended.vm_name.clone());
-    (status.machine, status.inventory) = (ended.machine.clone(), ended.inventory.clone());
+/// Names the VMs after the disks that an ended session left, so that they boot as that session's would have on a resume.
+pub fn inherit_machines(status: &mut LabSessionStatus, ended: &LabSessionStatus) {
+    (status.vm_name, status.machine) = (ended.vm_name.clone(), ended.machine.clone());
     (status.disk_uid, status.ready_disk) = (ended.disk_uid.clone(), ended.ready_disk.clone());
-    (status.start, status.in_use) = (Some(Start::Cold), Some(true));
+    (status.inventory, status.machines) = (ended.inventory.clone(), ended.machines.clone());
+    status.machines.iter_mut().for_each(|entry| entry.observed_restarts = None);
+    entries::edit_each(status, |_, entry| {
+        (*entry.service_name, *entry.start, *entry.guests_lost) =
+            (entry.vm_name.clone(), Some(Start::Cold), None);
+    });
+    status.in_use = Some(true);
 }
 
-/// For a reset. The grades, the lifetime and the resolved machine stay.
-pub fn forget_machine(status: &mut LabSessionStatus) {
-    (status.vm_name, status.service_name, status.ready_guest, status.disk_uid) = (None, None, None, None);
-    (status.start, status.started_at, status.in_use, status.guests_lost, status.inventory) =
-        (None, None, None, None, None);
-    (status.ready_disk, status.console, status.timeline) = (None, None, Timeline::default());
-    status.stages.clear();
+/// For a reset. The grades, the lifetime and the resolved machines stay.
+pub fn forget_machines(status: &mut LabSessionStatus) {
+    entries::edit_each(status, |_, entry| {
+        (*entry.vm_name, *entry.service_name, *entry.ready_guest, *entry.start) = (None, None, None, None);
+        (*entry.disk_uid, *entry.ready_disk, *entry.guests_lost) = (None, None, None);
+        (*entry.console, *entry.inventory) = (None, None);
+        entry.stages.clear();
+    });
+    describe_all(status, None);
+    (status.started_at, status.in_use, status.private_network) = (None, None, None);
+    status.timeline = Timeline::default();
     lose_files(status);
 }
 
@@ -88,8 +119,11 @@ pub fn lose_files(status: &mut LabSessionStatus) {
 pub fn end(status: &mut LabSessionStatus, session: &LabSession, finding: Finding, now: Timestamp) {
     without_machine(status, session, Phase::Ended, finding, now);
     status.ended_at.get_or_insert(stored_time(now));
-    (status.service_name, status.in_use, status.console) = (None, None, None);
+    entries::edit_each(status, |_, entry| {
+        (*entry.service_name, *entry.console) = (None, None);
+        entry.stages.clear();
+    });
+    (status.in_use, status.private_network) = (None, None);
     status.expiry_stops = false;
     status.expires_at = status.expires_at.take().filter(|expiry| Some(expiry) <= status.ended_at.as_ref());
-    status.stages.clear();
 }

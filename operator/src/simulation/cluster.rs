@@ -1,6 +1,7 @@
 //! The API server's objects, and what KubeVirt and the garbage collector do to them.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,6 +10,7 @@ use labyard_api::{Finding, LabSession, LabSessionSpec, Reason, names, stored_tim
 use labyard_machine::objects::{Egress, Holder, Tenancy};
 use labyard_machine::observed::{BootAnnotations, Instance, Meta, Owner, Vm};
 use labyard_machine::{Key, kubevirt};
+use labyard_protocol::Peer;
 
 use super::guest::Guest;
 
@@ -19,9 +21,12 @@ pub const POOL: &str = "pool";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Children {
     pub has_secret: bool,
-    pub has_service: bool,
+    /// Of its Service.
+    pub address: Option<IpAddr>,
     pub disk_uid: Option<String>,
     pub egress_policy: Option<Egress>,
+    /// The instances that the private network's policy admits.
+    pub admitted: Vec<String>,
 }
 
 /// The objects by name, as the API server or a cache has them.
@@ -80,6 +85,7 @@ impl Cluster {
             annotations: BootAnnotations::default(),
             session_label: None,
             tenant: None,
+            place: None,
             fingerprint: None,
         };
         self.objects.vms.insert(name.into(), Arc::new(vm));
@@ -96,6 +102,7 @@ impl Cluster {
                     "LabSession"
                 }
             };
+            vm.place.clone_from(&holder.place);
             let owner = Owner { kind: kind.into(), name: holder.name.clone(), uid: holder.uid.clone() };
             Arc::make_mut(&mut vm.meta).owner = Some(owner);
         });
@@ -154,6 +161,29 @@ impl Cluster {
             _ => return false,
         }
         true
+    }
+
+    /// The peers that this VM's guest gets no answer from. Answers need the same join, the right address and a policy.
+    pub fn silent_peers(&self, name: &str) -> Vec<String> {
+        let Some(join) = self.guests.get(name).and_then(|guest| guest.join.as_ref()) else {
+            return Vec::new();
+        };
+        let is_admitted = |vm: &str, policy: &Children| {
+            self.objects.instances.get(vm).is_some_and(|instance| policy.admitted.contains(&instance.uid))
+        };
+        // A VM's name is its agent's token here.
+        let answers = |peer: &Peer| {
+            let theirs = self.guests.get(&peer.token).and_then(|guest| guest.join.as_ref());
+            theirs.is_some_and(|theirs| theirs.generation == join.generation)
+                && self.objects.children.get(&peer.token).is_some_and(|it| it.address == Some(peer.endpoint))
+                && self
+                    .objects
+                    .children
+                    .values()
+                    .any(|it| is_admitted(name, it) && is_admitted(&peer.token, it))
+        };
+        let silent = join.machines.iter().filter(|peer| peer.name != join.name && !answers(peer));
+        silent.map(|peer| peer.name.clone()).collect()
     }
 
     /// Whether a policy lets this VM's guest reach the canary.

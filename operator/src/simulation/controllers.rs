@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use labyard_machine::objects::{Desired, Holder, Tenancy};
+use labyard_machine::objects::{Desired, Holder};
 use labyard_machine::observed::Vm;
+use labyard_machine::recorded;
 
 use super::cluster::POOL;
 use super::operator::{Failure, Item};
 use super::world::{Regression, World};
 use crate::availability::Moment;
 use crate::pool::plan::{self as pool, SpareState};
-use crate::pool::spares;
+use crate::pool::{sets, spares};
 use crate::session::placement::Candidate;
 use crate::session::plan::{self, Action, Answers, Observed, Question};
 use crate::session::status;
@@ -19,7 +20,7 @@ use crate::session::status;
 type Next = Result<Option<Timestamp>, Failure>;
 
 fn pool_holder() -> Holder {
-    Holder { name: POOL.into(), uid: POOL.into(), tenancy: Tenancy::Spare }
+    Holder::of_spares(POOL, POOL)
 }
 
 impl World<'_> {
@@ -49,7 +50,7 @@ impl World<'_> {
         let (holder, now) = (Holder::session(&session), self.cluster.now);
         let mut observed = Observed {
             session: &session,
-            lab: Ok(None),
+            lab: Ok(self.setting.lab.as_ref()),
             class: None,
             class_end: None,
             config: &self.setting.config,
@@ -62,10 +63,9 @@ impl World<'_> {
             warned: self.operator.warned.get(name).copied(),
             answers: Answers::default(),
         };
-        let guest =
-            session.status.as_ref().and_then(|status| self.cluster.guests.get(status.vm_name.as_ref()?));
+        let guests = recorded::vms(&session).filter_map(|vm| self.cluster.guests.get(&vm.name));
         let asks = session.idle_seconds(None).is_some() && observed.timing().expiry_in_warning().is_some();
-        observed.activity = guest.filter(|_| asks).map(|guest| guest.last_input);
+        observed.activity = guests.filter(|_| asks).map(|guest| guest.last_input).max();
 
         let mut plan = loop {
             match plan::plan(&observed) {
@@ -80,7 +80,7 @@ impl World<'_> {
                     plan.status = status::finish(plan.status, &observed);
                     stored = self.write_status(&stored, &plan.status)?;
                 }
-                Action::Claim(vm) => {
+                Action::Claim(vm, holder) => {
                     self.write_vm(&vm, true, |world, name| world.cluster.give_vm(name, &holder))?
                 }
                 Action::DeleteVm(vm) => {
@@ -95,7 +95,7 @@ impl World<'_> {
                 })?,
                 Action::KeepDisk(_) | Action::DeleteDisk(_) | Action::StopIdle | Action::ForgetIdleStop => {
                     unreachable!(
-                        "no simulated session has a Lab or a class, and only those ask for {action:?}"
+                        "no simulated session has a class or a Lab with a lifetime, and only those ask for {action:?}"
                     )
                 }
                 Action::StopWatchingGuest(vm) => drop(self.operator.watchers.remove(&vm.name)),
@@ -105,14 +105,9 @@ impl World<'_> {
                 }
             }
         }
-        let (mut machines, mut failure) = (Vec::new(), None);
-        let record = status::boot_record(&plan.status);
-        for desired in &plan.machines {
-            let (machine, error) = self.reconcile_machine(desired, plan.boot(&observed, desired, &record))?;
-            machines.push(machine);
-            failure = failure.or(error);
-        }
-        let (status, times) = status::compute(&observed, plan, &machines);
+        let records = status::boot_records(&plan.status);
+        let (outcome, failure) = self.reconcile_machines(&plan.boots(&observed, &records))?;
+        let (status, times) = status::compute(&observed, plan, &outcome);
         self.write_status(&stored, &status)?;
         failure.map_or(Ok(times.into_iter().flatten().filter(|&time| time > now).min()), Err)
     }
@@ -126,7 +121,7 @@ impl World<'_> {
         let answers = &mut observed.answers;
         match question {
             Question::NamedVm(key) => {
-                answers.named_vm = Some(self.fetch_vm(&key.name)?.map(candidate));
+                answers.named_vms.insert(key.clone(), self.fetch_vm(&key.name)?.map(candidate));
                 self.if_unchanged(observed.session, |_, _| {})?;
             }
             Question::EarlierVms => {
@@ -136,10 +131,14 @@ impl World<'_> {
             Question::Relatives => answers.relatives = Some(Vec::new()),
             Question::Assets(_) => answers.assets = Some(None),
             Question::Wait => answers.wait = Some(None),
-            Question::Spare(_) => {
+            Question::Room(_) => answers.room = Some(None),
+            Question::Spares(wanted) => {
                 let spares = self.operator.vms_of(POOL).into_iter();
-                let ranked = spares.filter_map(|vm| Some((self.operator.spare_state(&vm).rank()?, vm)));
-                answers.spare = Some(ranked.max_by_key(|(rank, _)| *rank).map(|(_, vm)| candidate(vm)));
+                let mut ranked: Vec<_> =
+                    spares.filter_map(|vm| Some((self.operator.spare_state(&vm).rank()?, vm))).collect();
+                ranked.sort_by_key(|(rank, _)| *rank);
+                let best = wanted.iter().map(|wanted| wanted.as_ref().and_then(|_| ranked.pop()));
+                answers.spares = Some(best.map(|best| best.map(|(_, vm)| candidate(vm))).collect());
             }
         }
         Ok(())
@@ -155,8 +154,9 @@ impl World<'_> {
             machine: self.setting.machine.clone(),
             holder: pool_holder(),
         };
-        let (machine, failure) =
-            self.reconcile_machine(&desired, spares::boot(&record, &desired.machine, config, moment))?;
+        let (outcome, failure) =
+            self.reconcile_machines(&[(&desired, spares::boot(&record, &desired.machine, config, moment))])?;
+        let machine = &outcome.machines[0];
         let state = SpareState::of(&machine.assessment.state, &machine.observed, config);
         self.operator.spares.insert(name.into(), (state, record.started_at.unwrap()));
         self.operator.queue.insert(Item::Pool, moment.now);
@@ -165,13 +165,16 @@ impl World<'_> {
 
     fn reconcile_pool(&mut self) -> Next {
         let (vms, now) = (self.operator.vms_of(POOL), self.cluster.now);
-        let states: Vec<_> = vms.iter().map(|vm| self.operator.spare_state(vm)).collect();
+        let states: Vec<_> = vms.iter().map(|vm| (Some(""), self.operator.spare_state(vm))).collect();
+        let hands = sets::deal(&vec![String::new(); self.setting.machines()], &states);
+        let states: Vec<Vec<_>> =
+            hands.iter().map(|hand| hand.iter().map(|&index| states[index].1.clone()).collect()).collect();
         let plan = pool::decide(&states, self.pool_size, 1, &self.operator.backoff, now);
         self.operator.backoff = plan.backoff;
-        for index in plan.remove {
-            self.delete_vm(&vms[index], true)?;
+        for (place, index) in plan.remove {
+            self.delete_vm(&vms[hands[place][index]], true)?;
         }
-        for _ in 0..plan.create {
+        for _ in plan.create {
             let name = format!("spare-{}", self.cluster.fresh());
             self.request(&Item::Spare(name.clone()), |world| {
                 world.cluster.create_vm(&name, &pool_holder());

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use labyard_machine::guest::{Call, DIALS, Greetings, Reply};
-use labyard_protocol::{GuestState, Inventory, Network, Stage, StageState};
+use labyard_protocol::{GuestState, Inventory, Join, Joined, Network, Stage, StageState, capability};
 
 /// A guest can lie about its state. It cannot lie about a dial: no learner has had it before it is Ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,13 +42,28 @@ pub struct Guest {
     pub has_reached_canary: bool,
     /// Rounds of dials in a row, all made with egress closed, in which nothing greeted it.
     pub silent_rounds: u32,
+    /// The latest that it was sent, unless it has rebooted since.
+    pub join: Option<Join>,
+    /// Each generation at which all its peers have answered it.
+    pub generations_joined: Vec<u32>,
 }
 
 impl Guest {
     pub fn new(character: Character) -> Self {
-        let state = GuestState { inventory: Some(Inventory::default()), ..GuestState::default() };
-        let last_input = Timestamp::UNIX_EPOCH;
-        let mut guest = Self { character, state, last_input, has_reached_canary: false, silent_rounds: 0 };
+        let capabilities = vec![capability::PRIVATE_NETWORK.into()];
+        let mut guest = Self {
+            character,
+            state: GuestState {
+                inventory: Some(Inventory::default()),
+                capabilities,
+                ..GuestState::default()
+            },
+            last_input: Timestamp::UNIX_EPOCH,
+            has_reached_canary: false,
+            silent_rounds: 0,
+            join: None,
+            generations_joined: Vec::new(),
+        };
         match character {
             Character::Boastful => guest.set(Network::Sealed, StageState::Succeeded),
             _ => guest.set(Network::Needed, StageState::Running),
@@ -63,6 +78,37 @@ impl Guest {
 
     pub fn passes_probe(&self) -> bool {
         self.state.is_provisioned()
+    }
+
+    pub fn is_tested(&self) -> bool {
+        self.has_reached_canary && self.silent_rounds >= 3
+    }
+
+    pub fn is_set_up(&self) -> bool {
+        self.state.setup.is_some()
+    }
+
+    pub fn is_joined(&self) -> bool {
+        self.state.joined.as_ref().is_some_and(|joined| joined.tools.state == StageState::Succeeded)
+    }
+
+    /// Inside the same instance.
+    pub fn reboot(&mut self) {
+        (self.join, self.state.joined, self.state.revision) = (None, None, self.state.revision + 1);
+    }
+
+    /// Calls its peers, of which these do not answer. False if that changes nothing.
+    pub fn call_peers(&mut self, silent: Vec<String>) -> bool {
+        let Some(join) = self.join.as_ref().filter(|_| !self.is_joined()) else { return false };
+        let state = if silent.is_empty() { StageState::Succeeded } else { StageState::Pending };
+        let tools = Stage { state, ..Stage::default() };
+        let joined = Some(Joined { generation: join.generation, silent, tools, ..Joined::default() });
+        if self.state.joined == joined {
+            return false;
+        }
+        self.generations_joined.extend((state == StageState::Succeeded).then_some(join.generation));
+        (self.state.joined, self.state.revision) = (joined, self.state.revision + 1);
+        true
     }
 
     /// Gets on with its stages. False if it has nothing to do.
@@ -85,7 +131,15 @@ impl Guest {
     pub fn answer(&mut self, call: Call, path: Path) -> Option<Reply> {
         match call {
             Call::AwaitChange(revision) if revision == self.state.revision => return None,
-            Call::ReadState | Call::AwaitChange(_) | Call::RunSetup(_) => {}
+            Call::ReadState | Call::AwaitChange(_) => {}
+            Call::Join(join) => {
+                self.state.joined = Some(Joined { generation: join.generation, ..Joined::default() });
+                (self.join, self.state.revision) = (Some(join), self.state.revision + 1);
+            }
+            Call::RunSetup(_) => {
+                self.state.setup = Some(Stage { state: StageState::Succeeded, ..Stage::default() });
+                self.state.revision += 1;
+            }
             Call::ReadLog(_) => return Some(Reply::Log(String::new())),
             Call::Seal => self.set(Network::Sealed, self.state.stages[0].state),
             Call::Dial { .. } => return Some(Reply::Dialled(self.dial(path), self.state.clone())),

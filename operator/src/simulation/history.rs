@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use jiff::Timestamp;
+use labyard_api::Lab;
 use labyard_machine::resolve::resolve;
 
 use super::cluster::Cluster;
@@ -17,23 +18,29 @@ use crate::runtime::lease::outage_since;
 const EVENTS: usize = 12;
 const CACHES: usize = 4;
 /// Far more turns than any start needs. Past this, the operator is taken to be in a loop.
-const MOST_TURNS: usize = 500;
+const MOST_TURNS_A_MACHINE: usize = 500;
+/// One history in this many has sessions of several machines.
+const ONE_OF_SEVERAL_IN: u64 = 6;
 
-/// With ephemeral and with persistent disks.
-static SETTINGS: LazyLock<[Setting; 2]> = LazyLock::new(|| {
-    ["Ephemeral", "Persistent"].map(|disk| {
+/// With ephemeral and with persistent disks: first for one machine, then for several.
+static SETTINGS: LazyLock<[Setting; 4]> = LazyLock::new(|| {
+    let [two, three] = ["{name: b, setup: x}", "{name: b, setup: x}, {name: c}"].map(Some);
+    [("Ephemeral", None), ("Persistent", None), ("Ephemeral", three), ("Persistent", two)].map(|(disk, others)| {
         let yaml = format!(
             "{{startDeadline: 60s, expiryWarning: 10s, retention: 2m, machine: {{disk: {{type: {disk}}}}}}}"
         );
         let config = serde_yaml::from_str(&yaml).unwrap();
-        Setting { machine: resolve(&config, None, None).unwrap(), config }
+        let spec = |others| serde_yaml::from_str(&format!("{{setup: x, machines: [{{name: a}}, {others}]}}")).unwrap();
+        let lab = others.map(|others| Lab::new("several", spec(others)));
+        Setting { machine: resolve(&config, lab.as_ref(), None).unwrap(), config, lab }
     })
 });
 
 /// What the history covered, or the first promise that it broke.
 pub fn run(seed: u64, regression: Option<Regression>, is_traced: bool) -> Result<Coverage, String> {
     let mut random = Rng::with_seed(seed);
-    let (setting, enforces_policies) = (&SETTINGS[random.usize(..2)], random.u8(..4) > 0);
+    let settings = &SETTINGS[if seed.is_multiple_of(ONE_OF_SEVERAL_IN) { 2 } else { 0 }..];
+    let (setting, enforces_policies) = (&settings[random.usize(..2)], random.u8(..4) > 0);
     let mut world = World {
         setting,
         regression,
@@ -57,7 +64,7 @@ pub fn run(seed: u64, regression: Option<Regression>, is_traced: bool) -> Result
 
     (world.odds, world.loss) = (0, Loss::None);
     world.work(usize::MAX);
-    world.promises.check_at_rest(&world.cluster, world.pool_size);
+    world.promises.check_at_rest(&world.cluster, world.pool_size * setting.machines());
     world.promises.check(&world.cluster)?;
     Ok(world.promises.coverage)
 }
@@ -68,7 +75,7 @@ impl World<'_> {
         match self.random.u8(..16) {
             0..3 => self.user_acts(session),
             3..8 => {
-                let turns = self.random.usize(..60);
+                let turns = self.random.usize(..60) * self.setting.machines();
                 self.work(turns);
             }
             8..12 => {
@@ -86,6 +93,14 @@ impl World<'_> {
             14 => {
                 self.trace(format_args!("the instance of {vm} is lost"));
                 self.cluster.lose_instance(&vm);
+            }
+            _ if self.setting.lab.is_some() && self.random.bool() => {
+                self.trace(format_args!("the guest of {vm} reboots"));
+                self.cluster.guests.get_mut(&vm).into_iter().for_each(Guest::reboot);
+            }
+            _ if self.setting.lab.is_some() && self.random.bool() => {
+                self.trace(format_args!("the Service of {vm} is deleted"));
+                self.cluster.objects.children.get_mut(&vm).into_iter().for_each(|it| it.address = None);
             }
             _ => self
                 .cluster
@@ -135,7 +150,7 @@ impl World<'_> {
     /// Gives turns, in a random order, to whoever has something to do. Stops when nobody has.
     fn work(&mut self, turns: usize) {
         for turn in 0..turns {
-            if turn == MOST_TURNS {
+            if turn == MOST_TURNS_A_MACHINE * self.setting.machines() {
                 return self.promises.fail("the operator never comes to rest".into());
             }
             let first = self.random.usize(..3 + CACHES);
@@ -159,8 +174,21 @@ impl World<'_> {
     fn vm_works(&mut self, name: &str) -> bool {
         let liars = [Character::Boastful, Character::Greedy, Character::Stuck, Character::Broken];
         let character = if self.goes_wrong() { liars[self.random.usize(..4)] } else { Character::Honest };
-        self.cluster.tend(name, || Guest::new(character))
-            || self.cluster.guests.get_mut(name).is_some_and(Guest::work)
+        let silent = self.cluster.silent_peers(name);
+        let has_worked = self.cluster.tend(name, || Guest::new(character))
+            || self
+                .cluster
+                .guests
+                .get_mut(name)
+                .is_some_and(|guest| guest.work() || guest.call_peers(silent));
+        if self.regression == Some(Regression::PolicyAdmitsAnyInstance) {
+            let objects = &mut self.cluster.objects;
+            let policy = objects.children.get_mut(name).filter(|it| !it.admitted.is_empty());
+            if let Some((policy, instance)) = policy.zip(objects.instances.get(name)) {
+                policy.admitted[0].clone_from(&instance.uid);
+            }
+        }
+        has_worked
     }
 
     fn reconcile_what_is_due(&mut self) -> bool {
@@ -173,7 +201,9 @@ impl World<'_> {
         if let (Item::Session(name), true) = (&item, self.is_traced) {
             let session = self.cluster.objects.sessions.get(name);
             let status = session.and_then(|session| session.status.as_ref());
-            let shown = status.map(|status| (&status.vm_name, &status.ready_guest, &status.expires_at));
+            let shown = status.map(|status| {
+                (&status.vm_name, &status.ready_guest, &status.expires_at, &status.private_network)
+            });
             let summary = session.map(|session| session.summary());
             self.trace(format_args!("{name} is reconciled: {next:?} {summary:?} {shown:?}"));
         }

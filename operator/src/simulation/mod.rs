@@ -60,6 +60,8 @@ fn every_history_keeps_the_promises() {
         "PolicyNotEnforced",
         "CanaryUnreachable",
         "StartDeadlineExceeded",
+        "Joined",
+        "Rejoined",
     ];
     for outcome in expected.into_iter().filter(|_| seeds.end - seeds.start >= HISTORIES) {
         assert!(coverage.contains(outcome), "no history reached {outcome}");
@@ -80,4 +82,12 @@ fn it_catches_a_failed_dial_that_is_taken_for_isolation() {
 #[test]
 fn it_catches_an_outage_that_is_held_against_learners() {
     assert!(is_caught(Regression::OutagesAreIgnored, "expired without a whole warning"));
+}
+
+#[test]
+fn it_catches_a_replaced_guest_that_is_reachable_before_its_isolation_test() {
+    assert!(is_caught(
+        Regression::PolicyAdmitsAnyInstance,
+        "is on a private network without a whole isolation test"
+    ));
 }

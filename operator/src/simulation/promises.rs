@@ -6,6 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use labyard_api::{Config, LabSession, LabSessionStatus, Phase, Reason, Start, State};
 
+use labyard_machine::recorded::{self, Recorded};
+
 use super::cluster::{Cluster, POOL};
 use super::guest::Character;
 use crate::session::status::ready_reason;
@@ -28,6 +30,8 @@ pub struct Promises {
     work: BTreeMap<String, Work>,
     /// By the session's UID, the expiry that its learner was last warned of.
     warned: BTreeMap<String, Timestamp>,
+    /// The UIDs of the sessions that a user has ever stopped.
+    stopped: BTreeSet<String>,
     broken: Option<String>,
     pub coverage: Coverage,
 }
@@ -40,6 +44,7 @@ impl Promises {
             enforces_policies,
             work: BTreeMap::new(),
             warned: BTreeMap::new(),
+            stopped: BTreeSet::new(),
             broken: None,
             coverage,
         }
@@ -68,29 +73,35 @@ impl Promises {
         let reason = ready_reason(new);
         self.coverage.extend(reason.map(|reason| reason.as_str().to_owned()));
         self.coverage.extend((new.start == Some(Start::Warm)).then(|| "Warm".to_owned()));
-        if new.phase == Some(Phase::Ready)
-            && old.status.as_ref().is_none_or(|old| old.ready_guest != new.ready_guest)
-        {
-            self.guest_becomes_ready(cluster, old, new);
+        let earlier: Vec<_> =
+            old.status.iter().flat_map(recorded::machines).filter_map(|it| it.ready_guest).collect();
+        for entry in recorded::machines(new) {
+            if entry.ready_guest.is_some_and(|guest| !earlier.contains(&guest)) {
+                self.guest_becomes_ready(cluster, old, new, entry);
+            }
         }
+        self.network_is_recorded(cluster, old, new);
         if matches!(reason, Some(Reason::Expired | Reason::IdleTimeout)) && old.phase() != Phase::Ended {
             self.session_expires(cluster.now, old, working_since);
         }
     }
 
-    fn guest_becomes_ready(&mut self, cluster: &Cluster, session: &LabSession, status: &LabSessionStatus) {
-        let (name, vm_name) = (session.metadata.name.clone().unwrap(), status.vm_name.as_ref().unwrap());
+    fn guest_becomes_ready(
+        &mut self,
+        cluster: &Cluster,
+        session: &LabSession,
+        status: &LabSessionStatus,
+        entry: Recorded<'_>,
+    ) {
+        let (name, vm_name) = (session.metadata.name.clone().unwrap(), entry.vm_name.unwrap());
         if !self.enforces_policies {
             self.fail(format!("{name} is Ready on a cluster that enforces no policies"));
         }
         // The instance may have been lost since, and the status is then about to say so.
-        let is_current = cluster
-            .objects
-            .instances
-            .get(vm_name)
-            .is_some_and(|it| Some(&it.uid) == status.ready_guest.as_ref());
+        let is_current =
+            cluster.objects.instances.get(vm_name).is_some_and(|it| Some(&it.uid) == entry.ready_guest);
         let guest = cluster.guests.get(vm_name).filter(|_| is_current);
-        if guest.is_some_and(|guest| !guest.has_reached_canary || guest.silent_rounds < 3) {
+        if guest.is_some_and(|guest| !guest.is_tested()) {
             self.fail(format!("{name} is Ready without a whole isolation test"));
         }
 
@@ -106,6 +117,62 @@ impl Promises {
             self.fail(format!("{vm_name} is shared: {work:?} is Ready on it"));
         }
         self.work.insert(vm.meta.uid.clone(), work);
+    }
+
+    fn network_is_recorded(&mut self, cluster: &Cluster, session: &LabSession, new: &LabSessionStatus) {
+        let (name, old) = (session.metadata.name.as_ref().unwrap(), session.status.as_ref());
+        let Some(network) = &new.private_network else {
+            if new.phase == Some(Phase::Ready) && !new.machines.is_empty() {
+                self.fail(format!("{name} is Ready with no private network"));
+            }
+            return;
+        };
+        if let Some(earlier) = old.and_then(|old| old.private_network.as_ref()) {
+            let is_changed = (&earlier.guests, &earlier.endpoints) != (&network.guests, &network.endpoints);
+            if network.generation != earlier.generation + i32::from(is_changed) {
+                self.fail(format!("{name}'s generation does not follow its guests and addresses"));
+            }
+        }
+        if new.phase != Some(Phase::Ready) {
+            return;
+        }
+        self.coverage.insert(if network.generation > 1 { "Rejoined" } else { "Joined" }.into());
+        // If one has been lost since, the status is about to say so, and its successor may have answered in its place.
+        let current = new.machines.iter().map(|entry| {
+            let vm = entry.vm_name.as_ref()?;
+            let is_current = Some(&cluster.objects.instances.get(vm)?.uid) == entry.ready_guest.as_ref();
+            cluster.guests.get(vm).filter(|_| is_current)
+        });
+        let Some(guests) = current.collect::<Option<Vec<_>>>() else { return };
+        if guests.iter().any(|guest| !guest.generations_joined.contains(&network.generation.cast_unsigned()))
+        {
+            self.fail(format!("{name} is Ready before every pair has answered"));
+        }
+        if old.is_some_and(|old| old.in_use.is_none()) && !guests[..2].iter().all(|guest| guest.is_set_up()) {
+            self.fail(format!("{name} is Ready before its setups have run"));
+        }
+    }
+
+    /// The operator is about to stop this VM's guest.
+    pub fn vm_is_halted(&mut self, cluster: &Cluster, name: &str) {
+        let vm = &cluster.objects.vms[name];
+        let session = vm.meta.owner.as_ref().and_then(|owner| cluster.objects.sessions.get(&owner.name));
+        let Some((session, place)) = session
+            .filter(|it| it.metadata.uid == vm.meta.owner.clone().map(|it| it.uid))
+            .zip(vm.place.as_ref())
+        else {
+            return;
+        };
+        let is_asked = session.spec.restarts.is_some()
+            || session.spec.machine_restarts.contains_key(place.names[place.index].as_str())
+            || self.stopped.contains(session.metadata.uid.as_ref().unwrap());
+        if !is_asked {
+            self.fail(format!("{name} is restarted, and nobody asked for that"));
+        }
+    }
+
+    pub fn session_is_stopped(&mut self, session_uid: &str) {
+        self.stopped.insert(session_uid.into());
     }
 
     fn session_expires(&mut self, now: Timestamp, session: &LabSession, working_since: Timestamp) {
@@ -140,10 +207,18 @@ impl Promises {
         for (name, status) in
             cluster.objects.sessions.iter().filter_map(|(name, it)| Some((name, it.status.as_ref()?)))
         {
-            let Some(vm) = status.vm_name.as_ref().filter(|_| status.ready_guest.is_some()) else { continue };
-            let instance = cluster.objects.instances.get(vm).map(|instance| &instance.uid);
-            if instance == status.ready_guest.as_ref() && cluster.is_egress_open(vm) {
-                self.fail(format!("{name} is Ready with its egress open"));
+            for entry in recorded::machines(status).filter(|entry| entry.ready_guest.is_some()) {
+                let vm = entry.vm_name.unwrap();
+                let instance = cluster.objects.instances.get(vm).map(|instance| &instance.uid);
+                if instance == entry.ready_guest && cluster.is_egress_open(vm) {
+                    self.fail(format!("{name} is Ready with its egress open"));
+                }
+            }
+        }
+        for (vm, instance) in &cluster.objects.instances {
+            let is_admitted = cluster.objects.children.values().any(|it| it.admitted.contains(&instance.uid));
+            if is_admitted && (!cluster.guests[vm].is_tested() || cluster.is_egress_open(vm)) {
+                self.fail(format!("{vm} is on a private network without a whole isolation test"));
             }
         }
         self.broken.clone().map_or(Ok(()), Err)
@@ -157,7 +232,8 @@ impl Promises {
                 vm.meta.owner_of_kind("LabSession").and_then(|owner| objects.sessions.get(&owner.name));
             let status =
                 owner.filter(|session| !session.is_ended()).and_then(|session| session.status.as_ref());
-            if !vm.meta.is_owned_by(POOL) && status.is_none_or(|status| status.vm_name.as_ref() != Some(name))
+            if !vm.meta.is_owned_by(POOL)
+                && status.is_none_or(|status| !recorded::vm_names(status).any(|own| own == name))
             {
                 self.fail(format!("{name} is leaked"));
             }
@@ -166,13 +242,17 @@ impl Promises {
             self.fail("the pool has leaked a spare".into());
         }
         for (name, session) in objects.sessions.iter() {
-            let guest =
-                session.status.as_ref().and_then(|status| cluster.guests.get(status.vm_name.as_ref()?));
+            let guests: Vec<_> =
+                recorded::vms(session).filter_map(|vm| cluster.guests.get(&vm.name)).collect();
+            let is_of_several = session.phase() == Phase::Ready && !session.machines().is_empty();
+            if is_of_several && !guests.iter().all(|guest| guest.is_joined()) {
+                self.fail(format!("{name} is Ready with a machine that has not joined again"));
+            }
             let is_starting =
                 matches!(session.phase(), Phase::Pending | Phase::Starting | Phase::Provisioning);
             if self.enforces_policies
                 && is_starting
-                && guest.is_none_or(|guest| guest.character != Character::Stuck)
+                && guests.iter().all(|guest| guest.character != Character::Stuck)
             {
                 self.fail(format!("{name} is stuck: {:?}", session.summary()));
             }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use labyard_api::{Config, LabSession, LabSessionSpec, LabSessionStatus, State};
+use labyard_api::{Config, Lab, LabSession, LabSessionSpec, LabSessionStatus, State};
 use labyard_machine::observed::Vm;
 use labyard_machine::resolve::ValidMachine;
 
@@ -15,16 +15,27 @@ use super::promises::Promises;
 
 pub const SESSIONS: [&str; 2] = ["ada", "bo"];
 
-/// A fault that Labyard once had, put back to show that the simulation finds it.
+/// A fault that Labyard once had or could easily have, put in to show that the simulation finds it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Regression {
     OneFailedDialIsProof,
     OutagesAreIgnored,
+    /// The private network's policy selects VMs, whichever instances they have.
+    PolicyAdmitsAnyInstance,
 }
 
 pub struct Setting {
     pub config: Config,
+    /// What every machine is.
     pub machine: ValidMachine,
+    /// Only sessions of several machines have one.
+    pub lab: Option<Lab>,
+}
+
+impl Setting {
+    pub fn machines(&self) -> usize {
+        self.lab.as_ref().map_or(1, |lab| lab.spec.machines.len())
+    }
 }
 
 pub struct World<'a> {
@@ -77,11 +88,19 @@ impl World<'_> {
             1 => spec.state = Some(State::Ended),
             2 | 3 => spec.resets = Some(spec.resets.unwrap_or(0) + 1),
             4 => spec.ttl = seconds(self.random.u64(20..240)),
+            5 | 6 if self.setting.lab.is_some() && self.random.u8(..4) > 0 => {
+                let machines = &self.setting.lab.as_ref().unwrap().spec.machines;
+                let name = machines[self.random.usize(..machines.len())].name.to_string();
+                *spec.machine_restarts.entry(name).or_default() += 1;
+            }
             5 => spec.restarts = Some(spec.restarts.unwrap_or(0) + 1),
             _ if spec.state == Some(State::Stopped) || !self.setting.machine.is_persistent() => {
                 spec.state = None
             }
-            _ => spec.state = Some(State::Stopped),
+            _ => {
+                self.promises.session_is_stopped(session.metadata.uid.as_ref().unwrap());
+                spec.state = Some(State::Stopped)
+            }
         }
         self.trace(format_args!("{name} is edited: {spec:?}"));
         self.cluster.edit_session(name, |session| {

@@ -18,6 +18,7 @@ mod kept_disks;
 mod lifetimes;
 mod local;
 mod local_node;
+mod machines;
 mod monitoring;
 mod outages;
 mod plan;

@@ -18,6 +18,8 @@ use tokio::time::sleep;
 const STEPS: usize = 3;
 /// Sessions outside the class for each member of it.
 const SESSIONS_PER_MEMBER: usize = 6;
+/// One session in this many has three machines.
+const ONE_OF_SEVERAL_IN: usize = 5;
 const LEARNERS_AT_ONCE: usize = 12;
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -72,8 +74,8 @@ struct Record {
     passed: BTreeSet<String>,
     resets: usize,
     is_warm: bool,
-    /// The VM and the guest on it, unless the session was ended.
-    machine: Option<(Value, Value)>,
+    /// Each VM and the guest on it, unless the session was ended.
+    machines: Option<BTreeMap<String, Value>>,
 }
 
 struct Run {
@@ -84,13 +86,15 @@ struct Run {
 }
 
 impl Run {
-    /// In a new namespace that has the soak's lab.
+    /// In a new namespace that has the soak's labs.
     async fn new(cluster: &Cluster, role: &str) -> Self {
         let ns = cluster.namespace().await;
         let steps: Vec<_> = (0..STEPS)
             .map(|step| json!({"id": format!("s{step}"), "title": "Step", "task": "", "check": "true"}))
             .collect();
         ns.resource("Lab", "soak", json!({"steps": steps, "setup": "true"})).await;
+        let machines = json!([{"name": "control"}, {"name": "web", "setup": "true"}, {"name": "db"}]);
+        ns.resource("Lab", "several", json!({"steps": steps, "setup": "true", "machines": machines})).await;
         let http = reqwest::Client::builder().no_proxy().build().unwrap();
         Self { http, gateway: cluster.gateway().await, token: ns.token(role).await, ns }
     }
@@ -130,9 +134,9 @@ impl Run {
         self.retry("a pass", passes).await;
     }
 
-    async fn learn(&self, name: &str, mut random: fastrand::Rng) -> Record {
+    async fn learn(&self, name: &str, lab: &str, mut random: fastrand::Rng) -> Record {
         // One in three wants a machine that the pool does not have.
-        let spec = json!({"lab": "soak", "machine": {"cpu": if random.u8(..3) == 0 { 1 } else { 2 }}});
+        let spec = json!({"lab": lab, "machine": {"cpu": if random.u8(..3) == 0 { 1 } else { 2 }}});
         let session = json!({"apiVersion": "labyard.dev/v1", "kind": "LabSession", "metadata": {"name": name}, "spec": spec});
         let (api, session) =
             (self.ns.dynamic("LabSession"), serde_json::from_value::<DynamicObject>(session).unwrap());
@@ -152,10 +156,10 @@ impl Run {
                 0 | 2 => {
                     self.patch(name, json!({"state": "Ended"})).await;
                     self.status(name, |status| status["phase"] == "Ended").await;
-                    return Record { machine: None, ..record };
+                    return Record { machines: None, ..record };
                 }
                 1 | 3 => {
-                    (record.resets, record.machine) = (record.resets + 1, None);
+                    (record.resets, record.machines) = (record.resets + 1, None);
                     self.patch(name, json!({"resets": record.resets})).await;
                 }
                 _ => {
@@ -174,8 +178,11 @@ impl Run {
         let status = self
             .status(name, |status| status["phase"] == "Ready" && status["observedResets"] == resets)
             .await;
-        let machine = (status["vmName"].clone(), status["readyGuest"].clone());
-        assert_eq!(record.machine.get_or_insert(machine.clone()), &machine, "{name}'s guest was replaced");
+        let entries = status["machines"].as_array().map_or(std::slice::from_ref(&status), Vec::as_slice);
+        let guests =
+            entries.iter().map(|entry| (text(entry, "/vmName").to_owned(), entry["readyGuest"].clone()));
+        let machines: BTreeMap<_, _> = guests.collect();
+        assert_eq!(record.machines.get_or_insert(machines.clone()), &machines, "{name}'s guest was replaced");
         status
     }
 }
@@ -192,6 +199,7 @@ async fn nothing_is_lost_shared_leaked_or_restarted() {
     let (run, class) =
         (Run::new(&cluster, "labyard-backend").await, Run::new(&cluster, "labyard-instructor").await);
     run.ns.resource("LabPool", "pool", json!({"size": 8})).await;
+    run.ns.resource("LabPool", "sets", json!({"size": 1, "lab": "several"})).await;
     let roster: Vec<_> = (0..sessions)
         .step_by(SESSIONS_PER_MEMBER)
         .map(|index| json!({"user": format!("s{index}")}))
@@ -209,7 +217,8 @@ async fn nothing_is_lost_shared_leaked_or_restarted() {
         }
         let name = format!("s{index}");
         let member = (index % SESSIONS_PER_MEMBER == 0).then(|| class.take_part(&name, random.fork()));
-        let (record, member) = tokio::join!(run.learn(&name, random), OptionFuture::from(member));
+        let lab = if index % ONE_OF_SEVERAL_IN == 1 { "several" } else { "soak" };
+        let (record, member) = tokio::join!(run.learn(&name, lab, random), OptionFuture::from(member));
         finished.fetch_add(1, Ordering::Relaxed);
         ((name.clone(), record), member.map(|member| (name, member)))
     });
@@ -241,7 +250,7 @@ async fn nothing_is_lost_shared_leaked_or_restarted() {
     println!(
         "soak: {sessions} sessions ({} warm, {} ended), {} resets, {} passes, {kills} kills, {} API server restarts, {} freezes, seed {seed}: all held, in {:.0?}",
         count(|record| record.is_warm.into()),
-        count(|record| record.machine.is_none().into()),
+        count(|record| record.machines.is_none().into()),
         count(|record| record.resets),
         count(|record| record.passed.len()),
         (0..kills).filter(|kill| kill % 10 == 1).count(),
@@ -252,33 +261,41 @@ async fn nothing_is_lost_shared_leaked_or_restarted() {
 
 async fn verify(run: &Run, records: &BTreeMap<String, Record>) {
     let ns = &run.ns;
-    ns.patch("LabPool", "pool", json!({"spec": {"size": 0}})).await;
-    let live = || records.iter().filter_map(|(name, record)| Some((name, record.machine.as_ref()?)));
-    let owners: BTreeMap<_, _> =
-        live().map(|(name, (vm, _))| (format!("LabSession/{name}"), json!([vm]))).collect();
-    run.retry("one VM for each live session, and no other", async || {
+    for pool in ["pool", "sets"] {
+        ns.patch("LabPool", pool, json!({"spec": {"size": 0}})).await;
+    }
+    let live = || records.iter().filter_map(|(name, record)| Some((name, record.machines.as_ref()?)));
+    let owners: BTreeMap<_, _> = live()
+        .map(|(name, machines)| (format!("LabSession/{name}"), Vec::from_iter(machines.keys())))
+        .collect();
+    let vms: usize = owners.values().map(Vec::len).sum();
+    run.retry("one VM for each machine of each live session, and no other", async || {
         (json!(ns.vms_by_owner().await) == json!(owners)).then_some(())
     })
     .await;
     for kind in ["VirtualMachineInstance", "Secret", "Service"] {
         run.retry(&format!("no {kind} to be left over"), async || {
-            (ns.list(kind).await.len() == owners.len()).then_some(())
+            (ns.list(kind).await.len() == vms).then_some(())
         })
         .await;
     }
-    assert_eq!(ns.list("NetworkPolicy").await.len(), 1, "egress was left open");
+    let networks = live().filter(|(_, machines)| machines.len() > 1).count();
+    run.retry("no policy but the namespace's and the private networks'", async || {
+        (ns.list("NetworkPolicy").await.len() == 1 + networks).then_some(())
+    })
+    .await;
 
     let by_name = |objects: Vec<Value>| -> BTreeMap<String, Value> {
         objects.into_iter().map(|object| (text(&object, "/metadata/name").to_owned(), object)).collect()
     };
     let (sessions, instances) =
         (by_name(ns.list("LabSession").await), by_name(ns.list("VirtualMachineInstance").await));
-    for (name, (vm, guest)) in live() {
-        assert_eq!(
-            &instances[vm.as_str().unwrap()]["metadata"]["uid"],
-            guest,
-            "{name}'s guest was restarted"
-        );
+    for (name, machines) in live() {
+        for (vm, guest) in machines {
+            assert_eq!(&instances[vm]["metadata"]["uid"], guest, "{name}'s guest was restarted");
+        }
+        let generation = &sessions[name]["status"]["privateNetwork"]["generation"];
+        assert!(machines.len() == 1 || generation == 1, "{name}'s machines had to join again");
     }
     for (name, record) in records {
         let status = &sessions[name]["status"];

@@ -1,7 +1,7 @@
 //! The faults that an image's name can ask for.
 
 use anyhow::{Context, Result};
-use labyard_protocol::STAGES;
+use labyard_protocol::{JOIN, STAGES};
 
 const EMERGENCY: &str = "[\x1b[0;1;31m TIME \x1b[0m] Timed out waiting for device dev-vda15.device.\r\n\
                          You are in emergency mode.\r\nPress Enter to continue.\r\n";
@@ -25,7 +25,14 @@ pub enum Fault {
     /// A dial that the policies forbid times out, where by default it is refused at once.
     DropsPackets,
     NoIsolation(Option<Loss>),
-    /// In this stage, or in `setup`.
+    /// Its agent is from before labs of several machines.
+    OldAgent,
+    NoVxlan,
+    /// Nothing that it sends or is sent on the private network arrives.
+    DropsUdp,
+    /// Only small packets do.
+    SmallMtu,
+    /// In this stage, or in `join` or `setup`.
     Fail(&'static str),
     Hang(&'static str),
 }
@@ -44,7 +51,7 @@ pub enum Loss {
 impl Fault {
     pub fn of(image: &str) -> Result<Option<Self>> {
         let Some(name) = image.strip_prefix("simulated/") else { return Ok(None) };
-        let stage = |name| STAGES.into_iter().chain(["setup"]).find(|stage| *stage == name);
+        let stage = |name| STAGES.into_iter().chain([JOIN, "setup"]).find(|stage| *stage == name);
         let fault = match name {
             "missing" => Some(Self::Missing),
             "no-disk" => Some(Self::NoDisk),
@@ -57,6 +64,10 @@ impl Fault {
             "slow-stop" => Some(Self::SlowStop),
             "late-probe" => Some(Self::LateProbe),
             "drops-packets" => Some(Self::DropsPackets),
+            "old-agent" => Some(Self::OldAgent),
+            "no-vxlan" => Some(Self::NoVxlan),
+            "drops-udp" => Some(Self::DropsUdp),
+            "small-mtu" => Some(Self::SmallMtu),
             "no-isolation" => Some(Self::NoIsolation(None)),
             "no-isolation-brief-loss" => Some(Self::NoIsolation(Some(Loss::Brief))),
             "no-isolation-lasting-loss" => Some(Self::NoIsolation(Some(Loss::Lasting))),

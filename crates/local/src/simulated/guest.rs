@@ -16,9 +16,10 @@ use tokio_util::sync::CancellationToken;
 use super::SUBSTITUTE;
 use super::download::{AgentSource, Downloader};
 use super::fault::Fault;
+use super::join::Membership;
 use super::network::{self, Answer};
 use crate::files;
-use crate::node::{CONSOLE, Destination, Egress, GuestSpec};
+use crate::node::{CONSOLE, Destination, Egress, GuestSpec, Udp};
 
 const MEMORY: &str = "simulation.json";
 const SEALED: &str = "sealed";
@@ -30,6 +31,9 @@ pub struct Simulation {
     pub fault: Option<Fault>,
     pub state: watch::Sender<GuestState>,
     egress: watch::Receiver<Egress>,
+    pub udp: Udp,
+    /// Not kept in its [`Memory`], so a new node process is like a reboot to it.
+    pub membership: Mutex<Option<Membership>>,
     pub last_used: Mutex<Option<SystemTime>>,
     pub notices: broadcast::Sender<String>,
     pub powered_off: CancellationToken,
@@ -71,9 +75,15 @@ impl Simulation {
 
     fn new(spec: GuestSpec, memory: Memory) -> Self {
         let setup_marker = spec.disks.first().map_or(&spec.dir, |disk| &disk.dir).join("setup");
+        let fault = Fault::of(&spec.image).ok().flatten();
+        let joins = (fault != Some(Fault::OldAgent)).then_some(capability::PRIVATE_NETWORK);
         let state = GuestState {
             protocol: labyard_protocol::VERSION,
-            capabilities: [capability::STAGE_MANIFEST, capability::WHOLE_DISK].map(String::from).into(),
+            capabilities: [capability::STAGE_MANIFEST, capability::WHOLE_DISK]
+                .into_iter()
+                .chain(joins)
+                .map(String::from)
+                .collect(),
             // Unlike any revision of an earlier node process.
             revision: fastrand::u32(..).into(),
             stages: STAGES.map(|name| stage(name, StageState::Pending)).into(),
@@ -82,9 +92,11 @@ impl Simulation {
             ..GuestState::default()
         };
         Self {
-            fault: Fault::of(&spec.image).ok().flatten(),
+            fault,
             state: watch::Sender::new(state),
             egress: spec.egress,
+            udp: spec.udp,
+            membership: Mutex::default(),
             last_used: Mutex::default(),
             notices: broadcast::Sender::new(4),
             powered_off: CancellationToken::new(),
@@ -194,11 +206,17 @@ impl Simulation {
         Ok(())
     }
 
+    /// Inside the same instance, and in no time. All that its agent forgets is its join.
+    pub fn reboot(&self) {
+        *self.membership.lock() = None;
+        self.change(|state| state.joined = None);
+    }
+
     pub fn touch(&self) {
         *self.last_used.lock() = Some(SystemTime::now());
     }
 
-    fn outcome(&self, name: &'static str, broken: bool) -> Stage {
+    pub fn outcome(&self, name: &'static str, broken: bool) -> Stage {
         if self.fault == Some(Fault::Hang(name)) {
             stage(name, StageState::Running)
         } else if broken || self.fault == Some(Fault::Fail(name)) {
@@ -208,7 +226,7 @@ impl Simulation {
         }
     }
 
-    fn change(&self, change: impl FnOnce(&mut GuestState)) {
+    pub fn change(&self, change: impl FnOnce(&mut GuestState)) {
         self.state.send_modify(|state| {
             change(state);
             state.revision += 1;

@@ -3,6 +3,7 @@
 mod download;
 mod fault;
 mod guest;
+mod join;
 mod network;
 mod routes;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
-use axum::extract::{Path, Query, Request};
+use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -12,12 +12,13 @@ use axum::routing::{any, get, post};
 use axum::{Extension, Json, Router};
 use futures::StreamExt;
 use labyard_protocol::{
-    Check, CheckOutcome, Control, Dial, DialOutcome, Encoded, Frame, GuestState, Notice, RunOutcome, Setup,
-    TerminalQuery, Verdict,
+    Check, CheckOutcome, Control, Dial, DialOutcome, Encoded, Frame, GuestState, Join, Notice, RunOutcome,
+    Setup, TerminalQuery, Verdict,
 };
 use serde::Deserialize;
 
 use super::guest::Simulation;
+use super::join::Members;
 use super::network::Answer;
 
 type Guest = Extension<Arc<Simulation>>;
@@ -31,6 +32,7 @@ pub fn router() -> Router {
         .route("/v1/stages/{stage}/log", get(log))
         .route("/v1/dial", post(dial))
         .route("/v1/seal", post(async |guest: Guest| guest.seal().map_err(internal)))
+        .route("/v1/join", post(join))
         .route("/v1/setup", post(setup))
         .route("/v1/notice", post(notice))
         .route("/v1/check", post(check))
@@ -48,7 +50,7 @@ pub fn router() -> Router {
         .route("/v1/ports/{port}/tunnel", get((StatusCode::BAD_GATEWAY, RUNS_NOTHING)))
         .layer(axum::middleware::from_fn(authenticate))
         .route(labyard_protocol::READY_PATH, get(ready))
-        .with_state(())
+        .with_state(Members::default())
 }
 
 /// Reads all that is sent first, or a large upload would see a broken connection and not the refusal.
@@ -87,7 +89,8 @@ async fn state(guest: Guest, Query(poll): Query<Poll>) -> Json<GuestState> {
 
 async fn log(guest: Guest, Path(name): Path<String>) -> Result<String, Refusal> {
     let state = guest.state.borrow();
-    match state.stages.iter().chain(&state.setup).find(|stage| stage.name == name) {
+    let join = state.joined.as_ref().map(|joined| &joined.tools);
+    match state.stages.iter().chain(join).chain(&state.setup).find(|stage| stage.name == name) {
         Some(stage) => {
             Ok(format!("Simulating {name}\n{}\n", stage.error.as_deref().unwrap_or("Nothing to do")))
         }
@@ -102,6 +105,14 @@ async fn dial(guest: Guest, Json(dial): Json<Dial>) -> Json<DialOutcome> {
         tokio::time::sleep(Duration::from_millis(dial.timeout_millis)).await;
     }
     Json(DialOutcome { reached: answer == Answer::Greeted })
+}
+
+async fn join(State(members): State<Members>, guest: Guest, Json(join): Json<Join>) -> StatusCode {
+    if !guest.state.borrow().is_provisioned() {
+        return StatusCode::CONFLICT;
+    }
+    members.join(&guest, join);
+    StatusCode::ACCEPTED
 }
 
 async fn setup(guest: Guest, Json(setup): Json<Setup>) -> Result<(), Refusal> {
@@ -129,13 +140,19 @@ async fn run(guest: Guest) -> Json<RunOutcome> {
     Json(RunOutcome { code: Some(127), stdout: String::new(), stderr: format!("{RUNS_NOTHING}\n") })
 }
 
-/// `poweroff` is the one command there is.
+/// `poweroff` and `reboot` are the only commands there are.
 async fn exec(guest: Guest, mut socket: WebSocket) {
     guest.touch();
     let Some(Frame::Control(Control::Start { command })) = receive(&mut socket).await else { return };
-    let powers_off = command == ["poweroff"];
-    let reply =
-        if powers_off { Control::Exit { code: 0 } } else { Control::Error { message: RUNS_NOTHING.into() } };
+    let (powers_off, reboots) = (command == ["poweroff"], command == ["reboot"]);
+    if reboots {
+        guest.reboot();
+    }
+    let reply = if powers_off || reboots {
+        Control::Exit { code: 0 }
+    } else {
+        Control::Error { message: RUNS_NOTHING.into() }
+    };
     send(&mut socket, reply.into()).await;
     let hang_up = async { while receive(&mut socket).await.is_some() {} };
     let _ = tokio::time::timeout(Duration::from_secs(1), hang_up).await;

@@ -32,13 +32,14 @@ impl Case {
             annotations: BootAnnotations::default(),
             session_label: None,
             tenant: None,
+            place: None,
             fingerprint: None,
         };
         let observed = Observed {
             vm: Some(vm.into()),
             instance: Some(Instance { uid: "a".into(), created: at(0), is_terminating: false }),
             has_secret: true,
-            has_service: true,
+            address: Some([10, 0, 0, 1].into()),
             is_egress_applied: true,
             ..Observed::default()
         };
@@ -69,6 +70,7 @@ impl Case {
             machine: &self.machine,
             drift: None,
             lab: Ok(None),
+            member: None,
             config: &self.config,
             available_since: at(self.available_since),
             now: at(now),

@@ -1,17 +1,19 @@
-//! The conversation with a booting guest's agent: follow the stages, test the isolation, seal it, run the setup.
+//! The conversation with a booting guest's agent: follow the stages, test the isolation, seal it, join it to
+//! its session's other machines, run the setup.
 //!
 //! [`Conversation::next_call`] says what to ask, and the caller hands back the [`Reply`]. What has been learned is a
 //! [`Report`], and [`Report::shortfall`] is the one place that says whether a guest is fit for use.
 
 mod console;
 mod isolation;
+mod join;
 mod report;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use labyard_api::{Blob, Config, Finding};
-use labyard_protocol::{GuestState, Network, Setup, StageState};
+use labyard_protocol::{GuestState, Join, Network, Setup, StageState};
 
 pub use self::console::Console;
 use self::isolation::IsolationTest;
@@ -27,9 +29,14 @@ const SLOW_READ: Duration = Duration::from_secs(1);
 pub struct Goal {
     /// Its provisioning egress is closed for good, so it may be tested and told so.
     pub is_egress_closed: bool,
+    /// The boot says only that there is one. Its script is for the caller to fill in.
     pub setup: Option<Setup>,
     /// What to upload before the setup.
     pub assets: Option<Blob>,
+    /// Sent whenever the guest is not at this generation, as after a reboot.
+    pub join: Option<Join>,
+    /// It has been Ready, so it is only kept joined.
+    pub was_ready: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +51,8 @@ pub enum Call {
     },
     /// Tell the guest that its network is closed; then read the state.
     Seal,
+    /// Send this; then read the state.
+    Join(Join),
     /// Upload the goal's assets and start the lab's setup script; then read the state.
     RunSetup(Setup),
 }
@@ -94,8 +103,17 @@ impl Conversation {
         let pending_test = self.test.as_ref().filter(|_| !report.passes_isolation());
         let dial = |test: &IsolationTest| Some((test.pause(), Call::Dial { timeout: test.dial_timeout() }));
 
+        let join = goal
+            .join
+            .as_ref()
+            .filter(|_| state.is_provisioned())
+            .and_then(|join| report.next_join_call(join));
+
         let call = if let Some(stage) = report.failed_stage() {
             if report.log.is_none() { Call::ReadLog(stage.name.clone()) } else { follow }
+        } else if goal.was_ready {
+            // Never a seal: the Service may lead to a new instance already.
+            join.unwrap_or(follow)
         } else if let Some(test) = pending_test.filter(|test| !test.evidence.is_enforced) {
             return dial(test);
         } else if state.network == Network::Needed {
@@ -109,14 +127,16 @@ impl Conversation {
             Call::Seal
         } else if !state.is_provisioned() {
             follow
+        } else if let Some(call) = join {
+            call
         } else {
-            match (goal.setup.as_ref()?, &state.setup) {
-                (setup, None) if report.missing_assets.is_some() => {
+            match (&goal.setup, &state.setup) {
+                (Some(setup), None) if report.missing_assets.is_some() => {
                     return Some((SLOW_READ, Call::RunSetup(setup.clone())));
                 }
-                (setup, None) => Call::RunSetup(setup.clone()),
-                (_, Some(stage)) if stage.state == StageState::Succeeded => return None,
-                (_, Some(_)) => follow,
+                (Some(setup), None) => Call::RunSetup(setup.clone()),
+                (Some(_), Some(stage)) if stage.state != StageState::Succeeded => follow,
+                _ => goal.join.as_ref().and(Some(follow))?,
             }
         };
         Some((pause, call))
@@ -128,6 +148,9 @@ impl Conversation {
         report.missing_assets = None;
         match reply {
             Reply::NoAssets(finding) => report.missing_assets = Some(finding),
+            Reply::Log(log) if report.failed_stage().is_none() => {
+                report.join_log = Some(log_tail(&log, &self.token))
+            }
             Reply::Log(log) => report.log = Some(log_tail(&log, &self.token)),
             Reply::State(state) => {
                 self.reads = self.reads.saturating_add(1);
@@ -206,7 +229,7 @@ mod tests {
         let stage = Stage { state: StageState::Succeeded, ..Stage::default() };
         let state = GuestState { network: Network::Sealed, stages: vec![stage], ..GuestState::default() };
         let setup = Setup { script: String::new(), timeout_seconds: 1 };
-        let goal = Goal { is_egress_closed: true, setup: Some(setup.clone()), assets: None };
+        let goal = Goal { is_egress_closed: true, setup: Some(setup.clone()), ..Goal::default() };
         let missing = crate::problems::assets_unavailable(&"gone");
         let mut conversation = Conversation::without_isolation_test("token");
         for (reply, pause, reported) in [

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use labyard_api::{self as api, Finding, Machine, Reason, StageStatus, Timeline, Tool, stored_time};
 use labyard_protocol::{
-    GuestState, Inventory, Network, SETUP, Stage, StageState, UNBOOTABLE, capability, last_lines, printable,
-    printable_line,
+    GuestState, Inventory, JOIN, Network, SETUP, Stage, StageState, UNBOOTABLE, capability, last_lines,
+    printable, printable_line,
 };
 
 use super::isolation::{Evidence, Isolation};
@@ -12,7 +12,7 @@ use super::isolation::{Evidence, Isolation};
 const LOG_BYTES: usize = 2000;
 const LOG_LINES: usize = 25;
 /// Of those, how many a condition's message quotes.
-const QUOTED_LINES: usize = 3;
+pub(super) const QUOTED_LINES: usize = 3;
 /// The stage that runs the script in `machine.install`.
 const INSTALL: &str = "install";
 const FIELD_BYTES: usize = 300;
@@ -31,6 +31,10 @@ pub struct Report {
     pub timeline: Timeline,
     /// Why the lab's setup could not be started.
     pub missing_assets: Option<Finding>,
+    /// When it was first heard to be at its present join.
+    pub joining_since: Option<Timestamp>,
+    /// The end of the log of that join's tools, if they have failed.
+    pub join_log: Option<String>,
 }
 
 /// The end of a stage's log, without the agent's token and fit for a status.
@@ -50,6 +54,17 @@ impl Report {
         state.setup.iter_mut().for_each(|setup| SETUP.clone_into(&mut setup.name));
         for stage in state.stages.iter_mut().chain(&mut state.setup) {
             std::iter::once(&mut stage.name).chain(&mut stage.error).for_each(clean);
+        }
+        if let Some(joined) = &mut state.joined {
+            JOIN.clone_into(&mut joined.tools.name);
+            joined.silent.truncate(api::limits::MACHINES);
+            joined.small_only.truncate(api::limits::MACHINES);
+            let names = joined.silent.iter_mut().chain(&mut joined.small_only);
+            names.chain(&mut joined.error).chain(&mut joined.tools.error).for_each(clean);
+        }
+        let generation = |state: &GuestState| state.joined.as_ref().map(|joined| joined.generation);
+        if generation(&state) != generation(&self.state) {
+            (self.joining_since, self.join_log) = (None, None);
         }
         state.capabilities.truncate(MOST_ITEMS);
         state.capabilities.iter_mut().for_each(clean);
@@ -99,6 +114,7 @@ impl Report {
             isolated_at: when(self.passes_isolation()),
             provisioned_at: when(self.state.is_provisioned()),
         };
+        self.joining_since = self.state.joined.as_ref().and(self.joining_since.or(Some(now)));
         self.timeline = reached.merged(self.timeline.clone(), None);
     }
 
@@ -106,12 +122,18 @@ impl Report {
         self.state.stages.iter().chain(&self.state.setup)
     }
 
+    /// With the join, whose failure is not the guest's for good: the next generation tries again.
+    fn stages_and_join(&self) -> impl Iterator<Item = &Stage> {
+        let join = self.state.joined.as_ref().map(|joined| &joined.tools);
+        self.state.stages.iter().chain(join).chain(&self.state.setup)
+    }
+
     pub fn failed_stage(&self) -> Option<&Stage> {
         self.stages().find(|stage| stage.state == StageState::Failed)
     }
 
     pub fn running_stage(&self) -> Option<&str> {
-        self.stages().find(|stage| stage.state == StageState::Running).map(|stage| &*stage.name)
+        self.stages_and_join().find(|stage| stage.state == StageState::Running).map(|stage| &*stage.name)
     }
 
     pub fn stages_done(&self) -> usize {
@@ -193,11 +215,19 @@ impl Report {
 
     /// Why this guest's agent cannot provision `machine`, if it cannot.
     pub fn outdated_agent(&self, machine: &Machine) -> Option<Finding> {
-        let has_other_stages = machine.tools.is_some() || machine.install.is_some();
-        let message = "The agent in machine.image is older than machine.tools and machine.install. Bake this image \
-                       again, from a stock image.";
-        (has_other_stages && !self.state.capabilities.iter().any(|name| name == capability::STAGE_MANIFEST))
-            .then(|| Finding::no(Reason::AgentOutdated, message))
+        let lacks = |wanted| !self.state.capabilities.iter().any(|name| name == wanted);
+        let feature = if machine.private_network && lacks(capability::PRIVATE_NETWORK) {
+            "labs of several machines"
+        } else if (machine.tools.is_some() || machine.install.is_some()) && lacks(capability::STAGE_MANIFEST)
+        {
+            "machine.tools and machine.install"
+        } else {
+            return None;
+        };
+        let message = format!(
+            "The agent in machine.image is older than {feature}. Bake this image again, from a stock image."
+        );
+        Some(Finding::no(Reason::AgentOutdated, message))
     }
 
     /// The Provisioned condition.
@@ -277,12 +307,12 @@ impl Report {
                 StageState::Failed => api::StageState::Failed,
             },
             millis: stage.millis.and_then(|millis| millis.try_into().ok()),
-            log: self
-                .log
-                .clone()
-                .filter(|_| self.failed_stage().is_some_and(|failed| std::ptr::eq(failed, stage))),
+            log: match self.failed_stage() {
+                Some(failed) if std::ptr::eq(failed, stage) => self.log.clone(),
+                _ => self.join_log.clone().filter(|_| stage.name == JOIN),
+            },
         };
-        self.stages().map(status).collect()
+        self.stages_and_join().map(status).collect()
     }
 
     pub fn inventory(&self) -> Option<api::Inventory> {

@@ -1,11 +1,13 @@
 //! Whose a VM is, and the labels and owner reference that say so.
 
+use std::fmt;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube_core::{ObjectMeta, ResourceExt};
-use labyard_api::{LabPool, LabSession, names};
+use labyard_api::{LabPool, LabSession, MachineName, limits, names};
 use serde_json::{Value, json};
 
-use super::TENANT;
+use super::{PLACE, TENANT};
 
 /// The session that uses a VM, or the pool that keeps it spare.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +15,32 @@ pub struct Holder {
     pub name: String,
     pub uid: String,
     pub tenancy: Tenancy,
+    /// Absent for a spare, and for a session's only machine if that has no name.
+    pub place: Option<Place>,
+}
+
+/// Which of its session's named machines a VM is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub index: usize,
+    /// Of all of them, so that a session can adopt its machines even if one of the VMs is missing.
+    pub names: Vec<MachineName>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.names.iter().map(MachineName::as_str).collect();
+        write!(formatter, "{} {}", self.index, names.join(","))
+    }
+}
+
+impl Place {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let (index, names) = text.split_once(' ')?;
+        let names: Vec<_> = names.split(',').map(|name| name.parse().ok()).collect::<Option<_>>()?;
+        let index = index.parse().ok().filter(|&index| index < names.len())?;
+        (names.len() <= limits::MACHINES).then_some(Self { index, names })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,11 +58,27 @@ impl Holder {
             name: session.name_any(),
             uid: session.uid().unwrap_or_default(),
             tenancy: Tenancy::Session(tenant),
+            place: None,
         }
     }
 
     pub fn pool(pool: &LabPool) -> Self {
-        Self { name: pool.name_any(), uid: pool.uid().unwrap_or_default(), tenancy: Tenancy::Spare }
+        Self::of_spares(&pool.name_any(), &pool.uid().unwrap_or_default())
+    }
+
+    pub fn of_spares(pool: &str, uid: &str) -> Self {
+        Self { name: pool.into(), uid: uid.into(), tenancy: Tenancy::Spare, place: None }
+    }
+
+    /// The name of a VM that is made for this session, and not taken from a pool.
+    pub fn cold_name(&self, machine: Option<&MachineName>, resets: i32) -> String {
+        let serial = resets.unsigned_abs();
+        match machine.map(MachineName::as_str) {
+            None => names::vm(&self.name, &self.uid, serial.into()),
+            Some(machine) => {
+                names::hashed(&format!("{}-{machine}", self.name), &[&self.uid, &serial.to_string(), machine])
+            }
+        }
     }
 
     pub(super) fn mark(&self, metadata: &mut ObjectMeta) {
@@ -45,6 +89,9 @@ impl Holder {
                 ("LabSession", names::SESSION_LABEL)
             }
         };
+        if let Some(place) = &self.place {
+            metadata.annotations.get_or_insert_default().insert(PLACE.into(), place.to_string());
+        }
         metadata.labels.get_or_insert_default().insert(label.into(), names::label_value(&self.name));
         metadata.owner_references = Some(vec![controller("labyard.dev/v1", kind, &self.name, &self.uid)]);
     }

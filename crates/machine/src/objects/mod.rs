@@ -1,4 +1,5 @@
 //! The Kubernetes objects that make up a machine. [`Part::all`] is the only list of them.
+//! The first of a session's named machines also has the policy of their private network.
 
 mod holder;
 mod network;
@@ -13,11 +14,11 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube_core::{ApiResource, GroupVersionKind, ObjectMeta};
-use labyard_api::{OwnedKind, Size, names};
+use labyard_api::{Machine, MachineStatus, OwnedKind, PrivateNetwork, Size, names};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub use self::holder::{Holder, Tenancy};
+pub use self::holder::{Holder, Place, Tenancy};
 pub use self::network::namespace_policy;
 pub(crate) use self::vm::PROBE_TOLERANCE;
 use crate::resolve::{self, ValidMachine};
@@ -29,8 +30,12 @@ pub const RENDERED: &str = "labyard.dev/rendered";
 pub const MACHINE: &str = "labyard.dev/machine";
 /// On a VM in use: a hash of its session's lab and user, so that nobody else adopts it.
 pub const TENANT: &str = "labyard.dev/tenant";
+/// On the VM of a named machine: its [`Place`], so that a session that has lost its status knows which is which.
+pub const PLACE: &str = "labyard.dev/place";
 /// On a Secret: the UID of the instance that had already booted from it when its user-data was replaced.
 pub const OUTDATED_INSTANCE: &str = "labyard.dev/outdated-instance";
+
+const PRIVATE_NETWORK_PORT_NAME: &str = "private-network";
 
 pub const KINDS: [OwnedKind; 5] = [
     OwnedKind::NetworkPolicy,
@@ -43,12 +48,19 @@ pub const KINDS: [OwnedKind; 5] = [
 /// One of a machine's objects, with whatever varies during its life.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Part {
-    Vm { running: bool },
+    Vm {
+        running: bool,
+    },
     Secret,
     Service,
     VolumeClaim,
     NamespacePolicy,
     EgressPolicy(Egress),
+    /// Opens the private network's port among these instances of these VMs.
+    PrivatePolicy {
+        vms: Vec<String>,
+        guests: Vec<String>,
+    },
 }
 
 /// What a guest may reach, beyond what its machine allows for good. An opening names the one instance that it is for.
@@ -69,19 +81,29 @@ impl Part {
         [Vm { running }, Secret, Service, VolumeClaim, NamespacePolicy, EgressPolicy(egress)]
     }
 
+    pub fn private_policy(machines: &[MachineStatus], network: &PrivateNetwork) -> Self {
+        let vms = machines.iter().filter_map(|machine| machine.vm_name.clone()).collect();
+        Self::PrivatePolicy { vms, guests: network.guests.clone() }
+    }
+
     pub fn kind(&self) -> OwnedKind {
         match self {
             Self::Vm { .. } => OwnedKind::VirtualMachine,
             Self::Secret => OwnedKind::Secret,
             Self::Service => OwnedKind::Service,
             Self::VolumeClaim => OwnedKind::PersistentVolumeClaim,
-            Self::NamespacePolicy | Self::EgressPolicy(_) => OwnedKind::NetworkPolicy,
+            Self::NamespacePolicy | Self::EgressPolicy(_) | Self::PrivatePolicy { .. } => {
+                OwnedKind::NetworkPolicy
+            }
         }
     }
 
-    /// Every part but the namespace's policy has its VM's name.
     pub fn key(&self, vm: &Key) -> Key {
-        if *self == Self::NamespacePolicy { vm.sibling(names::NAMESPACE_POLICY) } else { vm.clone() }
+        match self {
+            Self::NamespacePolicy => vm.sibling(names::NAMESPACE_POLICY),
+            Self::PrivatePolicy { .. } => vm.sibling(&format!("{}-network", vm.name)),
+            _ => vm.clone(),
+        }
     }
 }
 
@@ -151,11 +173,16 @@ impl Builder<'_> {
         Ok(match part {
             Part::Vm { running } => Some(self.desired.vm(&self.installation.config, *running)),
             Part::Secret => Some(self.secret(&resolve::user_data(self.installation, machine, self.token)?)),
-            Part::Service => Some(self.child(OwnedKind::Service, service(key))),
+            Part::Service => Some(self.child(OwnedKind::Service, service(key, machine))),
             Part::VolumeClaim => volume_claim(machine).map(|spec| self.child(part.kind(), spec)),
             Part::NamespacePolicy => Some(namespace_policy(self.installation, &key.namespace)),
             Part::EgressPolicy(egress) => network::egress_policy(self.installation, key, machine, egress)
                 .map(|spec| self.child(part.kind(), spec)),
+            Part::PrivatePolicy { vms, guests } => {
+                let mut policy = self.child(part.kind(), network::private_policy(vms, guests));
+                policy.metadata.name = Some(part.key(key).name);
+                Some(policy)
+            }
         })
     }
 
@@ -173,18 +200,25 @@ impl Builder<'_> {
     }
 }
 
-fn service(vm: &Key) -> ServiceSpec {
-    let port = labyard_protocol::PORT.into();
+/// The name, number and protocol of each port that reaches the guest. They cannot change while it runs.
+fn ports(machine: &Machine) -> impl Iterator<Item = (&'static str, u16, &'static str)> {
+    let private = (PRIVATE_NETWORK_PORT_NAME, labyard_protocol::PRIVATE_NETWORK_PORT, "UDP");
+    let grading = (names::GRADING_PORT_NAME, labyard_protocol::PORT, "TCP");
+    std::iter::once(grading).chain(machine.private_network.then_some(private))
+}
+
+fn service(vm: &Key, machine: &Machine) -> ServiceSpec {
+    let port = |(name, port, protocol): (&str, u16, &str)| ServicePort {
+        name: Some(name.into()),
+        port: port.into(),
+        target_port: Some(IntOrString::Int(port.into())),
+        protocol: Some(protocol.into()),
+        ..ServicePort::default()
+    };
     ServiceSpec {
         type_: Some("ClusterIP".into()),
         selector: Some(string_map([(names::VM_LABEL, &vm.name)])),
-        ports: Some(vec![ServicePort {
-            name: Some(names::GRADING_PORT_NAME.into()),
-            port,
-            target_port: Some(IntOrString::Int(port)),
-            protocol: Some("TCP".into()),
-            ..ServicePort::default()
-        }]),
+        ports: Some(ports(machine).map(port).collect()),
         // The operator follows provisioning through this Service, long before the guest is ready.
         publish_not_ready_addresses: Some(true),
         ..ServiceSpec::default()

@@ -1,4 +1,5 @@
 //! The network fails closed: one policy isolates every guest in a namespace, and a second can only open egress.
+//! A third opens one port among the machines of a session.
 
 use std::net::IpAddr;
 
@@ -93,6 +94,25 @@ pub(super) fn egress_policy(
         egress: Some(rules),
         ingress: None,
     })
+}
+
+/// Selects instances and not just VMs, so that a guest that replaces another is shut until its own isolation test.
+pub(super) fn private_policy(vms: &[String], guests: &[String]) -> NetworkPolicySpec {
+    let any_of = |key: &str, values: &[String]| LabelSelectorRequirement {
+        key: key.into(),
+        operator: "In".into(),
+        values: Some(values.to_vec()),
+    };
+    let terms = vec![any_of(names::VM_LABEL, vms), any_of(names::VMI_UID_LABEL, guests)];
+    let pods = LabelSelector { match_expressions: Some(terms), match_labels: None };
+    let peers = Some(vec![NetworkPolicyPeer { pod_selector: Some(pods.clone()), ..Default::default() }]);
+    let ports = Some(vec![port("UDP", labyard_protocol::PRIVATE_NETWORK_PORT)]);
+    NetworkPolicySpec {
+        pod_selector: pods.into(),
+        policy_types: Some(vec!["Ingress".into(), "Egress".into()]),
+        ingress: Some(vec![NetworkPolicyIngressRule { from: peers.clone(), ports: ports.clone() }]),
+        egress: Some(vec![NetworkPolicyEgressRule { to: peers, ports }]),
+    }
 }
 
 fn selector<const N: usize>(labels: [(&str, &str); N]) -> LabelSelector {

@@ -9,7 +9,7 @@ use labyard_api::{Config, Machine, OwnedKind, Size, names};
 use labyard_protocol::{PORT, READY_PATH};
 use serde_json::json;
 
-use super::{Desired, MACHINE, Object, request, vm_labels};
+use super::{Desired, MACHINE, Object, ports, request, vm_labels};
 use crate::kubevirt::spec::{
     Cpu, Devices, Disk, DiskTarget, Domain, Enabled, InstanceSpec, Interface, Memory, Network, PodNetwork,
     Port, RunStrategy, Template, VirtualMachineSpec, Volume, VolumeSource,
@@ -72,7 +72,7 @@ fn instance<'a>(name: &'a str, machine: &'a Machine, config: &Config) -> Instanc
                 requests: Some(request("ephemeral-storage", node_storage)),
                 ..ResourceRequirements::default()
             },
-            devices: devices(),
+            devices: devices(machine),
         },
         networks: vec![Network {
             name: "default",
@@ -90,7 +90,7 @@ fn instance<'a>(name: &'a str, machine: &'a Machine, config: &Config) -> Instanc
     }
 }
 
-fn devices() -> Devices<'static> {
+fn devices(machine: &Machine) -> Devices<'static> {
     let disk = |name, serial| Disk { name, disk: DiskTarget { bus: "virtio" }, serial };
     Devices {
         rng: Enabled {},
@@ -104,7 +104,7 @@ fn devices() -> Devices<'static> {
             model: "virtio",
             masquerade: Enabled {},
             // Masquerade forwards every port unless some are listed.
-            ports: vec![Port { name: names::GRADING_PORT_NAME, port: PORT, protocol: "TCP" }],
+            ports: ports(machine).map(|(name, port, protocol)| Port { name, port, protocol }).collect(),
         }],
     }
 }

@@ -64,11 +64,11 @@ pub fn end(observed: &Observed<'_>, plan: &mut Plan, finding: Finding) -> Result
 
 /// Keeps an ended session's disk for as long as its status says, and returns when that is over.
 fn keep_disk(observed: &Observed<'_>, plan: &mut Plan) -> Option<Timestamp> {
-    let (kept, of_vm) = (&observed.disks.kept, observed.disks.of_vm(&observed.vms));
-    let has_disk = of_vm.is_some() || !kept.is_empty();
+    let (kept, of_vms) = (&observed.disks.kept, observed.disks.of_vms(&observed.vms));
+    let has_disk = !of_vms.is_empty() || !kept.is_empty();
     plan.status.disk_kept_until.take_if(|until| until.0 <= observed.moment.now || !has_disk);
     match plan.status.disk_kept_until {
-        Some(_) => plan.actions.extend(of_vm.cloned().map(Action::KeepDisk)),
+        Some(_) => plan.actions.extend(of_vms.into_iter().map(Action::KeepDisk)),
         None => plan.actions.extend(kept.iter().cloned().map(Action::DeleteDisk)),
     }
     Some(plan.status.disk_kept_until.as_ref()?.0)
@@ -81,7 +81,7 @@ pub fn remove(observed: &Observed<'_>, plan: &mut Plan, remove_at: Timestamp) {
         plan.recheck_at = Some(remove_at);
         return;
     }
-    delete_vms_but(None, observed, plan);
+    delete_vms_but(&[], observed, plan);
     match retention::deletion_time(observed.session, observed.class, observed.config) {
         Some(due) if now < due => plan.recheck_at = Some(due),
         Some(_) => match retention::owed_until(&plan.status, observed.config, now) {
@@ -93,8 +93,8 @@ pub fn remove(observed: &Observed<'_>, plan: &mut Plan, remove_at: Timestamp) {
 }
 
 /// Left to the garbage collector, they would wait their turn.
-pub fn delete_vms_but(keep: Option<&String>, observed: &Observed<'_>, plan: &mut Plan) {
+pub fn delete_vms_but(keep: &[String], observed: &Observed<'_>, plan: &mut Plan) {
     let unwanted =
-        observed.vms.iter().filter(|vm| !vm.meta.is_terminating && Some(&vm.meta.key.name) != keep);
+        observed.vms.iter().filter(|vm| !vm.meta.is_terminating && !keep.contains(&vm.meta.key.name));
     plan.actions.extend(unwanted.cloned().map(Action::DeleteVm));
 }

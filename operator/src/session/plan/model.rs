@@ -1,12 +1,15 @@
 //! What a session's plan is made from, and what it consists of.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use labyard_api::{Blob, Config, Ending, Finding, Lab, LabClass, LabSession, LabSessionStatus, Phase};
+use labyard_api::{
+    Blob, Config, Ending, Finding, Lab, LabClass, LabSession, LabSessionStatus, Machine, Phase,
+};
 use labyard_machine::Key;
-use labyard_machine::boot::{Boot, Record};
-use labyard_machine::objects::Desired;
+use labyard_machine::boot::{Boot, Member, Record};
+use labyard_machine::objects::{Desired, Holder};
 use labyard_machine::observed::{Meta, Vm};
 use labyard_machine::resolve::ValidMachine;
 
@@ -15,6 +18,7 @@ use crate::results::ResultSummary;
 use crate::session::disks::Disks;
 use crate::session::lifetime::{Expiry, Timing};
 use crate::session::placement::Candidate;
+use crate::session::room::Lack;
 use crate::session::succession::Relative;
 
 /// All that a session's plan depends on.
@@ -50,20 +54,23 @@ pub enum Question {
     Assets(Blob),
     /// What it must wait for, under the setting `limits`. No other session is admitted until its start is recorded.
     Wait,
-    /// The best spare of this machine, which is then reserved for it.
-    Spare(ValidMachine),
+    /// The best spare for each machine that needs a VM, which is then reserved for it.
+    Spares(Vec<Option<ValidMachine>>),
+    /// What the quotas lack to run these machines as these VMs. No other session is admitted until its start is recorded.
+    Room(Vec<(String, Machine)>),
     /// The other sessions of the work that it continues or reviews.
     Relatives,
 }
 
-/// Each is `None` until its [`Question`] has been asked.
+/// Each is absent until its [`Question`] has been asked.
 #[derive(Default)]
 pub struct Answers {
-    pub named_vm: Option<Option<Candidate>>,
+    pub named_vms: BTreeMap<Key, Option<Candidate>>,
     pub earlier_vms: Option<Vec<Candidate>>,
     pub assets: Option<Option<Finding>>,
     pub wait: Option<Option<Finding>>,
-    pub spare: Option<Option<Candidate>>,
+    pub spares: Option<Vec<Option<Candidate>>>,
+    pub room: Option<Option<Lack>>,
     pub relatives: Option<Vec<Relative>>,
 }
 
@@ -72,7 +79,7 @@ pub enum Action {
     /// Store the plan's status now. This is the one status write that is not the reconcile's last.
     RecordStart,
     /// One conditional write that makes a spare or an orphan, and all that it owns, this session's.
-    Claim(Arc<Vm>),
+    Claim(Arc<Vm>, Holder),
     DeleteVm(Arc<Vm>),
     /// One conditional write that makes this session the owner of a disk, which then needs no VM.
     KeepDisk(Arc<Meta>),
@@ -89,12 +96,14 @@ pub enum Action {
 
 pub struct Plan {
     pub actions: Vec<Action>,
-    /// The machines to reconcile after those actions. A session has at most one.
+    /// The machines to reconcile after those actions: all of the session's, or none.
     pub machines: Vec<Desired>,
     /// Why their guests are not to run.
     pub hold: Option<(Phase, Finding)>,
     /// Their guests are to be shut down, and booted again once they have gone.
     pub is_restarting: bool,
+    /// Likewise, but only the machines at these places.
+    pub restarting: Vec<usize>,
     /// The status, before the machines have their say.
     pub status: LabSessionStatus,
     /// The session has ended or failed for good, so it has no expiry to keep up.
@@ -111,24 +120,35 @@ impl Plan {
             machines: Vec::new(),
             hold: None,
             is_restarting: false,
+            restarting: Vec::new(),
             status,
             is_over: false,
             recheck_at: None,
         }
     }
 
-    /// The boot of one of the plan's machines.
-    pub fn boot<'a>(&self, observed: &Observed<'a>, desired: &'a Desired, record: &'a Record) -> Boot<'a> {
-        Boot {
-            record,
-            running: self.hold.is_none() && !self.is_restarting,
-            machine: &desired.machine,
-            drift: observed.session.spec.drift.as_ref().filter(|_| !observed.is_inheriting()),
-            lab: observed.lab,
-            config: observed.config,
-            available_since: observed.moment.available_since,
-            now: observed.moment.now,
-        }
+    /// The plan's machines, each with its boot.
+    pub fn boots<'a>(
+        &'a self,
+        observed: &Observed<'a>,
+        records: &'a [Record],
+    ) -> Vec<(&'a Desired, Boot<'a>)> {
+        let (machines, network) = (&*self.status.machines, self.status.private_network.as_ref());
+        let boot = |(index, (desired, record)): (usize, (&'a Desired, &'a Record))| {
+            let boot = Boot {
+                record,
+                running: self.hold.is_none() && !self.is_restarting && !self.restarting.contains(&index),
+                machine: &desired.machine,
+                drift: observed.session.spec.drift.as_ref().filter(|_| !observed.is_inheriting()),
+                lab: observed.lab,
+                member: (!machines.is_empty()).then_some(Member { index, machines, network }),
+                config: observed.config,
+                available_since: observed.moment.available_since,
+                now: observed.moment.now,
+            };
+            (desired, boot)
+        };
+        self.machines.iter().zip(records).enumerate().map(boot).collect()
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use labyard_api::{Lab, LabSession, OwnedKind, Timeline};
-use labyard_machine::guest::Isolation;
+use labyard_api::{Config, Lab, LabSession, Machine, OwnedKind, Timeline};
+use labyard_machine::boot::{self, assess_together};
+use labyard_machine::guest::{Isolation, Report};
 use labyard_machine::objects::{Desired, Holder};
 use labyard_machine::observed::{Instance, ObservedObject};
 use labyard_machine::resolve::ValidMachine;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::availability::Moment;
+use crate::machine::Reconciled;
 use crate::session::plan::Answers;
 
 fn at(second: i64) -> Timestamp {
@@ -69,7 +71,7 @@ fn machine(case: &Value) -> boot::Observed {
             is_terminating: false,
         }),
         has_secret: true,
-        has_service: case["unreachable"] != true,
+        address: (case["unreachable"] != true).then(|| [10, 0, 0, 1].into()),
         disk_uid: text("disk").map(Into::into),
         guest: text("guest").map(|name| Arc::new(guest(name))),
         obstacle: (case["refused"] == true).then(|| problems::refusal("Service", "no")),
@@ -111,17 +113,23 @@ fn summary(status: &LabSessionStatus) -> String {
 fn status_of(cases: &[&Value]) -> LabSessionStatus {
     with_observed(cases[0], |observed| {
         let hold = (cases[0]["stopped"] == true).then(|| (Phase::Stopped, Finding::no(Reason::Stopped, "")));
-        let plan = Plan { hold, ..Plan::keep(observed.session) };
+        let mut plan = Plan { hold, ..Plan::keep(observed.session) };
         let (standard, holder) =
             (ValidMachine::recorded(Machine::standard()), Holder::session(observed.session));
-        let (desired, record) =
-            (Desired { key: Key::default(), machine: standard, holder }, boot_record(&plan.status));
-        let reconciled = |case: &&Value| {
-            let assessment = plan.boot(observed, &desired, &record).assess(&machine(case));
-            Reconciled { observed: machine(case), assessment, repaired: Vec::new(), overdue_log: None }
+        plan.machines = vec![Desired { key: Key::default(), machine: standard, holder }; cases.len()];
+        let (records, seen) =
+            (boot_records(&plan.status), cases.iter().map(|case| machine(case)).collect::<Vec<_>>());
+        let boots: Vec<_> =
+            plan.boots(observed, &records).into_iter().map(|(_, boot)| boot).zip(&seen).collect();
+        let (assessments, network) = assess_together(&boots, |_| String::new());
+        let reconciled = |(observed, assessment)| Reconciled {
+            observed,
+            assessment,
+            repaired: Vec::new(),
+            overdue_log: None,
         };
-        let machines: Vec<_> = cases.iter().map(reconciled).collect();
-        compute(observed, plan, &machines).0
+        let machines = seen.into_iter().zip(assessments).map(reconciled).collect();
+        compute(observed, plan, &Outcome { machines, network }).0
     })
 }
 
@@ -146,12 +154,18 @@ fn a_late_probe_changes_no_status_and_one_that_never_passes_ends_ready() {
 }
 
 #[test]
-fn a_session_is_ready_only_when_every_machine_is() {
-    let ready = json!({"vm": "Ready", "instance": "a", "guest": "Provisioned"});
-    assert_eq!(
-        summary(&status_of(&[&ready, &json!({"vm": "ErrorUnschedulable"})])),
-        "Starting Unschedulable"
-    );
+fn a_session_names_the_machine_that_holds_it_up_and_only_that_one_misses_the_deadline() {
+    let entry = |name: &str| MachineStatus::new(0, name.parse().unwrap(), Machine::standard());
+    let status = json!({"machines": [entry("control"), entry("web")]});
+    for (now, expected) in [(1, "Starting Unschedulable"), (900, "Failed Unschedulable")] {
+        let ahead =
+            json!({"status": status, "now": now, "vm": "Ready", "instance": "a", "guest": "Provisioned"});
+        let status = status_of(&[&ahead, &json!({"vm": "ErrorUnschedulable"})]);
+        assert_eq!(summary(&status), expected);
+        assert!(status.conditions[0].message.starts_with("Machine web: "), "{:?}", status.conditions[0]);
+        assert_eq!(status.machines[0].reason.as_deref(), Some("WaitingForMachines"));
+        assert_eq!((status.private_network, status.in_use), (None, None));
+    }
 }
 
 #[test]
