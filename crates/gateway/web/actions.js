@@ -5,6 +5,7 @@ import { $, h, icon } from "./dom.js";
 import { announce, EXTENSION, explain, iconButton, notify, report } from "./frame.js";
 import { span, t } from "./language.js";
 import { call, classPath, isEarlyLink, post } from "./link.js";
+import { machinesOf } from "./machine-list.js";
 import { once } from "./pace.js";
 import { ask } from "./question.js";
 import { identify } from "./roster.js";
@@ -57,8 +58,10 @@ export function drawActions(grades, learner, place) {
 }
 
 /** What ending does to these learners' files. @param {Learner[]} learners */
-export const endWarning = (learners) =>
-  t(learners.some(({ session }) => session?.readyAt && !session.machine.persistent) ? "endErases" : "endKeeps");
+export function endWarning(learners) {
+  const used = learners.flatMap(({ session }) => (session?.readyAt ? machinesOf(session) : []));
+  return t(used.some(({ session }) => !session.machine.persistent) ? "endErases" : "endKeeps");
+}
 
 /** @type {(action: Action, learners: Learner[], who?: string, onAgreed?: () => void) => Promise<void>} */
 export async function act(action, learners, who = identify(learners[0]), onAgreed = () => {}) {

@@ -30,8 +30,16 @@ export function drawIntro(lab, shell) {
   ];
 }
 
-/** @type {(lab: LabText, step: StepText, shell: CodeActions, quiz: Child) => Child[]} */
-export function drawStep(lab, step, shell, quiz) {
+/** Code that names no machine runs on its step's. @type {(actions: CodeActions, step: StepText) => CodeActions} */
+const forStep = (actions, step) => ({
+  ...actions,
+  run: (text, interrupts, machine) => actions.run(text, interrupts, machine ?? step.machine),
+  labelOf: (machine) => actions.labelOf(machine ?? step.machine),
+});
+
+/** @type {(lab: LabText, step: StepText, actions: CodeActions, quiz: Child) => Child[]} */
+export function drawStep(lab, step, actions, quiz) {
+  const shell = forStep(actions, step);
   const { language, steps } = lab;
   const [place, worth] = [
     t("stepOf", { number: steps.indexOf(step) + 1, total: steps.length }),

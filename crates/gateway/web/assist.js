@@ -6,9 +6,11 @@ import { openKeys } from "./keys.js";
 import { t } from "./language.js";
 import { loadShell } from "./lazy-shell.js";
 import { call, canAssist, Refusal, retryAfter, sleep, untilVisible } from "./link.js";
+import { machinesOf, onMachine } from "./machine-list.js";
 import { drawTrouble, stepName } from "./marks.js";
 import { identify } from "./roster.js";
 import { drawTabs, hasMouse, makePanel } from "./tabs.js";
+import { labelOf } from "./terminal-names.js";
 
 /** How often the learner's shells are listed. */
 const POLL_MS = 2000;
@@ -18,8 +20,8 @@ const dialog = /** @type {HTMLDialogElement} */ ($("assist"));
  * @typedef {object} Visit
  * @property {string} user
  * @property {boolean} isWatching
- * @property {string} [id] The shell that is shown.
- * @property {string[]} [ids] Those that the machine has, the last typed in first.
+ * @property {string} [id] The shell that is shown, as `keyOf` names it.
+ * @property {string[]} [ids] Those of each machine in turn, the last typed in first.
  * @property {unknown} [trouble] Why they could not be listed.
  * @property {typeof import("./shell.js").Shell | null} [Shell] Null if it could not be loaded.
  */
@@ -32,6 +34,18 @@ let visit;
 let shell;
 /** What `shell` was made for. */
 let shownFor = "";
+
+/** @type {(machine: string, shell: string) => string} */
+const keyOf = (machine, shell) => (machine ? `${machine}:${shell}` : shell);
+
+/** @param {string} key */
+function parseKey(key) {
+  const [shell, machine = ""] = key.split(":").reverse();
+  return { machine, shell };
+}
+
+/** @param {Session | null | undefined} session */
+const readyMachines = (session) => (session ? machinesOf(session).filter(({ ready }) => ready) : []);
 
 const learnerOf = () => grades.learners.find(({ user }) => user === visit?.user);
 
@@ -82,14 +96,26 @@ function switchTo(isWatching) {
   if (!isWatching) shell?.focus();
 }
 
+/** @type {(session: string | undefined, machine: string) => Promise<string[]>} */
+async function shellsOf(session, machine) {
+  /** @type {{items: {id: string}[]}} */
+  const { items } = await (await call(onMachine(`sessions/${session}/terminals`, machine))).json();
+  return items.map(({ id }) => keyOf(machine, id));
+}
+
 /** @param {Visit} opened */
 async function listShells(opened) {
   while (visit === opened) {
     const session = learnerOf()?.session;
     try {
-      /** @type {{items: {id: string}[]} | undefined} */
-      const list = session?.ready ? await (await call(`sessions/${session.name}/terminals`)).json() : undefined;
-      [opened.ids, opened.trouble] = [list?.items.map(({ id }) => id), undefined];
+      const machines = readyMachines(session);
+      const lists = await Promise.allSettled(machines.map(({ id }) => shellsOf(session?.name, id)));
+      // One machine that does not answer must not hide the others.
+      if (lists[0]?.status === "rejected" && lists.every(({ status }) => status === "rejected")) throw lists[0].reason;
+      const known = (/** @type {number} */ index) =>
+        (opened.ids ?? []).filter((key) => parseKey(key).machine === machines[index].id);
+      const ids = lists.flatMap((list, index) => (list.status === "fulfilled" ? list.value : known(index)));
+      [opened.ids, opened.trouble] = [machines.length > 0 ? ids : undefined, undefined];
       // The learner may have started another shell of the same name.
       const isBack = opened.isWatching && opened.ids?.includes(opened.id ?? "");
       if (visit === opened && isBack && shell?.state === "exited") shell.connect();
@@ -107,22 +133,26 @@ function draw() {
   const learner = learnerOf();
   if (!learner) return dialog.close();
   const { session, currentStep } = learner;
-  if (!session?.ready) visit.ids = visit.id = undefined;
+  const machines = readyMachines(session);
+  if (machines.length === 0) visit.ids = visit.id = undefined;
+  const machineOf = (/** @type {string} */ key) => machines.find(({ id }) => id === parseKey(key).machine);
+  visit.ids = visit.ids?.filter(machineOf);
   const { ids, isWatching } = visit;
   // Keys that are meant for one shell must never reach another, so only a watcher is moved on.
   if (ids && isWatching && !ids.includes(visit.id ?? "")) visit.id = ids[0];
-  else if (ids && !isWatching) visit.id ??= ids[0] ?? "main";
+  else if (ids && !isWatching) visit.id ??= ids[0] ?? keyOf(machines[0].id, "main");
+  const label = machineOf(visit.id ?? "")?.label;
 
   redraw($("assist-name"), identify(learner), () => [identify(learner)]);
   $("assist-watch").ariaPressed = String(isWatching);
   $("assist-join").ariaPressed = String(!isWatching);
   dialog.classList.toggle("joined", !isWatching);
   show(
-    session && visit.id && visit.Shell
-      ? { Shell: visit.Shell, name: session.name, id: visit.id, isWatching }
+    session && visit.id && visit.Shell && label !== undefined
+      ? { Shell: visit.Shell, name: session.name, key: visit.id, label, isWatching }
       : undefined,
   );
-  drawTabs($("assist-tabs"), shell ? tabsOf(visit) : []);
+  drawTabs($("assist-tabs"), session && visit.id && visit.Shell ? tabsOf(visit, session) : []);
   const mode = shell && t(isWatching ? "watchingText" : "joinedText");
   redraw($("assist-mode"), mode, () => [mode]);
   const obstacle = shell ? "" : obstacleOf(visit, session);
@@ -136,38 +166,41 @@ function draw() {
 }
 
 /** Why no shell is shown, unless one is on its way. @type {(visit: Visit, session: Session | null) => string | undefined} */
-function obstacleOf({ ids, trouble, Shell }, session) {
+function obstacleOf({ id, ids, trouble, Shell }, session) {
   if (session?.phase === "Ended") return t("assistEnded");
-  if (!session?.ready) return t("assistNeedsMachine");
+  const machines = readyMachines(session);
+  const isChosenOut = id !== undefined && !machines.some((machine) => machine.id === parseKey(id).machine);
+  if (machines.length === 0 || isChosenOut) return t("assistNeedsMachine");
   if (Shell === null) return t("noAssistCode");
   if (trouble instanceof Refusal) return trouble.reason === "AgentTooOld" ? t("assistTooOld") : explain(trouble);
   if (trouble) return t("reconnecting");
   return ids?.length === 0 && Shell ? t("noShells") : undefined;
 }
 
-/** Named as on the learner's page. @param {string} id */
-function labelOf(id) {
-  const number = id === "main" ? 1 : /^tab-(\d+)$/.exec(id)?.[1];
-  return number ? t("terminalNumber", { number }) : id;
-}
+/** Named as on the learner's page. Whoever joins can start a shell on any machine. @type {(visit: Visit, session: Session) => import("./tabs.js").Tab[]} */
+const tabsOf = (visit, session) =>
+  machinesOf(session).flatMap(({ id, label, ready }) => {
+    const first = label && ready && !visit.isWatching ? [keyOf(id, "main")] : [];
+    const keys = [...new Set([...(visit.ids ?? []), visit.id ?? [], first].flat())].sort();
+    return keys.filter((key) => parseKey(key).machine === id).map((key) => tabOf(visit, key, label));
+  });
 
-/** @type {(visit: Visit) => import("./tabs.js").Tab[]} */
-const tabsOf = (visit) =>
-  [...new Set([...(visit.ids ?? []), visit.id ?? "main"])].sort().map((id) => ({
-    id,
-    icon: "prompt",
-    label: labelOf(id),
-    isSelected: id === visit.id,
-    isMarked: false,
-    select() {
-      visit.id = id;
-      draw();
-    },
-    focus: () => shell?.focus(),
-    close: undefined,
-  }));
+/** @type {(visit: Visit, key: string, machine: string) => import("./tabs.js").Tab} */
+const tabOf = (visit, key, machine) => ({
+  id: key,
+  icon: "prompt",
+  label: labelOf(parseKey(key).shell, machine),
+  isSelected: key === visit.id,
+  isMarked: false,
+  select() {
+    visit.id = key;
+    draw();
+  },
+  focus: () => shell?.focus(),
+  close: undefined,
+});
 
-/** @param {{Shell: typeof import("./shell.js").Shell, name: string, id: string, isWatching: boolean} | undefined} wanted */
+/** @param {{Shell: typeof import("./shell.js").Shell, name: string, key: string, label: string, isWatching: boolean} | undefined} wanted */
 function show(wanted) {
   const facts = JSON.stringify(wanted ?? "");
   if (facts === shownFor) return;
@@ -178,12 +211,14 @@ function show(wanted) {
   shell = undefined;
   if (hadFocus) $("assist-screens").focus();
   if (!wanted) return;
-  const { Shell, name, id, isWatching } = wanted;
+  const { Shell, name, key, label, isWatching } = wanted;
+  const { machine, shell: id } = parseKey(key);
   const element = h("div");
-  makePanel(element, id);
+  makePanel(element, key);
   $("assist-screens").append(element);
-  shell = new Shell({ path: `sessions/${name}/assist`, id, element, watch: isWatching, keepsSize: !isWatching });
-  shell.terminal.textarea?.setAttribute("aria-label", labelOf(id));
+  const path = `sessions/${name}/assist`;
+  shell = new Shell({ path, machine, id, element, watch: isWatching, keepsSize: !isWatching });
+  shell.terminal.textarea?.setAttribute("aria-label", labelOf(id, label));
   shell.connect();
   if (document.activeElement === $("assist-screens") && hasMouse()) shell.focus();
 }

@@ -4,6 +4,7 @@ import { decode } from "./editor-text.js";
 import { explain } from "./frame.js";
 import { isWord, t } from "./language.js";
 import { call, Refusal } from "./link.js";
+import { onMachine } from "./machine-list.js";
 
 /** The agent's limit for an upload or a download. */
 export const FILE_BYTES = 100 << 20;
@@ -43,9 +44,11 @@ export function describe(error) {
 
 export class Guest {
   #route;
+  #machine;
 
-  /** @param {string} session The session's route. */
-  constructor(session) {
+  /** @param {string} session The session's route. @param {string} machine Its id. */
+  constructor(session, machine) {
+    this.#machine = machine;
     this.#route = `${session}/editor`;
   }
 
@@ -54,7 +57,7 @@ export class Guest {
     /** @type {Map<string, PathState>} */
     const states = new Map();
     for (const query of batches(new Set(paths))) {
-      const { items } = await (await call(`${this.#route}/paths?${query}`)).json();
+      const { items } = await (await call(this.#path(`paths?${query}`))).json();
       for (const [index, path] of query.getAll("path").entries()) states.set(path, items[index]);
     }
     return states;
@@ -93,7 +96,7 @@ export class Guest {
 
   /** @param {string} from @param {string} to */
   rename(from, to) {
-    return call(`${this.#route}/rename`, { method: "POST", body: { from, to } });
+    return call(this.#path("rename"), { method: "POST", body: { from, to } });
   }
 
   /** @param {string} path */
@@ -103,7 +106,12 @@ export class Guest {
 
   /** @type {(method: string, route: string, query: Record<string, string>, body?: Blob) => Promise<Response>} */
   #call(method, route, query, body) {
-    return call(`${this.#route}/${route}?${new URLSearchParams(query)}`, { method, body });
+    return call(this.#path(`${route}?${new URLSearchParams(query)}`), { method, body });
+  }
+
+  /** @param {string} rest */
+  #path(rest) {
+    return onMachine(`${this.#route}/${rest}`, this.#machine);
   }
 }
 

@@ -1,4 +1,4 @@
-// The files that are open in one session, which outlive a reload.
+// The files that are open on one machine, which outlive a reload.
 
 import { memory } from "./dom.js";
 import { Drafts } from "./editor-drafts.js";

@@ -62,8 +62,8 @@ export class Pane {
     if (file?.content !== undefined && !file.failure) announce(t("savedFile", { name: visible(nameOf(file.path)) }));
   }
 
-  /** @param {OpenFiles} files @param {unknown} trouble Why the guest could not be asked. */
-  draw(files, trouble) {
+  /** @param {OpenFiles} files @param {unknown} trouble Why the guest could not be asked. @param {string} machine Its label. */
+  draw(files, trouble, machine) {
     this.#files = files;
     const file = files.current;
     const hasText = this.#code !== undefined && file?.content !== undefined;
@@ -81,8 +81,8 @@ export class Pane {
     this.#drawAlerts(files, trouble);
     const format = file && hasText ? this.#code?.formatOf(file) : undefined;
     const facts = [file && languageOf(file), format?.hasCrlf && "CRLF", format?.hasBom && "BOM"].filter(Boolean);
-    redraw(this.#status, [file?.path, facts], () => [
-      h("span", { class: "path" }, visible(file?.path ?? "")),
+    redraw(this.#status, [machine, file?.path, facts], () => [
+      h("span", { class: "path" }, machine && `${machine}:`, visible(file?.path ?? "")),
       h("span", { id: "leave-editor" }, t("leaveEditor")),
       h("span", {}, facts.join(" · ")),
     ]);

@@ -1,8 +1,8 @@
-// The editor: a tree of the guest's files beside those that are open. This puts its parts together.
+// The editor: a tree of one machine's files beside those that are open. This puts its parts together.
 
-import { h, icon, redraw } from "./dom.js";
+import { h, icon, memory, redraw } from "./dom.js";
 import * as actions from "./editor-actions.js";
-import { Guest, isRefusal } from "./editor-guest.js";
+import { Guest, isRefusal, Objection } from "./editor-guest.js";
 import { OpenFiles } from "./editor-open-files.js";
 import { Pane } from "./editor-pane.js";
 import { nameOf, visible } from "./editor-paths.js";
@@ -27,23 +27,24 @@ const TOOLS = [
 ];
 
 export class Editor {
-  /** There is none before the first session. @type {actions.Context | undefined} */
+  /** By a machine's id. Each keeps its open files and unsaved text while another is shown. @type {Map<string, actions.Context>} */
+  #contexts = new Map();
+  /** The one that is shown. There is none before the first session. @type {actions.Context | undefined} */
   #context;
+  /** @type {Machine[]} */
+  #machines = [];
+  /** The id of the machine that is shown. */
+  #shown = "";
+  #path = "";
   #key = "";
-  #isReady = false;
   /** The tree's selection follows the current file, so that its buttons act on what is in view. */
   #revealed = "";
   #watcher = new Watcher(
     () => this.#look(),
     () => this.#drawFiles(),
   );
-  #tree = new Tree({
-    open: ({ path, kind }) => (kind === "BadName" ? notify(t("badName"), true) : this.#open(path)),
-    rename: () => this.#act(actions.rename),
-    delete: () => this.#act(actions.remove),
-    expand: () => this.#watcher.now(),
-    change: () => this.#drawRoot(),
-  });
+  #tree = this.#makeTree();
+  #chooser = h("select", { "data-label": "filesOn", hidden: true });
   #root = h("button", { class: "quiet root", click: () => this.#act(actions.openPath) });
   #side = h("div", { class: "side" });
   #toggle = h("button", { class: "icon", "data-label": "showFiles", "aria-expanded": "true" }, icon("sidebar"));
@@ -58,7 +59,8 @@ export class Editor {
     const tools = TOOLS.map(([name, word, action]) =>
       h("button", { class: "icon", "data-label": word, click: () => this.#act(action) }, icon(name)),
     );
-    this.#side.append(h("div", { class: "toolbar" }, ...tools), this.#root, this.#tree.element);
+    this.#side.append(this.#chooser, h("div", { class: "toolbar" }, ...tools), this.#root, this.#tree.element);
+    this.#chooser.onchange = () => this.#choose(this.#chooser.value);
     this.#toggle.onclick = () => this.#showTree(this.#side.hidden);
     this.#element.addEventListener("focusin", ({ relatedTarget }) => {
       if (!(relatedTarget instanceof Node && this.#element.contains(relatedTarget))) this.#watcher.soon();
@@ -66,7 +68,7 @@ export class Editor {
     this.#acceptDrops();
     addEventListener("keydown", (event) => this.#shortcut(event));
     addEventListener("beforeunload", (event) => {
-      if (this.#context?.files.drafts.unkept.size) event.preventDefault();
+      if ([...this.#contexts.values()].some(({ files }) => files.drafts.unkept.size)) event.preventDefault();
     });
     workbench.on("output", () => this.#watcher.soon());
     workbench.add({
@@ -75,7 +77,7 @@ export class Editor {
       label: () => t("editor"),
       element: this.#element,
       focus: () => this.#pane.focus() || this.#tree.focus(),
-      isMarked: () => Boolean(this.#context?.files.unsaved.length),
+      isMarked: () => this.#unsaved().length > 0,
       onShow: () => this.#watch(),
       onHide: () => this.#watch(),
     });
@@ -85,23 +87,17 @@ export class Editor {
   /** Another session has other files, and unsaved text of its own. @type {(path: string, key: string) => void} */
   use(path, key) {
     if (this.#key === key) return;
-    this.#key = key;
-    this.setReady(false);
-    const guest = new Guest(path);
-    const files = new OpenFiles(guest, key, () => this.#drawFiles());
-    this.#tree.use(key);
-    this.#context = {
-      guest,
-      files,
-      tree: this.#tree,
-      look: () => this.#watcher.now(),
-      open: (path) => this.#open(path),
-    };
+    [this.#path, this.#key, this.#machines] = [path, key, []];
+    this.#contexts.clear();
+    this.#watch();
   }
 
-  /** @param {boolean} isReady */
-  setReady(isReady) {
-    this.#isReady = isReady;
+  /** @param {Machine[]} machines */
+  setMachines(machines) {
+    this.#machines = machines;
+    const added = machines.filter(({ id }) => !this.#contexts.has(id));
+    for (const { id } of added) this.#contexts.set(id, this.#makeContext(id));
+    if (added.length > 0) this.#show(memory.get(`editor.${this.#key}`) ?? "");
     this.#watch();
   }
 
@@ -112,25 +108,80 @@ export class Editor {
 
   /** For what is about to use the guest's files. Gives whether to go on, after asking about any that are unsaved. */
   async confirmSaved() {
-    const files = this.#context?.files;
-    if (!files?.unsaved.length || !this.#isReady) return true;
+    const savable = () => this.#unsaved().filter(({ machine }) => machine.ready);
+    if (savable().length === 0) return true;
     let skips = false;
     const skip = () => {
       skips = true;
     };
-    const names = files.unsaved.map(({ path }) => visible(nameOf(path))).join(", ");
-    const submit = () => Promise.all(files.unsaved.map((file) => file.save()));
+    const names = savable()
+      .map(({ machine: { label }, file }) => `${label && `${label}:`}${visible(nameOf(file.path))}`)
+      .join(", ");
+    const submit = () => Promise.all(savable().map(({ file }) => file.save()));
     const options = { isHarmless: true, submit, alternative: { label: t("continueUnsaved"), act: skip } };
     if (!(await ask(t("unsavedTitle"), t("unsavedText", { names }), t("saveAndContinue"), options))) return false;
-    const [failed] = files.unsaved;
+    const [failed] = savable();
     if (skips || !failed) return true;
-    files.select(failed);
+    this.#choose(failed.machine.id);
+    this.#context?.files.select(failed.file);
     this.#workbench.show(ID);
     return false;
   }
 
+  #unsaved() {
+    return this.#machines.flatMap((machine) =>
+      (this.#contexts.get(machine.id)?.files.unsaved ?? []).map((file) => ({ machine, file })),
+    );
+  }
+
+  /** @returns {Tree} */
+  #makeTree() {
+    return new Tree({
+      open: ({ path, kind }) => (kind === "BadName" ? notify(t("badName"), true) : this.#open(path)),
+      rename: () => this.#act(actions.rename),
+      delete: () => this.#act(actions.remove),
+      expand: () => this.#watcher.now(),
+      change: () => this.#drawRoot(),
+    });
+  }
+
+  /** @param {string} id @returns {actions.Context} */
+  #makeContext(id) {
+    const [key, guest, tree] = [id ? `${this.#key}.${id}` : this.#key, new Guest(this.#path, id), this.#makeTree()];
+    tree.use(key);
+    const files = new OpenFiles(guest, key, () => this.#drawFiles());
+    const open = async (/** @type {string} */ path) => {
+      if (guest === this.#context?.guest) await this.#open(path);
+      else files.open(path);
+    };
+    return { guest, files, tree, look: () => this.#watcher.now(), open };
+  }
+
+  /** @param {string} id */
+  #choose(id) {
+    if (id === this.#shown) return;
+    memory.set(`editor.${this.#key}`, id);
+    this.#show(id);
+    this.draw();
+  }
+
+  /** @param {string} id */
+  #show(id) {
+    const [shown, context] = [...this.#contexts].find(([other]) => other === id) ?? [...this.#contexts][0];
+    if (context === this.#context) return;
+    this.#tree.element.replaceWith(context.tree.element);
+    [this.#shown, this.#context, this.#tree, this.#revealed] = [shown, context, context.tree, ""];
+    this.#watcher.trouble = undefined;
+    this.#watch();
+    this.#watcher.now();
+  }
+
+  #machine() {
+    return this.#machines.find(({ id }) => id === this.#shown);
+  }
+
   #watch() {
-    this.#watcher.setActive(this.#isReady && this.#workbench.isShown(ID));
+    this.#watcher.setActive(Boolean(this.#machine()?.ready) && this.#workbench.isShown(ID));
   }
 
   async #look() {
@@ -179,9 +230,22 @@ export class Editor {
     redraw(this.#root, path, () => [icon("folder"), h("span", {}, path)]);
   }
 
+  #drawChooser() {
+    const unsaved = this.#unsaved().map(({ machine }) => machine.id);
+    const options = this.#machines.map(({ id, label }) => [
+      unsaved.includes(id) ? t("unsavedFile", { name: label }) : label,
+      id,
+    ]);
+    this.#chooser.hidden = options.length < 2;
+    redraw(this.#chooser, options, () => options.map(([text, id]) => new Option(text, id)));
+    this.#chooser.value = this.#shown;
+  }
+
   #drawFiles() {
     if (!this.#context) return;
-    const { trouble } = this.#watcher;
+    const { label = "", ready } = this.#machine() ?? {};
+    const trouble = label && !ready ? new Objection(t("machineNotReady", { machine: label })) : this.#watcher.trouble;
+    this.#drawChooser();
     const path = this.#context.files.current?.path ?? "";
     if (path !== this.#revealed && path) {
       this.#tree.reveal(path);
@@ -191,7 +255,7 @@ export class Editor {
     const word = this.#pane.isUnavailable ? "noCodeMirror" : isRefusal(trouble, "AgentTooOld") && "editorAgentTooOld";
     this.#cover.hidden = !word;
     redraw(this.#cover, word, () => [word && t(word)]);
-    this.#pane.draw(this.#context.files, trouble);
+    this.#pane.draw(this.#context.files, trouble, label);
     this.#workbench.draw();
   }
 

@@ -3,10 +3,10 @@
 import { $, h, icon, redraw } from "./dom.js";
 import { t } from "./language.js";
 
-/** @type {(helpers: Helper[], nameOf: (shell: string) => string) => void} */
-export function drawHelpers(helpers, nameOf) {
+/** @param {Helper[]} helpers Each has its terminal by the name that the page gives it. */
+export function drawHelpers(helpers) {
   const lines = helpers.map(({ name, terminal, watching }) =>
-    t(watching ? "helperWatching" : "helperJoined", { name, terminal: nameOf(terminal) }),
+    t(watching ? "helperWatching" : "helperJoined", { name, terminal }),
   );
   $("helpers").classList.toggle(
     "joined",

@@ -9,7 +9,9 @@ import { useImagesOf } from "./images.js";
 import { t, wanted } from "./language.js";
 import { Lesson } from "./lesson.js";
 import { call, claims, isLapse, isMemberLink, post, Refusal } from "./link.js";
-import { drawMachine } from "./machine.js";
+import { canRestart, drawMachine, drawOutage, tFor } from "./machine.js";
+import { findMachine, machinesOf } from "./machine-list.js";
+import { askWhichToRestart } from "./machine-restart.js";
 import { nudge } from "./pace.js";
 import { Previews } from "./previews.js";
 import { ask } from "./question.js";
@@ -22,6 +24,8 @@ import { Workbench } from "./workbench.js";
 let membership;
 /** @type {Session | undefined} */
 let session;
+/** @type {Machine[]} */
+let machines = [];
 /** @type {LabText | undefined} */
 let lab;
 /** @type {Lesson | undefined} */
@@ -34,7 +38,7 @@ let editor;
 let workbench;
 /** @type {Previews | undefined} */
 let previews;
-/** The workbench and all that is in it. @type {Pick<Workbench, "use" | "setReady" | "draw">[]} */
+/** The workbench and all that is in it. @type {Pick<Workbench, "use" | "setMachines" | "draw">[]} */
 const parts = [];
 /** The session as it was when the lab's text was last read. */
 let readFor = "";
@@ -48,11 +52,27 @@ const keyOf = ({ name, createdAt }) => (isMemberLink ? `${claims?.uid}.${name}.$
 
 /** @type {CodeActions} */
 const shell = {
-  paste: (text) => terminals?.paste(text),
-  run: async (text, interrupts) =>
-    (await shell.confirmSaved()) && (terminals?.run(text, interrupts) || notify(t("noShell"), true)),
+  paste: (text, name) => (name ? withMachine(name, (id) => terminals?.paste(text, id)) : terminals?.paste(text)),
+  run: async (text, interrupts, name) =>
+    (await shell.confirmSaved()) &&
+    withMachine(name, (id) => terminals?.run(text, interrupts, id) || notify(t("noShell"), true)),
+  labelOf: (name) => findMachine(machines, name)?.label,
   confirmSaved: async () => editor?.confirmSaved() ?? true,
 };
+
+/** The lab may have been edited since the session began. @type {(name: string | undefined, act: (id: string) => unknown) => unknown} */
+function withMachine(name, act) {
+  const machine = findMachine(machines, name);
+  return machine ? act(machine.id) : notify(t("noSuchMachine", { machine: name ?? "" }), true);
+}
+
+/** @returns {import("./machine.js").Remedies} */
+const remedies = () => ({ reset, restart, wake, isWaking });
+
+function disconnect() {
+  machines = machines.map((machine) => ({ ...machine, ready: false }));
+  for (const part of parts) part.setMachines(machines);
+}
 
 async function loadLab() {
   const language = wanted().join();
@@ -64,6 +84,7 @@ async function loadLab() {
 function draw() {
   if (!session || !lab) return;
   const { phase, reason, reviews, user } = session;
+  machines = machinesOf(session);
   reveal();
   document.title = $("title").textContent = lab.title || session.name;
   $("user").textContent = membership?.name || user;
@@ -71,30 +92,38 @@ function draw() {
   redraw($("review"), user, () => [icon("book"), t("reviewOf", { who: user ?? "" })]);
   const isOff = phase === "Ended" || phase === "Stopped" || reason === "Stopping";
   $("reset").hidden = isOff || Boolean(reviews);
-  // Without a persistent disk, a restart is only another word for a reset.
-  $("restart").hidden = isOff || !session.machine.persistent || session.readyAt == null;
+  $("restart").hidden = isOff || !canRestart(session);
   drawPreferences(lab.languages, () => loadLab().catch(report).finally(draw));
   drawClock(session);
   useImagesOf(path(), session.labVersion ?? "");
   lesson ??= new Lesson(lab, session, shell);
   lesson.update(lab, session, keyOf(session));
-  drawMachine(session, lab, keyOf(session), { reset, restart, wake, isWaking });
+  drawMachine(session, lab, keyOf(session), remedies());
   previews?.setLab(lab, session.machine.resets);
   for (const part of parts) {
     part.use(path(), keyOf(session));
-    part.setReady(session.ready);
+    part.setMachines(machines);
     part.draw();
   }
 }
 
-/** @param {"reset" | "restart"} action */
-async function reboot(action) {
-  if (!(await ask(t(`${action}Title`), t(`${action}Text`), t(`${action}Machine`)))) return;
-  await post(`${path()}/${action}`).then(nudge, (error) => report(error, `${action}Throttled`));
+/** @type {(action: "reset" | "restart", query?: string) => Promise<void>} */
+const reboot = (action, query = "") =>
+  post(`${path()}/${action}${query}`).then(nudge, (error) => report(error, `${action}Throttled`));
+
+async function reset() {
+  if (!session) return;
+  const words = [tFor("resetTitle", session), tFor("resetText", session), tFor("resetMachine", session)];
+  if (await ask(words[0], words[1], words[2])) await reboot("reset");
 }
 
-const reset = () => reboot("reset");
-const restart = () => reboot("restart");
+/** @param {string} [id] Of the machine to offer first. */
+async function restart(id = terminals?.machine ?? "") {
+  if (machines.length > 1) {
+    const query = await askWhichToRestart(machines, id);
+    if (query !== undefined) await reboot("restart", query);
+  } else if (await ask(t("restartTitle"), t("restartText"), t("restartMachine"))) await reboot("restart");
+}
 
 async function wake() {
   isWaking = true;
@@ -118,7 +147,7 @@ function onMembership(next) {
   membership = next;
   if (next.session) return;
   session = undefined;
-  for (const part of parts) part.setReady(false);
+  disconnect();
   drawWaiting(next);
 }
 
@@ -148,13 +177,13 @@ async function main() {
   openFrame();
   if (claims?.holder !== "learner") return deadEnd("LinkInvalid");
   workbench = new Workbench();
-  if (hasXterm) terminals = new Terminals(workbench);
+  if (hasXterm) terminals = new Terminals(workbench, (machine) => drawOutage(machine, remedies()));
   else fill($("screens"), h("p", { "data-text": "noXterm" }, t("noXterm")));
   editor = new Editor(workbench);
   parts.push(workbench, editor, ...(terminals ? [terminals] : []));
   previews = new Previews(workbench);
   parts.push(previews);
-  $("restart").onclick = restart;
+  $("restart").onclick = () => restart();
   $("reset").onclick = reset;
   addEventListener("keydown", shortcut);
   const clock = setInterval(() => drawClock(session), 1000);
@@ -163,7 +192,7 @@ async function main() {
   } catch (error) {
     clearInterval(clock);
     removeEventListener("keydown", shortcut);
-    for (const part of parts) part.setReady(false);
+    disconnect();
     const reason = isLapse(error) ? error.reason : "";
     // The gateway gives the same reason for a member who is off the roster.
     deadEnd(isMemberLink && reason === "LinkRevoked" ? "MemberLinkRevoked" : reason);

@@ -5,6 +5,7 @@ import { $, h, icon, memory, redraw, spinner } from "./dom.js";
 import { difference, explain } from "./frame.js";
 import { t, wanted } from "./language.js";
 import { post, Refusal } from "./link.js";
+import { tFor } from "./machine.js";
 import { describeScore } from "./points.js";
 import { Progress } from "./progress.js";
 import { describeTries, drawQuiz } from "./quiz.js";
@@ -147,7 +148,7 @@ export class Lesson {
     const [progress, needsMachine] = [this.#progress, step.kind === "check" || step.hasSetup];
     if (!this.#isCheckable(step)) return "";
     if (this.session.phase === "Ended") return t("ended");
-    if (needsMachine && !this.session.ready) return t("needsMachine");
+    if (needsMachine && !this.session.ready) return tFor("needsMachine", this.session);
     if (!progress.hasPassed(step.id) && progress.isLocked(step)) {
       const isCheck = this.lab.steps[progress.frontier()].kind === "check";
       return t(isCheck ? "locked" : "lockedUnfinished", { number: progress.frontier() + 1 });
@@ -237,7 +238,7 @@ export class Lesson {
   #drawText(score, marks) {
     const [lab, step, text] = [this.lab, this.#step(), $("text")];
     const restore = this.#drawn === this.#page ? bookmark() : undefined;
-    const isNew = redraw(text, [lab, this.#page, this.#page === END && marks], () => {
+    const isNew = redraw(text, [lab, this.#shell.labelOf(), this.#page, this.#page === END && marks], () => {
       if (step) return drawStep(lab, step, this.#shell, this.#quiz(step));
       return this.#page === END ? drawFinish(lab, this.#progress, score, this.#shell) : drawIntro(lab, this.#shell);
     });

@@ -5,6 +5,7 @@ import { $, h, icon, memory, redraw, spinner, spoken } from "./dom.js";
 import { announce, iconButton } from "./frame.js";
 import { isWord, moment, t } from "./language.js";
 import { isMemberLink } from "./link.js";
+import { machinesOf } from "./machine-list.js";
 
 /** Each situation's emblem; those without one are on their way and show a spinner. */
 const EMBLEMS = /** @type {const} */ ({
@@ -56,27 +57,66 @@ function stages({ phase, reason, machine }) {
   return [...["machine", "boot", ...(reached === 2 ? [] : STAGES)].map(inferred), ...reported];
 }
 
+/** @param {string} name */
+function nameOfStage(name) {
+  const word = `stage-${name}`;
+  return isWord(word) ? t(word) : name;
+}
+
 /** @param {Stage} stage */
 function drawStage({ name, state }) {
-  const word = `stage-${name}`;
   const mark = h("span", { class: "mark" }, MARKS[state]());
-  return h("li", { "data-state": state }, mark, isWord(word) ? t(word) : name, spoken(` ${t(`state${state}`)}`));
+  return h("li", { "data-state": state }, mark, nameOfStage(name), spoken(` ${t(`state${state}`)}`));
+}
+
+/** What one of several machines is doing, in a few words. @param {Machine} machine */
+function activityOf({ session }) {
+  const word = [`machine-${session.reason}`, `machine-${situation(session, false)}`].find(isWord);
+  const running = stages(session).find(({ state }) => state === "Running");
+  return word ? t(word) : running ? nameOfStage(running.name) : t("machine-busy");
+}
+
+/** One of several machines that are starting. @param {Machine} machine */
+function rowOf(machine) {
+  const { phase, reason, machine: own } = machine.session;
+  const isDone = reason === "WaitingForMachines";
+  /** @type {Stage["state"]} */
+  const state = phase === "Failed" || own.troubled ? "Failed" : isDone ? "Succeeded" : "Running";
+  return { name: machine.label, state, activity: activityOf(machine) };
+}
+
+/** @param {ReturnType<typeof rowOf>} row */
+const drawRow = ({ name, state, activity }) =>
+  h("li", { "data-state": state }, h("span", { class: "mark" }, MARKS[state]()), h("b", {}, name), " ", activity);
+
+/** @param {string} details */
+const drawDetails = (details) => h("details", {}, h("summary", {}, t("details")), h("pre", { lang: "en" }, details));
+
+/** A word, or its form for several machines if it has one. @type {(word: import("./language.js").Word, session: Session) => string} */
+export function tFor(word, session) {
+  const several = `${word}Several`;
+  return t(machinesOf(session).length > 1 && isWord(several) ? several : word);
 }
 
 let announced = "";
-/** The latest loss that was dismissed, for a browser that remembers nothing. */
-let dismissedLoss = "";
+/** The losses that were dismissed, for a browser that remembers nothing. @type {Set<string>} */
+const dismissedLosses = new Set();
 
-/** @typedef {{ reset: () => void, restart: () => void, wake: () => void, isWaking: boolean }} Remedies */
+/** @typedef {{ reset: () => void, restart: (machine?: string) => void, wake: () => void, isWaking: boolean }} Remedies */
 
 /** The way back that loses the least. @type {(session: Session, remedies: Remedies) => HTMLElement | null} */
-function drawRemedy({ machine, readyAt, wakeable, reviews }, { reset, restart, wake }) {
-  if (wakeable) return h("button", { class: "primary", click: wake }, icon("sun"), t("wake"));
-  if (machine.persistent && readyAt != null) {
-    return h("button", { class: "primary", click: restart }, icon("stop"), t("restartMachine"));
-  }
-  return reviews ? null : h("button", { class: "primary", click: reset }, icon("reset"), t("resetMachine"));
+function drawRemedy(session, { reset, restart, wake }) {
+  /** @type {(face: import("./dom.js").Icon, word: import("./language.js").Word, act: () => void) => HTMLElement} */
+  const button = (face, word, act) =>
+    h("button", { class: "primary", click: () => act() }, icon(face), tFor(word, session));
+  if (session.wakeable) return button("sun", "wake", wake);
+  if (canRestart(session)) return button("stop", "restartMachine", restart);
+  return session.reviews ? null : button("reset", "resetMachine", reset);
 }
+
+/** Without a persistent disk or another machine, a restart is only another word for a reset. @param {Session} session */
+export const canRestart = (session) =>
+  session.readyAt != null && (session.machine.persistent || machinesOf(session).length > 1);
 
 /** What is left to a learner whose session has ended. @param {Session} session */
 function prospects({ phase, reviews, diskKeptUntil }) {
@@ -84,52 +124,95 @@ function prospects({ phase, reviews, diskKeptUntil }) {
   return [diskKeptUntil && t("yourFilesKept", { time: moment(diskKeptUntil) }), isMemberLink && t("mayReturn")];
 }
 
-/** Says that the machine was lost, until that is dismissed. @type {(session: Session, key: string, files: string) => void} */
-function drawRecovery(session, key, files) {
-  const { resets, guestsLost } = session.machine;
-  const loss = `${key} ${resets} ${guestsLost}`;
-  const isNews = session.ready && guestsLost > 0 && ![dismissedLoss, memory.get(`loss.${key}`)].includes(loss);
-  const dismiss = () => {
-    dismissedLoss = loss;
-    memory.set(`loss.${key}`, loss);
-    drawRecovery(session, key, files);
-  };
-  redraw($("recovered"), isNews && loss, () =>
-    isNews ? [icon("alert"), `${t("recovered")} ${files}`, iconButton("cross", t("dismiss"), dismiss)] : [],
+/** @param {Machine[]} machines */
+const fateOfFiles = (machines) =>
+  t(machines.every(({ session }) => session.machine.persistent) ? "filesKept" : "filesGone");
+
+/** Says that a machine was lost, until that is dismissed. @type {(machines: Machine[], key: string) => void} */
+function drawRecovery(machines, key) {
+  const losses = machines.map((machine) => {
+    const { resets, guestsLost } = machine.session.machine;
+    const own = machine.id ? `${key}.${machine.id}` : key;
+    return { machine, guestsLost, record: `loss.${own}`, loss: `${own} ${resets} ${guestsLost}` };
+  });
+  const news = losses.find(
+    ({ machine, guestsLost, record, loss }) =>
+      machine.ready && guestsLost > 0 && !dismissedLosses.has(loss) && memory.get(record) !== loss,
   );
+  redraw($("recovered"), news?.loss, () => {
+    if (!news) return [];
+    const { machine, record, loss } = news;
+    const dismiss = () => {
+      dismissedLosses.add(loss);
+      memory.set(record, loss);
+      drawRecovery(machines, key);
+    };
+    const text = machine.label ? t("recoveredNamed", { machine: machine.label }) : t("recovered");
+    return [icon("alert"), `${text} ${fateOfFiles([machine])}`, iconButton("cross", t("dismiss"), dismiss)];
+  });
+}
+
+/** Stands in for the terminal of one machine while others can be used. @type {(machine: Machine | undefined, remedies: Remedies) => void} */
+export function drawOutage(machine, remedies) {
+  $("outage").hidden = !machine;
+  if (!machine) return;
+  const { id, label, session } = machine;
+  const [now, activity] = [situation(session, false), activityOf(machine)];
+  const emblem = now !== "ready" && EMBLEMS[now];
+  const details = ["queued", "held", "failed"].includes(now) && `${session.reason}: ${session.message}`;
+  const restart = () => remedies.restart(id);
+  $("outage").dataset.situation = now;
+  redraw($("outage"), [id, now, activity, details], () => [
+    h(
+      "div",
+      {},
+      h("span", { class: "emblem" }, emblem ? icon(emblem) : spinner()),
+      h("h2", {}, t("machineIs", { machine: label, activity })),
+      h("p", {}, now === "lost" && `${fateOfFiles([machine])} `, t("othersGoOn")),
+      ["failed", "silent"].includes(now) &&
+        h("button", { class: "primary", click: restart }, icon("stop"), t("restartMachine")),
+      details && drawDetails(details),
+    ),
+  ]);
 }
 
 /** `key` is what the browser remembers the session under. @type {(session: Session, lab: LabText, key: string, remedies: Remedies) => void} */
 export function drawMachine(session, lab, key, remedies) {
   const now = situation(session, remedies.isWaking);
-  const files = t(session.machine.persistent ? "filesKept" : "filesGone");
-  if (now !== announced) announce(t(now));
-  announced = now;
-  $("machine").hidden = now === "ready";
+  const machines = machinesOf(session);
+  const [files, unready] = [fateOfFiles(machines), machines.filter(({ ready }) => !ready)];
+  const isUsable = unready.length < machines.length;
+  const outages = isUsable ? unready.map(({ label }) => t("machineNotReady", { machine: label })) : [];
+  if (`${now}${outages}` !== announced) announce(outages.join(" ") || tFor(now, session));
+  announced = `${now}${outages}`;
+  $("machine").hidden = isUsable;
   $("machine").dataset.situation = now;
-  drawRecovery(session, key, files);
-  if (now === "ready") return;
+  drawRecovery(machines, key);
+  if (isUsable || now === "ready") return;
 
   const emblem = EMBLEMS[now];
-  const list = ["starting", "lost", "failed"].includes(now) ? stages(session) : [];
+  const isOnItsWay = ["starting", "restarting", "lost", "queued", "held", "failed", "silent"].includes(now);
+  const rows = machines.length > 1 && isOnItsWay ? machines.map(rowOf) : [];
+  const list = machines.length === 1 && ["starting", "lost", "failed"].includes(now) ? stages(session) : [];
   const details = ["queued", "held", "failed"].includes(now) && `${session.reason}: ${session.message}`;
   const notes = prospects(session);
-  const text = t(now === "failed" && session.reviews ? "reviewFailedText" : `${now}Text`);
+  const text = tFor(now === "failed" && session.reviews ? "reviewFailedText" : `${now}Text`, session);
   const hasSummary = session.phase === "Ended" && !session.reviews;
   // A long summary scrolls, and has nothing else that a keyboard could scroll it by.
   $("machine").tabIndex = hasSummary ? 0 : -1;
-  redraw($("machine"), [now, list, details, notes, hasSummary && [lab, session.steps]], () => [
+  redraw($("machine"), [now, list, rows, details, notes, hasSummary && [lab, session.steps]], () => [
     h(
       "div",
       {},
       h("span", { class: "emblem" }, emblem ? icon(emblem) : spinner()),
-      h("h2", {}, t(now)),
+      h("h2", {}, tFor(now, session)),
       h("p", {}, text, now === "lost" && ` ${files}`),
       ...notes.map((note) => note && h("p", {}, note)),
       ...(hasSummary ? drawSummary(lab, session) : []),
       list.length > 0 && h("ol", { class: "stages" }, ...list.map(drawStage)),
+      rows.length > 0 && h("ul", { class: "stages machines" }, ...rows.map(drawRow)),
       ["failed", "silent", "asleep"].includes(now) && drawRemedy(session, remedies),
-      details && h("details", {}, h("summary", {}, t("details")), h("pre", { lang: "en" }, details)),
+      details && drawDetails(details),
     ),
   ]);
 }

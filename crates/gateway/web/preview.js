@@ -4,6 +4,7 @@ import { fill, h, icon, redraw, spinner } from "./dom.js";
 import { explain, iconButton, notify, report } from "./frame.js";
 import { t } from "./language.js";
 import { post } from "./link.js";
+import { onMachine } from "./machine-list.js";
 import { parsePath } from "./preview-address.js";
 import { hasMouse } from "./tabs.js";
 
@@ -12,7 +13,7 @@ const SANDBOX = "allow-scripts allow-forms allow-same-origin allow-downloads all
 /** After this long, a load may be the learner's own doing. */
 const PROTECTION_MS = 10_000;
 
-/** @typedef {[title: string, text: string, action: string]} Notice What stands in place of the frame. */
+/** @typedef {[title: string, text: string, action?: string]} Notice What stands in place of the frame. */
 
 /**
  * @typedef {object} Owner
@@ -44,18 +45,19 @@ export class Preview {
   #isListening;
   /** The learner has asked for a port that is not listed. One that the firewall redirects never is. */
   #isForced = false;
-  #isReady = false;
   #isShown = false;
   #isNew = false;
   #isBasic = false;
   #route;
+  #machine;
   #owner;
 
-  /** @param {string} session The session's route. @param {number} port @param {Owner} owner */
-  constructor(session, port, owner) {
+  /** @param {string} session The session's route. @param {Machine} machine @param {number} port @param {Owner} owner */
+  constructor(session, machine, port, owner) {
+    this.#machine = machine;
     this.port = port;
-    this.id = `port-${port}`;
-    this.#route = `${session}/ports/${port}/preview`;
+    this.id = machine.id ? `port-${machine.id}-${port}` : `port-${port}`;
+    this.#route = onMachine(`${session}/ports/${port}/preview`, machine.id);
     this.#owner = owner;
     this.#input.value = this.path;
     this.#input.oninput = () => this.#input.setCustomValidity("");
@@ -64,7 +66,7 @@ export class Preview {
     };
   }
 
-  label = () => this.title || t("portNumber", { port: this.port });
+  label = () => this.title || (this.#machine.label ? this.#host() : t("portNumber", { port: this.port }));
   isMarked = () => this.#isNew;
   focus = () => this.#input.focus();
 
@@ -86,16 +88,16 @@ export class Preview {
     this.draw();
   }
 
-  /** @type {(isReady: boolean, isListening: boolean | undefined) => void} */
-  setMachine(isReady, isListening) {
+  /** @type {(machine: Machine, isListening: boolean | undefined) => void} */
+  setMachine(machine, isListening) {
     const hasStopped = isListening === false && this.#isListening !== false;
     const hasStarted = isListening === true && this.#isListening === false;
-    if (!isReady || hasStopped || hasStarted) {
+    if (!machine.ready || hasStopped || hasStarted) {
       this.#isForced = false;
       this.#unload();
     }
     this.#isNew = isListening === true && !this.#isShown && (hasStarted || this.#isNew);
-    [this.#isReady, this.#isListening] = [isReady, isListening];
+    [this.#machine, this.#isListening] = [machine, isListening];
     this.#settle();
   }
 
@@ -108,12 +110,17 @@ export class Preview {
   }
 
   draw() {
-    redraw(this.#bar, this.#isBasic, () => this.#drawBar());
+    redraw(this.#bar, [this.#isBasic, this.#host()], () => this.#drawBar());
     this.element.dataset.state = this.#state;
     redraw(this.#explanation, null, () => [icon("alert"), t("basicModeText")]);
     const notice = this.#wordsOfNotice();
     redraw(this.#notice, notice, () => (notice ? this.#drawNotice(notice) : []));
-    this.#page.querySelector("iframe")?.setAttribute("title", t("previewOf", { port: this.port }));
+    const port = this.#machine.label ? this.#host() : this.port;
+    this.#page.querySelector("iframe")?.setAttribute("title", t("previewOf", { port }));
+  }
+
+  #host() {
+    return `${this.#machine.label || "localhost"}:${this.port}`;
   }
 
   #drawBar() {
@@ -126,7 +133,7 @@ export class Preview {
     basic.ariaExpanded = String(!this.#explanation.hidden);
     return [
       iconButton("reload", t("reloadPreview"), () => this.#load(), "reload"),
-      h("label", {}, h("span", {}, `localhost:${this.port}`), this.#input, spinner()),
+      h("label", {}, h("span", {}, this.#host()), this.#input, spinner()),
       this.#isBasic && basic,
       iconButton("window", t("openInWindow"), () => this.#openWindow().catch(report), "window"),
     ];
@@ -134,6 +141,8 @@ export class Preview {
 
   /** @returns {Notice | undefined} */
   #wordsOfNotice() {
+    const { label, ready } = this.#machine;
+    if (label && !ready) return [t("machineNotReady", { machine: label }), t("previewWaits")];
     if (this.#state === "failed") return [t("previewFailed"), explain(this.#error), t("reloadPreview")];
     if (this.#state === "blocked") return [t("leadsOutside"), t("leadsOutsideText"), t("reloadPreview")];
     if (this.#state !== "empty" || this.#isListening !== false) return undefined;
@@ -142,7 +151,7 @@ export class Preview {
 
   /** @param {Notice} notice */
   #drawNotice([title, text, action]) {
-    return [h("h2", {}, title), h("p", {}, text), h("button", { click: () => this.#load() }, action)];
+    return [h("h2", {}, title), h("p", {}, text), action && h("button", { click: () => this.#load() }, action)];
   }
 
   #enter() {
@@ -157,7 +166,7 @@ export class Preview {
   }
 
   #settle() {
-    const mayAnswer = this.#isReady && (this.#isListening !== false || this.#isForced);
+    const mayAnswer = this.#machine.ready && (this.#isListening !== false || this.#isForced);
     if (this.#state === "empty" && this.#isShown && mayAnswer) this.#load();
     else this.draw();
   }

@@ -37,19 +37,22 @@ export function prose(html, language, shell) {
 }
 
 /** @type {(block: HTMLElement, isCommand: boolean, shell: CodeActions) => Node} */
-function drawTools(block, isCommand, { paste, run }) {
+function drawTools(block, isCommand, { paste, run, labelOf }) {
   // Without its last newline, a pasted command waits for Enter.
   const text = block.textContent.replace(/\n$/, "");
   const copyButton = iconButton("copy", t("copy"), () => copy(block, text, copyButton));
-  const { action } = block.dataset;
+  const { action, machine } = block.dataset;
   if (!action) {
-    return h("div", {}, isCommand && iconButton("prompt", t("insert"), () => paste(text)), copyButton);
+    return h("div", {}, isCommand && iconButton("prompt", t("insert"), () => paste(text, machine)), copyButton);
   }
   const interrupts = action === "interrupt";
   // A double click runs it once.
-  const click = (/** @type {Event} */ event) => event instanceof UIEvent && event.detail < 2 && run(text, interrupts);
-  const title = t(interrupts ? "interruptAndRunLabel" : "runLabel");
-  const button = h("button", { class: "run", title, click }, icon("play"), t(interrupts ? "interruptAndRun" : "run"));
+  const click = (/** @type {Event} */ event) =>
+    event instanceof UIEvent && event.detail < 2 && run(text, interrupts, machine);
+  const word = interrupts ? "interruptAndRun" : "run";
+  const label = labelOf(machine);
+  const face = label ? t(`${word}On`, { machine: label }) : t(word);
+  const button = h("button", { class: "run", title: t(`${word}Label`), click }, icon("play"), face);
   return h("div", {}, button, copyButton);
 }
 

@@ -14,8 +14,9 @@ export class Setups {
   }
 
   /** Only the guest knows what has run on its disk, so it is asked again whenever that may differ. @param {Session} session */
-  update({ name, ready, readyAt, machine, labVersion }) {
-    const facts = JSON.stringify([name, ready, readyAt, machine.resets, machine.guestsLost, labVersion]);
+  update({ name, ready, readyAt, machine, machines, labVersion }) {
+    const losses = (machines ?? [machine]).map(({ guestsLost }) => guestsLost);
+    const facts = JSON.stringify([name, ready, readyAt, machine.resets, losses, labVersion]);
     if (facts !== this.#machine) this.#states.clear();
     this.#machine = facts;
   }

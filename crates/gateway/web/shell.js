@@ -3,12 +3,14 @@
 import { withControl } from "./keys.js";
 import { t } from "./language.js";
 import { backoff, call, Refusal, retryAfter, sleep, THROTTLE_MS, untilVisible } from "./link.js";
+import { onMachine } from "./machine-list.js";
 import { FindBar } from "./shell-find.js";
 import { Input } from "./shell-input.js";
 import { guardLeaving, interceptKey } from "./shell-keys.js";
 import { Screen } from "./shell-screen.js";
 import { ShellSocket } from "./shell-socket.js";
 import { Status } from "./shell-status.js";
+import { explainError } from "./terminal-names.js";
 
 export { hasXterm } from "./shell-screen.js";
 
@@ -35,6 +37,7 @@ const waitIfHidden = () => Promise.race([untilVisible(), sleep(HIDDEN_RETRY_MS)]
 /**
  * @typedef {object} Options
  * @property {string} path The socket's route.
+ * @property {string} machine Its id.
  * @property {string} id
  * @property {HTMLElement} element
  * @property {boolean} [watch] Takes no keys, and sets no size.
@@ -147,12 +150,12 @@ export class Shell {
   }
 
   connect() {
-    const { path, id, watch } = this.#options;
+    const { path, machine, id, watch } = this.#options;
     this.#hangUp(this.state === "dropped" ? "dropped" : "connecting");
     this.#screen.measure();
     const query = { id, writer: this.#writer, ...(watch && { watch }), ...this.#wantedSize, ...this.#place };
     const pairs = Object.entries(query).map((pair) => pair.map(encodeURIComponent).join("="));
-    this.#socket = new ShellSocket(`${path}?${pairs.join("&")}`, patience(this.#failures), {
+    this.#socket = new ShellSocket(onMachine(`${path}?${pairs.join("&")}`, machine), patience(this.#failures), {
       onControl: (control) => this.#obey(control),
       onOutput: (output) => this.#write(output),
       onLate: () => this.draw(),
@@ -233,7 +236,8 @@ export class Shell {
       this.#input.pause = "pasteDiscarded";
       this.draw();
     } else if (control.type === "exit" || control.type === "error") {
-      this.terminal.write(`\r\n\x1b[0;2m${control.type === "exit" ? t("shellExited") : control.message}\x1b[0m\r\n`);
+      const why = control.type === "exit" ? t("shellExited") : explainError(control);
+      this.terminal.write(`\r\n\x1b[0;2m${why}\x1b[0m\r\n`);
       [this.#place, this.#agent, this.#input] = [undefined, undefined, new Input()];
       this.#hangUp("exited");
     }

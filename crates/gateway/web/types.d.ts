@@ -30,7 +30,29 @@ interface Session {
     running: boolean;
     stages: Stage[];
   };
+  machines?: SessionMachine[] | null;
   steps: Attempts[];
+}
+
+interface SessionMachine extends Pick<Session, "phase" | "ready" | "reason" | "message"> {
+  name: string;
+  persistent: boolean;
+  guestsLost: number;
+  troubled: boolean;
+  stages: Stage[];
+}
+
+/** One of a session's machines, as the pages use it. Every session has at least one. */
+interface Machine {
+  /** For the parameter `machine`, and for what the browser remembers. The first machine's is empty. */
+  id: string;
+  /** What the lab calls it, if anything. */
+  name: string | undefined;
+  /** Its name if the session has others, and else empty. */
+  label: string;
+  ready: boolean;
+  /** The session as if it had only this machine. */
+  session: Session;
 }
 
 interface Stage {
@@ -60,7 +82,7 @@ interface LabText {
   intro: string | null;
   finish: string | null;
   steps: StepText[];
-  ports: { port: number; title: string | null }[];
+  ports: { port: number; title: string | null; machine?: string }[];
 }
 
 interface Weighted {
@@ -75,6 +97,7 @@ interface StepText extends Weighted {
   task: string;
   hint: string | null;
   hasSetup: boolean;
+  machine?: string;
   quiz: Quiz | null;
 }
 
@@ -99,8 +122,12 @@ interface Preparation {
 
 /** What the buttons on a block of code do. */
 interface CodeActions {
-  paste: (text: string) => unknown;
-  run: (text: string, interrupts: boolean) => unknown;
+  /** Without a machine's name, into the current terminal. */
+  paste: (text: string, machine?: string) => unknown;
+  /** Without a machine's name, on the first. */
+  run: (text: string, interrupts: boolean, machine?: string) => unknown;
+  /** What to call the machine that `run` would use, if there are several. */
+  labelOf: (machine?: string) => string | undefined;
   /** Asks about files that are unsaved in the editor, and gives whether to go on. */
   confirmSaved: () => Promise<boolean>;
 }
@@ -192,7 +219,7 @@ type Control =
   | { type: "helpers"; helpers: Helper[] }
   | { type: "ports"; ports: number[] }
   | { type: "exit"; code: number }
-  | { type: "error"; message: string };
+  | { type: "error"; message: string; reason?: string };
 
 interface Helper {
   name: string;

@@ -21,10 +21,10 @@ import { drawTabs, hasMouse, makePanel } from "./tabs.js";
 /**
  * What the terminals and the views hear of each other.
  * @typedef {object} Events
- * @property {number[]} ports Those that listen in the guest.
+ * @property {{machine: string, ports: number[]}} ports Those that listen in the guest with this id.
  * @property {undefined} output
  * @property {undefined} layout A pane has been shown or hidden.
- * @property {{port: number, path: string}} link A click on an address of the guest's own.
+ * @property {{machine: string, port: number, path: string}} link A click on an address of a guest's own.
  */
 
 /** @typedef {"terminal" | "view"} Pane */
@@ -72,9 +72,9 @@ export class Workbench {
     this.draw();
   }
 
-  /** @param {boolean} isReady */
-  setReady(isReady) {
-    $("bench").inert = !isReady;
+  /** @param {Machine[]} machines */
+  setMachines(machines) {
+    $("bench").inert = !machines.some(({ ready }) => ready);
   }
 
   /** @param {View} view */

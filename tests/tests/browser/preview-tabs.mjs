@@ -155,10 +155,10 @@ async function keepsPortsThatCameBeforeTheReset() {
       draw() {},
     });
     previews.use("sessions/shopper", "hidden");
-    previews.setReady(true);
-    listeners.ports([80]);
+    previews.setMachines([{ id: "", label: "", ready: true }]);
+    listeners.ports({ machine: "", ports: [80] });
     previews.setLab({ ports: [] }, 1);
-    previews.setReady(true);
+    previews.setMachines([{ id: "", label: "", ready: true }]);
     previews.draw();
     return [...ids];
   });
