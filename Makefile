@@ -65,7 +65,7 @@ test-local: ## test-cluster on a new one-machine cluster of sandboxes, which hav
 	$(BUILD_JOURNEY)
 	LABYARD_JOURNEY_SKIP="docker firewall $$LABYARD_JOURNEY_SKIP" $(ON_LOCAL_CLUSTER) sandbox $(MAKE) test-cluster
 
-test-slow: ## What CI leaves out: the labs' cheats, an upgrade from the release, Persistent disks, and test-cluster on real guests
+test-slow: ## What CI leaves out: the labs' cheats, an upgrade from the release, Persistent disks, Ansible, Kubernetes, and test-cluster on real guests
 	@scripts/setup.sh build conda test vm
 	$(BUILD_TESTS)
 	$(ON_LOCAL_CLUSTER) sandbox labyard lab test --cheats --jobs 2 labs/iac-converge labs/iac-drift labs/iac-state labs/linux-triage

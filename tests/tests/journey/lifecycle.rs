@@ -182,9 +182,13 @@ pub async fn assert_ready(journey: &Journey) -> Value {
 }
 
 async fn create_session(journey: &Journey) {
+    create_session_of(journey, LAB, SESSION).await;
+}
+
+pub async fn create_session_of(journey: &Journey, lab: &str, name: &str) {
     // The ttl frees the machine even if this test is killed.
     let ttl = format!("{}s", journey.settings.boot_timeout.as_secs() * 10 + 3600);
-    journey.labyard(&["start", LAB, "--name", SESSION, "--ttl", &ttl]).await.success();
+    journey.labyard(&["start", lab, "--name", name, "--ttl", &ttl]).await.success();
 }
 
 async fn delete_session(journey: &Journey) {
@@ -196,7 +200,7 @@ async fn delete_session(journey: &Journey) {
 }
 
 /// Waits until the namespace holds no object of any other machine.
-async fn only_this_machine_remains(journey: &Journey, vm: Option<&str>) {
+pub async fn only_this_machine_remains(journey: &Journey, vm: Option<&str>) {
     // A launcher pod's name has its VM's name inside.
     let may_stay = |name: &str| name == NAMESPACE_POLICY || vm.is_some_and(|vm| name.contains(vm));
     // Some clusters give each ServiceAccount a Secret.

@@ -21,6 +21,7 @@ mod isolation;
 mod journey;
 mod learner;
 mod lifecycle;
+mod machines;
 mod settings;
 mod tools;
 mod upgrade;
@@ -49,6 +50,7 @@ const STEPS: &[(&str, Step)] = &[
     ("check", |journey| learner::check(journey).boxed_local()),
     ("terminal", |journey| learner::terminal(journey).boxed_local()),
     ("firewall", |journey| learner::firewall(journey).boxed_local()),
+    ("machines", |journey| machines::machines(journey).boxed_local()),
     ("stop-resume", |journey| lifecycle::stop_and_resume(journey).boxed_local()),
     ("restart", |journey| lifecycle::restart(journey).boxed_local()),
     ("reset", |journey| lifecycle::reset(journey).boxed_local()),

@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::{has_qemu, machine, step};
+use crate::{has_qemu, machine, machines, step};
 
 /// The guest's own loopback, where nothing listens. The policies then open the way to no other mirror.
-const NO_MIRRORS: &str = "mirrors: {apt: 'http://127.0.0.1:9', openTofu: 'http://127.0.0.1:9', \
-    providers: 'http://127.0.0.1:9', registry: 'http://127.0.0.1:9'}";
+pub const NO_MIRRORS: &str = "mirrors: {apt: 'http://127.0.0.1:9', openTofu: 'http://127.0.0.1:9', \
+    providers: 'http://127.0.0.1:9', registry: 'http://127.0.0.1:9', kubernetes: 'http://127.0.0.1:9', \
+    kubernetesRegistry: 'http://127.0.0.1:9'}";
 
 const LAB: &str = "
 apiVersion: labyard.dev/v1
@@ -82,6 +83,8 @@ async fn a_baked_image_gives_new_and_complete_machines_without_a_network() {
     for (first, second) in first.iter().zip(identity(ns).await) {
         assert!(first.len() >= 32 && *first != second, "two guests share {first:?}");
     }
+    // Here, because guests boot soonest from this image, and `a` can be the third.
+    machines::two_guests_find_each_other_and_nobody_else_does(ns, "a").await;
     ns.delete("LabSession", "a").await;
 
     let layout = baked.folder.path().join("image");

@@ -4,6 +4,7 @@
 mod baked;
 mod labs;
 mod machine;
+mod machines;
 mod network;
 mod proxy;
 mod slow;

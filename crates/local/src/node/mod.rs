@@ -29,6 +29,7 @@ use tokio::task::JoinSet;
 
 pub use backend::{Backend, Capacity, Connection, Disk, Exit, Guest, GuestSpec, Prepared};
 pub(crate) use backend::{CONSOLE, NoDisk};
+pub(crate) use network::accept;
 pub use policy::{Destination, Egress};
 pub use switch::Udp;
 

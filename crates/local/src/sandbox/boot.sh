@@ -56,6 +56,10 @@ provision() {
 if [[ -e /etc/labyard/card.sh ]]; then
     bash /etc/labyard/card.sh </dev/null
     echo separate >/run/labyard/network
+    # Where a real guest has them.
+    mkdir -p /usr/local/{bin,lib/labyard}
+    ln -sf /etc/labyard/join.sh /usr/local/lib/labyard/
+    ln -sf /opt/labyard/labyard-agent /usr/local/bin/
 fi
 provision </dev/null &
 exec /opt/labyard/labyard-agent --listen-fd 3 3<&0 </dev/null

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result};
@@ -9,9 +10,11 @@ use nix::errno::Errno;
 use nix::libc;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
 
 use super::namespaces::Namespaces;
-use crate::node::Udp;
+use crate::node::{Udp, accept};
 use crate::packet::{GUEST, IP_HEADER, MTU, guest_mac};
 
 const NAME: &str = "card";
@@ -51,6 +54,24 @@ pub fn attach(namespaces: &Namespaces, udp: Udp) -> Result<impl Future<Output = 
     Ok(async move {
         if let Err(error) = carry(&tap, &udp).await {
             tracing::debug!(%error, "a sandbox's network has ended");
+        }
+    })
+}
+
+/// Gives the work of passing the other agents' calls on. A real guest's agent listens beside its card, but a
+/// sandbox's socket is this machine's.
+pub fn serve_agent(namespaces: &Namespaces, agent: SocketAddr) -> Result<impl Future<Output = ()> + use<>> {
+    let listener = namespaces.listen_beside_card((Ipv4Addr::UNSPECIFIED, labyard_protocol::PORT).into())?;
+    Ok(async move {
+        let mut calls = JoinSet::new();
+        loop {
+            let mut caller = accept(&listener).await;
+            while calls.try_join_next().is_some() {}
+            calls.spawn(async move {
+                let mut agent = TcpStream::connect(agent).await?;
+                caller.set_nodelay(true).and(agent.set_nodelay(true))?;
+                tokio::io::copy_bidirectional(&mut caller, &mut agent).await
+            });
         }
     })
 }

@@ -102,16 +102,17 @@ impl Backend for Sandbox {
         (guest.probe(labyard_protocol::PORT, labyard_protocol::READY_PATH).await.ok())
             .filter(|_| guest.process.is_alive())
             .with_context(|| format!("the sandbox ended at once: {}", files::tail(&log, 3)))?;
-        Ok(SandboxGuest { _relays: Some(self.relays(&spec)?), ..guest })
+        Ok(SandboxGuest { _relays: Some(self.relays(&spec, address)?), ..guest })
     }
 
     async fn adopt(&self, spec: GuestSpec) -> Option<SandboxGuest> {
+        let address = fs::read_to_string(spec.dir.join("address")).ok()?.parse().ok()?;
         Some(SandboxGuest {
             paths: self.cluster.paths.clone(),
             process: Process::find(&self.cluster.paths, &spec.process_name())?,
-            address: fs::read_to_string(spec.dir.join("address")).ok()?.parse().ok()?,
+            address,
             // A learner may have taken the ports meanwhile, and must not lose their machine for that.
-            _relays: self.relays(&spec).inspect_err(|error| tracing::warn!("{error:#}")).ok(),
+            _relays: self.relays(&spec, address).inspect_err(|error| tracing::warn!("{error:#}")).ok(),
             dir: spec.dir,
         })
     }
@@ -119,11 +120,12 @@ impl Backend for Sandbox {
 
 impl Sandbox {
     /// Connects a sandbox that runs to the operator's greetings and to the other guests, until the result is dropped.
-    fn relays(&self, spec: &GuestSpec) -> Result<JoinSet<()>> {
+    fn relays(&self, spec: &GuestSpec, agent: SocketAddr) -> Result<JoinSet<()>> {
         let namespaces = Namespaces::of(&self.cluster.paths, spec)?;
         let mut relays = canary::relay(&self.cluster, spec, &namespaces)?;
         if spec.udp.has_ports() {
             relays.spawn(card::attach(&namespaces, spec.udp.clone())?);
+            relays.spawn(card::serve_agent(&namespaces, agent)?);
         }
         Ok(relays)
     }

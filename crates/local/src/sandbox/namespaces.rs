@@ -1,6 +1,7 @@
 //! Opens sockets and devices in a running sandbox's network namespaces.
 
 use std::fs::{self, File};
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
 
@@ -8,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use nix::libc;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
-use tokio::net::TcpSocket;
+use tokio::net::{TcpListener, TcpSocket};
 
 use crate::Paths;
 use crate::node::GuestSpec;
@@ -33,15 +34,29 @@ impl Namespaces {
         Ok(Self(if spec.udp.has_ports() { first.join("root/proc/2") } else { first }))
     }
 
-    /// A new socket beside the agent's.
-    pub fn socket(&self) -> Result<TcpSocket> {
+    /// Listens in the network that the agent and the learner dial from.
+    pub fn listen(&self, address: SocketAddr) -> Result<TcpListener> {
+        self.listen_in(&self.0.join("ns/net"), address)
+    }
+
+    pub fn listen_beside_card(&self, address: SocketAddr) -> Result<TcpListener> {
+        self.listen_in(&self.of_the_card(), address)
+    }
+
+    fn of_the_card(&self) -> PathBuf {
+        self.0.join("root").join(OF_THE_CARD)
+    }
+
+    fn listen_in(&self, network: &Path, address: SocketAddr) -> Result<TcpListener> {
         let socket = TcpSocket::new_v4()?;
         let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
         #[allow(unsafe_code)]
         // SAFETY: a system call that takes no pointer.
         let open = || unsafe { libc::socket(libc::AF_INET, kind, 0) };
-        self.reopen(socket.as_raw_fd(), &self.0.join("ns/net"), open)?;
-        Ok(socket)
+        self.reopen(socket.as_raw_fd(), network, open)?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address).with_context(|| format!("cannot listen on {address} in the sandbox"))?;
+        Ok(socket.listen(128)?)
     }
 
     /// `/dev/net/tun`, as it is opened beside the network card.
@@ -51,7 +66,7 @@ impl Namespaces {
         #[allow(unsafe_code)]
         // SAFETY: the path is a C string that lasts for ever.
         let open = || unsafe { libc::open(c"/dev/net/tun".as_ptr(), flags) };
-        self.reopen(file.as_raw_fd(), &self.0.join("root").join(OF_THE_CARD), open)?;
+        self.reopen(file.as_raw_fd(), &self.of_the_card(), open)?;
         Ok(file)
     }
 

@@ -70,7 +70,11 @@ pub async fn check_host(bubblewrap: &Path) -> Result<()> {
 
 /// Tries what a sandbox that is one of several machines will do.
 pub async fn check_private_network(bubblewrap: &Path) -> Result<()> {
-    let script = card::script() + "ip link add trial type vxlan id 1 dstport 1";
+    let script = card::script()
+        + "ip link add name tunnel type vxlan id 1 dstport 1
+           ip link add name lab0 type veth peer name wire
+           tc qdisc add dev wire ingress
+           tc filter add dev wire ingress protocol all u32 match u32 0 0 action mirred egress redirect dev tunnel";
     let mut trial = tokio::process::Command::new(bubblewrap);
     trial.args(NAMESPACES).args(["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]).args(TUN);
     trial.args(["--setenv", "PATH", PATH]).args(BECOME_ROOT).args(OWN_NETWORK).args(["bash", "-c", &script]);
@@ -189,6 +193,7 @@ pub fn command(settings: &Settings, spec: &GuestSpec) -> Result<Command> {
     }
     if spec.udp.has_ports() {
         files::write(&root.join("etc/labyard/card.sh"), card::script())?;
+        files::write(&root.join("etc/labyard/join.sh"), labyard_cloud_init::JOIN_SCRIPT)?;
         command.args(TUN).args(BECOME_ROOT).args(OWN_NETWORK);
     } else {
         command.args(BECOME_ROOT);
