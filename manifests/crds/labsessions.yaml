@@ -1541,7 +1541,6 @@ spec:
                   endpoints:
                     description: The address of each machine's Service.
                     items:
-                      format: ip
                       type: string
                     maxItems: 5
                     type: array
