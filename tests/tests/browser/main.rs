@@ -70,6 +70,12 @@ async fn preview_tabs_work_in_firefox() {
 }
 
 #[tokio::test]
+async fn a_learner_works_on_two_machines_and_restarts_one() {
+    let ns = Cluster::sandbox().await.namespace().await;
+    in_browser(&ns, "machines.mjs").await.success();
+}
+
+#[tokio::test]
 async fn a_class_gets_over_a_mistaken_end_and_a_disputed_step() {
     let ns = Cluster::sandbox().await.namespace().await;
     in_browser(&ns, "mistakes.mjs").await.success();

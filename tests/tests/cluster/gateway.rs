@@ -11,6 +11,7 @@ mod guests;
 mod guide;
 mod limits;
 mod links;
+mod machines;
 mod previews;
 mod races;
 mod results;
