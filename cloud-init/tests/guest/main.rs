@@ -1,6 +1,7 @@
 //! The rendered user-data, read by cloud-init and bash, and its stages, run on this machine under bubblewrap.
 #![cfg(test)]
 
+mod kubernetes;
 mod sandbox;
 mod stages;
 mod user_data;

@@ -118,12 +118,21 @@ init() {
     finish_with "$(</proc/sys/kernel/random/uuid)"
 }
 
+# The kubelet would make a lost volume's folder again, but only root could write to it.
+remake_volumes() {
+    local folders
+    mapfile -t folders < <(kubectl get persistentvolumes --output json | jq --raw-output --arg node "$1" --arg store "$store" '
+        .items[].spec | select(any(.nodeAffinity | ..; . == $node)) | .hostPath.path // empty | select(startswith($store))')
+    if ((${#folders[@]})); then labyard-on "$1" mkdir -p -m 777 "${folders[@]}" </dev/null; fi
+}
+
 # A node that comes back keeps its labels, taints and pods. kubeadm lets it in only if it is not still thought Ready.
 admit() {
     local range
     range=$(pod_range_of "$2")
     if [[ $(kubectl get node "$1" --ignore-not-found --output name) ]]; then
         kubectl patch node "$1" --subresource status --patch '{"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}'
+        remake_volumes "$1"
     else
         printf 'apiVersion: v1\nkind: Node\nmetadata: {name: "%s"}\nspec: {podCIDR: %s}\n' "$1" "$range" | kubectl create --filename -
     fi >&2

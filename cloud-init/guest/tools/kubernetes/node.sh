@@ -20,6 +20,8 @@ connect() {
     add_rule filter FORWARD --source "$pod_range" --jump ACCEPT &&
         add_rule filter FORWARD --destination "$pod_range" --jump ACCEPT &&
         add_rule nat POSTROUTING --source "$pod_range" ! --destination "$pod_range" --jump MASQUERADE || return
+    # The kubelet and runc have systemd make their cgroups, and a baked image puts off D-Bus.
+    systemctl start dbus.service || true
     : >"$connected"
     if systemctl --quiet is-enabled kubelet.service; then systemctl start --no-block kubelet.service; fi
 }
