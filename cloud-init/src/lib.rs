@@ -16,6 +16,10 @@ use std::net::IpAddr;
 pub use bake::BAKE_SCRIPT;
 use ipnet::Ipv4Net;
 pub use pins::OPEN_TOFU;
+pub use tools::STANDARD as STANDARD_TOOLS;
+
+/// What the agent runs to join a private network, for a guest that boots without cloud-init.
+pub const JOIN_SCRIPT: &str = include_str!("../guest/join.sh");
 
 use self::tools::Tools;
 
@@ -30,6 +34,8 @@ pub struct UserData {
     pub data_disk: Option<String>,
     /// Keeps the whole root file system on that disk.
     pub whole_disk: bool,
+    /// The machine will be joined to the others of its session.
+    pub private_network: bool,
     /// The names of folders in `guest/tools`. `None` means Docker and OpenTofu.
     pub tools: Option<Vec<String>>,
     /// A bash script that runs after the tools have been installed.
@@ -105,6 +111,10 @@ pub struct Sources {
     pub providers: Option<String>,
     /// A mirror of Docker Hub.
     pub registry: Option<String>,
+    /// Replaces `https:/` in front of the downloads of the tool `kubernetes`.
+    pub kubernetes: Option<String>,
+    /// A mirror of registry.k8s.io.
+    pub kubernetes_registry: Option<String>,
     /// The HTTP proxy for all of the above, and for the public hosts.
     pub proxy: Option<String>,
     /// The hosts and domains that are reached without the proxy.

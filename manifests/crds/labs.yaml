@@ -494,6 +494,7 @@ spec:
                       - opentofu
                       - compose
                       - ssh
+                      - kubernetes
                       maxLength: 32
                       type: string
                     maxItems: 16
@@ -505,8 +506,8 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .images
-                  message: images need the tool docker; add it to tools
-                  rule: "!has(self.tools) || 'docker' in self.tools || !has(self.images) || size(self.images) == 0"
+                  message: images need the tool docker or kubernetes; add it to tools
+                  rule: "!has(self.tools) || 'docker' in self.tools || 'kubernetes' in self.tools || !has(self.images) || size(self.images) == 0"
                 - fieldPath: .providers
                   message: providers need the tool opentofu; add it to tools
                   rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"
@@ -767,6 +768,7 @@ spec:
                             - opentofu
                             - compose
                             - ssh
+                            - kubernetes
                             maxLength: 32
                             type: string
                           maxItems: 16
@@ -778,8 +780,8 @@ spec:
                       type: object
                       x-kubernetes-validations:
                       - fieldPath: .images
-                        message: images need the tool docker; add it to tools
-                        rule: "!has(self.tools) || 'docker' in self.tools || !has(self.images) || size(self.images) == 0"
+                        message: images need the tool docker or kubernetes; add it to tools
+                        rule: "!has(self.tools) || 'docker' in self.tools || 'kubernetes' in self.tools || !has(self.images) || size(self.images) == 0"
                       - fieldPath: .providers
                         message: providers need the tool opentofu; add it to tools
                         rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"
@@ -840,7 +842,9 @@ spec:
                 type: array
                 x-kubernetes-validations:
                 - message: each port of a machine can be listed once
-                  rule: self.all(a, self.exists_one(b, a.port == b.port && a.?machine == b.?machine))
+                  rule: >-
+                    self.all(a, self.exists_one(b, a.port == b.port && has(a.machine) ==
+                    has(b.machine) && (!has(a.machine) || a.machine == b.machine)))
               requires:
                 description: >-
                   Tools that the lab cannot do without. A session fails, and says so, on a guest

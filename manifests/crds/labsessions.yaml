@@ -390,6 +390,7 @@ spec:
                       - opentofu
                       - compose
                       - ssh
+                      - kubernetes
                       maxLength: 32
                       type: string
                     maxItems: 16
@@ -401,8 +402,8 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .images
-                  message: images need the tool docker; add it to tools
-                  rule: "!has(self.tools) || 'docker' in self.tools || !has(self.images) || size(self.images) == 0"
+                  message: images need the tool docker or kubernetes; add it to tools
+                  rule: "!has(self.tools) || 'docker' in self.tools || 'kubernetes' in self.tools || !has(self.images) || size(self.images) == 0"
                 - fieldPath: .providers
                   message: providers need the tool opentofu; add it to tools
                   rule: "!has(self.tools) || 'opentofu' in self.tools || !has(self.providers) || size(self.providers) == 0"
@@ -1004,6 +1005,7 @@ spec:
                       - opentofu
                       - compose
                       - ssh
+                      - kubernetes
                       maxLength: 32
                       type: string
                     maxItems: 16
@@ -1333,6 +1335,7 @@ spec:
                             - opentofu
                             - compose
                             - ssh
+                            - kubernetes
                             maxLength: 32
                             type: string
                           maxItems: 16
@@ -1386,6 +1389,11 @@ spec:
                       type: string
                     readyGuest:
                       description: The UID of its running VirtualMachineInstance, once that has been Ready.
+                      nullable: true
+                      type: string
+                    readySince:
+                      description: Since when it has been Ready without a break.
+                      format: date-time
                       nullable: true
                       type: string
                     reason:
@@ -1511,93 +1519,6 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
-              passback:
-                description: >-
-                  The score that the learner's learning platform has, or is owed, as the
-                  LabResult has it.
-                nullable: true
-                properties:
-                  column:
-                    description: A digest of the grade column's address. A new column is owed the score again.
-                    type: string
-                  covers:
-                    description: How much of this session's result the score takes in.
-                    properties:
-                      overrides:
-                        description: Overrides, undone ones included.
-                        format: uint32
-                        minimum: 0.0
-                        type: integer
-                      passes:
-                        description: Steps that count as passed.
-                        format: uint32
-                        minimum: 0.0
-                        type: integer
-                    required:
-                    - overrides
-                    - passes
-                    type: object
-                  failures:
-                    description: How many attempts in a row have failed.
-                    format: uint32
-                    minimum: 0.0
-                    nullable: true
-                    type: integer
-                  finished:
-                    description: Whether they had no required step left to do.
-                    type: boolean
-                  problem:
-                    description: Why the platform does not have it.
-                    nullable: true
-                    properties:
-                      message:
-                        description: What the platform or the network said.
-                        type: string
-                      reason:
-                        description: The kind of problem.
-                        enum:
-                        - Unreachable
-                        - Throttled
-                        - Unauthorized
-                        - AddressNotAllowed
-                        - PlatformHasLater
-                        - NotRegistered
-                        - NoGradeColumn
-                        - Rejected
-                        type: string
-                    required:
-                    - message
-                    - reason
-                    type: object
-                  retryAt:
-                    description: When it is tried again.
-                    format: date-time
-                    nullable: true
-                    type: string
-                  score:
-                    description: The member's score over all their sessions, such as 3/8.
-                    type: string
-                  sentAt:
-                    description: When it was last sent, which is also its timestamp on the platform.
-                    format: date-time
-                    nullable: true
-                    type: string
-                  state:
-                    description: >-
-                      Owed, Delivered, Refused (not tried again unasked), or Superseded by a later
-                      session's.
-                    enum:
-                    - Owed
-                    - Delivered
-                    - Refused
-                    - Superseded
-                    type: string
-                required:
-                - column
-                - covers
-                - score
-                - state
-                type: object
               phase:
                 description: A one-word summary for people. Programs should wait for the Ready condition.
                 enum:
@@ -1611,6 +1532,42 @@ spec:
                 - null
                 nullable: true
                 type: string
+              privateNetwork:
+                description: >-
+                  The network among `machines`, once all of them have passed their isolation
+                  tests.
+                nullable: true
+                properties:
+                  endpoints:
+                    description: The address of each machine's Service.
+                    items:
+                      type: string
+                    maxItems: 5
+                    type: array
+                  generation:
+                    description: >-
+                      Rises whenever `guests` or `endpoints` changes, and every machine then joins
+                      again.
+                    format: int32
+                    type: integer
+                  guests:
+                    description: >-
+                      The UID of each machine's VirtualMachineInstance. The network's policy opens
+                      its port to these alone.
+                    items:
+                      type: string
+                    maxItems: 5
+                    type: array
+                  joined:
+                    description: >-
+                      Whether all of them have joined at this generation, and are still the session's
+                      guests.
+                    type: boolean
+                required:
+                - endpoints
+                - generation
+                - guests
+                type: object
               readyAt:
                 description: >-
                   When the session was first Ready. `ttl` counts from here, unless `ttlFrom` is
@@ -1812,7 +1769,9 @@ spec:
             Persistent can be stopped
           rule: >-
             self.spec.?state.orValue('') != 'Stopped' || oldSelf.spec.?state.orValue('') ==
-            'Stopped' || self.?status.machine.disk.type.orValue('Persistent') == 'Persistent'
+            'Stopped' || self.?status.machine.disk.type.orValue('Persistent') ==
+            'Persistent' && (!has(self.status) || !has(self.status.machines) ||
+            self.status.machines.all(m, m.machine.disk.type == 'Persistent'))
     selectableFields:
     - jsonPath: .spec.lab
     - jsonPath: .spec.user

@@ -50,5 +50,12 @@ use kube::CustomResourceExt;
 
 /// Every CustomResourceDefinition of Labyard's.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![Lab::crd(), LabSession::crd(), LabPool::crd(), LabClass::crd(), LabResult::crd(), LtiRegistration::crd()]
+    vec![
+        Lab::crd(),
+        LabSession::crd(),
+        LabPool::crd(),
+        LabClass::crd(),
+        LabResult::crd(),
+        LtiRegistration::crd(),
+    ]
 }

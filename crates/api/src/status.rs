@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BrokenCheck, ConditionType, Lifetime, Machine, MachineStatus, Passback, StepResult, StepWeight, limits,
+    BrokenCheck, ConditionType, Lifetime, Machine, MachineStatus, Passback, PrivateNetwork, StepResult,
+    StepWeight, limits,
 };
 
 /// What the session is now.
@@ -142,6 +143,9 @@ pub struct LabSessionStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::MACHINES))]
     pub machines: Vec<MachineStatus>,
+    /// The network among `machines`, once all of them have passed their isolation tests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_network: Option<PrivateNetwork>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -18,6 +18,7 @@ mod lti;
 mod pages;
 mod previews;
 mod problem;
+mod readiness;
 mod relay;
 mod room;
 mod routes;

@@ -19,6 +19,7 @@ mod lifetimes;
 mod local;
 mod local_node;
 mod lti;
+mod machines;
 mod monitoring;
 mod outages;
 mod passback;

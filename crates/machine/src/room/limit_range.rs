@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use labyard_machine::kubevirt::quantity;
 use serde_json::Value;
+
+use crate::kubevirt::quantity;
 
 /// Counts, bytes or thousandths of a CPU, under the names that a quota uses, such as `requests.memory`.
 pub type Amounts = BTreeMap<String, u64>;
