@@ -840,7 +840,9 @@ spec:
                 type: array
                 x-kubernetes-validations:
                 - message: each port of a machine can be listed once
-                  rule: self.all(a, self.exists_one(b, a.port == b.port && a.?machine == b.?machine))
+                  rule: >-
+                    self.all(a, self.exists_one(b, a.port == b.port && has(a.machine) ==
+                    has(b.machine) && (!has(a.machine) || a.machine == b.machine)))
               requires:
                 description: >-
                   Tools that the lab cannot do without. A session fails, and says so, on a guest

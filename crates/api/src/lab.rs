@@ -99,7 +99,7 @@ pub struct LabSpec {
     /// The machine's web ports, each of which has a tab on the learner's page from the start.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = limits::PORTS))]
-    #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.port == b.port && a.?machine == b.?machine))")
+    #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.port == b.port && has(a.machine) == has(b.machine) && (!has(a.machine) || a.machine == b.machine)))")
         .message("each port of a machine can be listed once"))]
     pub ports: Vec<LabPort>,
     /// Up to 5 named machines on a private network, in place of one. `machine` lies beneath each. The first has `setup`, `shell` and whatever names no machine.
