@@ -50,7 +50,10 @@ pub struct Context {
 
 /// By registration, each made when it is first needed.
 #[derive(Default)]
-pub struct Platforms(Mutex<(HashMap<Key, Arc<Platform>>, JoinSet<()>)>);
+pub struct Platforms {
+    by_registration: Mutex<HashMap<Key, Arc<Platform>>>,
+    tasks: Mutex<JoinSet<()>>,
+}
 
 struct Platform {
     services: Services,
@@ -65,7 +68,7 @@ struct StopPlatforms(Arc<Context>);
 
 impl Drop for StopPlatforms {
     fn drop(&mut self) {
-        *self.0.platforms.0.lock() = Default::default();
+        self.0.platforms.tasks.lock().abort_all();
     }
 }
 
@@ -106,7 +109,7 @@ impl Context {
     }
 
     fn platform(self: &Arc<Self>, namespace: &str, activity: &LtiActivity) -> Arc<Platform> {
-        let (platforms, tasks) = &mut *self.platforms.0.lock();
+        let mut platforms = self.platforms.by_registration.lock();
         let start = || {
             let platform = Arc::new(Platform {
                 services: Services::new(self.fetcher.clone()),
@@ -114,7 +117,7 @@ impl Context {
                 rosters: self.queue.lane("platform/rosters", 1),
             });
             let (own, context) = (platform.clone(), self.clone());
-            tasks.spawn(async move {
+            self.platforms.tasks.lock().spawn(async move {
                 tokio::join!(
                     own.scores.run(context.clone(), scores::send),
                     own.rosters.run(context, roster::read)

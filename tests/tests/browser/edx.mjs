@@ -7,7 +7,10 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { partitionStorage } from "./browsers.mjs";
 import { apply, button, heading, kubectl, labyard, open, picture, play, sees } from "./harness.mjs";
+
+partitionStorage();
 
 const folder = mkdtempSync(join(tmpdir(), "labyard-edx-"));
 process.on("exit", () => rmSync(folder, { recursive: true, force: true }));

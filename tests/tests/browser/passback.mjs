@@ -31,7 +31,7 @@ async function sendsAgain() {
   await sees(row("Learner two"), /Received/);
   assert.equal(await page.locator("#banners").innerText(), "");
   await button(page, "Send all scores again").click();
-  await button(page.getByRole("dialog"), "Send again").click();
+  await button(page.getByRole("alertdialog"), "Send again").click();
   await page.getByText("Scores being sent again: 2").first().waitFor();
 }
 

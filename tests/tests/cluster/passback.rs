@@ -10,10 +10,10 @@ use labyard_tests::{Cluster, Node, eventually, text};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-/// No request to a platform runs out of time here, so one that hangs does so for the whole of its test.
+/// Requests to a platform get the longest time that the settings allow, so that a busy machine fails none.
 async fn course(flavor: Flavor) -> Course {
     static CLUSTER: OnceCell<Cluster> = OnceCell::const_new();
-    let settings = format!("retention: 1s\n{}", SETTINGS.replace('}', ", timeout: 10m}"));
+    let settings = format!("retention: 1s\n{}", SETTINGS.replace('}', ", timeout: 60s}"));
     Course::new(
         CLUSTER.get_or_init(|| Cluster::builder(Node::Simulated).config(&settings).start()).await,
         flavor,
@@ -133,7 +133,7 @@ async fn moodles_columns_are_found_and_its_silent_refusals_are_shown() {
         platform.add_activity("Networks", json!({}));
     }
     platform.records().columns.extend([Column::new(activity, 3.0), Column::new(activity, 3.0)]);
-    course.try_launch("ada").await.unwrap();
+    course.ns.labyard(["class", "resend", &course.class().await, "--all"]).await.success();
     course.holds("ada", "1/3").await;
 
     platform.records().people.get_mut("ada").unwrap().is_active = false;
