@@ -27,7 +27,7 @@ pub struct Offer {
     pub title: String,
     pub description: Option<String>,
     pub steps: usize,
-    /// Of its required steps.
+    /// Of its required steps. If those give none, finishing them is worth one.
     pub points: u32,
 }
 
@@ -40,7 +40,10 @@ impl Offer {
             name,
             description: spec.description.clone(),
             steps: spec.steps.len(),
-            points: required.map(|step| step.worth()).sum(),
+            points: required
+                .map(|step| step.worth())
+                .reduce(|sum, worth| sum + worth)
+                .map_or(0, |sum| sum.max(1)),
         }
     }
 
@@ -80,5 +83,22 @@ impl DeepLinkRequest {
             claims["https://purl.imsglobal.org/spec/lti-dl/claim/data"] = self.data.clone();
         }
         claims
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_lab_that_can_be_finished_gets_a_grade_column() {
+        let maximum = |points: &[u32]| {
+            let step =
+                |points| json!({"id": "a", "title": "A", "task": "t", "check": "true", "points": points});
+            let spec = json!({"steps": points.iter().map(step).collect::<Vec<_>>()});
+            let lab = serde_json::from_value(json!({"metadata": {"name": "intro"}, "spec": spec})).unwrap();
+            Offer::of(&lab).content_item("https://labs.test")["lineItem"]["scoreMaximum"].as_u64()
+        };
+        assert_eq!([maximum(&[2, 3]), maximum(&[0, 0]), maximum(&[])], [Some(5), Some(1), None]);
     }
 }

@@ -7,10 +7,14 @@ import { apply, audit, button, heading, isFirefox, open, picture, play, sees } f
 partitionStorage();
 
 const { MOODLE, CANVAS, INVITATION } = process.env;
-const step = (id) => ({ id, title: `Make ${id}`, task: "See [the page](port:8080/).", check: "true", points: 2 });
+const step = (id, task = "Do it.") => ({ id, title: `Make ${id}`, task, check: "true", points: 2 });
 const setup = "mkdir /root/www; echo '<h1>Open for business</h1>' >/root/www/index.html";
 const description = "Serve a page, and <b>keep</b> it running.";
-await apply("Lab", "shop", { title: "Open a shop", setup, steps: ["a", "b"].map(step) });
+await apply("Lab", "shop", {
+  title: "Open a shop",
+  machines: [{ name: "desk" }, { name: "web", setup }],
+  steps: [step("a", "See [the page](port:web:8080/)."), step("b")],
+});
 const others = ["Containers", "Drift", "Networks", "Permissions", "Processes", "State"];
 await Promise.all(others.map((title) => apply("Lab", title.toLowerCase(), { title, description, steps: [step("a")] })));
 
@@ -81,10 +85,12 @@ async function learnsInAFrame() {
     return document.cookie;
   });
   assert(isFirefox || cookie === "", cookie);
+  await tool.getByRole("tab", { name: "web", exact: true }).click();
+  await attached(tool);
   await tool.locator("[role=tabpanel]:visible .xterm-rows").click({ force: true });
   await page.keyboard.type("python3 -m http.server -d /root/www 8080\n");
   await tool.getByText("the page").click();
-  await heading(tool.frameLocator("#panel-port-8080 iframe"), "Open for business");
+  await heading(tool.frameLocator("#panel-port-web-8080 iframe"), "Open for business");
   await button(tool, "Check").click();
   await sees(tool.locator("#verdict"), "This step is recorded");
   await picture(page, "lti-learner-framed");

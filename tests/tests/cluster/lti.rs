@@ -125,6 +125,7 @@ async fn platforms_register_and_launch_labs() {
         members_get_a_machine_only_by_launching_and_a_teacher_gets_the_grid(cluster).boxed_local(),
         a_room_launches_at_once_through_two_replicas_and_no_launch_works_twice(cluster).boxed_local(),
         refusals::a_bad_launch_gets_a_page_and_starts_nothing(cluster).boxed_local(),
+        refusals::a_launch_stays_used_when_its_learner_is_erased(cluster).boxed_local(),
         refusals::one_platform_reaches_nothing_of_anothers(cluster).boxed_local(),
         registration::an_invitation_works_once(cluster, Flavor::Moodle).boxed_local(),
         registration::an_invitation_works_once(cluster, Flavor::Canvas).boxed_local(),

@@ -20,6 +20,7 @@ use tokio::sync::Semaphore;
 
 use super::class::Joining;
 use super::page::{Reason, Refusal};
+use super::spent::Copies;
 use crate::api::{CALL_TIME, Clients, Connection, Share, call};
 use crate::cache::SharedRead;
 use crate::limits::{Expires, Quotas};
@@ -41,6 +42,7 @@ const UNKNOWN_CALLS: usize = 4;
 pub struct Directory {
     pub fetcher: Fetcher,
     pub(super) joining: Quotas<(String, String), Joining>,
+    pub(super) copies: Quotas<(String, String), Copies>,
     entries: Quotas<(ObjectName, ObjectName), Entry>,
     share: Arc<Share>,
     unknown_turns: Arc<Semaphore>,
@@ -51,6 +53,7 @@ impl Directory {
         Self {
             fetcher: Fetcher::new(config),
             joining: Quotas::default(),
+            copies: Quotas::default(),
             entries: Quotas::default(),
             share: Share::new(clients),
             unknown_turns: Arc::new(Semaphore::new(UNKNOWN_CALLS)),

@@ -15,10 +15,10 @@ use labyard_lti::{NoRandomness, random_token};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::class;
 use super::directory::Platform;
 use super::login::Begun;
 use super::page::{Reason, Refusal, View};
+use super::{class, spent};
 use crate::link::{Claims, Holder};
 use crate::previews::grant::{self, seal, unseal};
 use crate::store::Store;
@@ -85,6 +85,11 @@ struct Entry<'a> {
 impl Entry<'_> {
     async fn learn(&self, visit: &Visit) -> Result<View, Refusal> {
         let (lab, user) = (find_lab(&self.store, &visit.lab).await?, &visit.member.user);
+        // Before they join, or a replay would put an erased learner back on the roster.
+        let known = self.store.find::<LabClass>(&visit.class()).await?;
+        if known.is_some_and(|class| spent::is_on(&class, &self.nonce)) {
+            return Err(Reason::Replayed.because(""));
+        }
         let class = class::join(self.gateway, self.platform, visit, true).await?;
         if class.has_ended(Timestamp::now()) {
             // The page still shows a member their score.
@@ -96,6 +101,7 @@ impl Entry<'_> {
             let idle =
                 Some(&self.gateway.config.lti.idle_timeout).filter(|idle| !is_limited && idle.seconds() > 0);
             self.store.sessions().launch(&class, user, &self.nonce, idle).await??;
+            spent::copy(self.gateway, &self.store, &class, &self.nonce);
         }
         Ok(self.go(Claims::of_member(&class, user, self.expiry())))
     }

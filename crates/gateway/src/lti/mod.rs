@@ -1,8 +1,8 @@
 //! The routes that learning platforms and their users' browsers call. Each path names its registration.
 //!
 //! `login` binds a launch to one browser, and checks what the platform sends back. Only then does `enter` make the
-//! activity's `class`, a machine and a link, or offer a teacher the labs. `register` enrols a platform. What a replica
-//! remembers of registrations is in `directory`, and every answer is a `page`.
+//! activity's `class`, a machine and a link, or offer a teacher the labs, and has the launch `spent`. `register` enrols
+//! a platform. What a replica remembers of registrations is in `directory`, and every answer is a `page`.
 
 mod class;
 mod directory;
@@ -10,6 +10,7 @@ mod enter;
 mod login;
 mod page;
 mod register;
+mod spent;
 
 use std::sync::Arc;
 

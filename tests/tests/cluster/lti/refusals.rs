@@ -58,6 +58,24 @@ pub async fn a_bad_launch_gets_a_page_and_starts_nothing(cluster: &Cluster) {
     assert_eq!(browser.finish(&form, &secret).await["view"], "go");
 }
 
+pub async fn a_launch_stays_used_when_its_learner_is_erased(cluster: &Cluster) {
+    let (ns, browser) = registered(cluster, Flavor::Moodle).await;
+    let (form, secret) = browser.begin(&launch("ada")).await;
+    assert_eq!(browser.finish(&form, &secret).await["view"], "go");
+    let class = text(&ns.list("LabClass").await[0], "/metadata/name").to_owned();
+    let has_copy =
+        |class: &Value| class["metadata"]["annotations"][labyard_api::names::LTI_NONCES].is_string();
+    ns.wait("LabClass", &class, has_copy).await;
+    let session = text(&ns.list("LabSession").await[0], "/metadata/name").to_owned();
+    ns.labyard(["erase", "--user", "lms:ada", "--yes"]).await.success();
+    ns.gone("LabSession", &session).await;
+
+    assert_eq!(browser.finish(&form, &secret).await["reason"], "Replayed");
+    assert_eq!(ns.list("LabSession").await.len(), 0);
+    assert!(!ns.get("LabClass", &class).await.unwrap()["spec"].to_string().contains("lms:ada"));
+    ns.ready(&browser.learn("ada", 0).await.session).await;
+}
+
 pub async fn one_platform_reaches_nothing_of_anothers(cluster: &Cluster) {
     let (ns, own) = registered(cluster, Flavor::Canvas).await;
     let neighbor = own.platform.neighbor().await;
