@@ -1519,6 +1519,93 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              passback:
+                description: >-
+                  The score that the learner's learning platform has, or is owed, as the
+                  LabResult has it.
+                nullable: true
+                properties:
+                  column:
+                    description: A digest of the grade column's address. A new column is owed the score again.
+                    type: string
+                  covers:
+                    description: How much of this session's result the score takes in.
+                    properties:
+                      overrides:
+                        description: Overrides, undone ones included.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      passes:
+                        description: Steps that count as passed.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - overrides
+                    - passes
+                    type: object
+                  failures:
+                    description: How many attempts in a row have failed.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  finished:
+                    description: Whether they had no required step left to do.
+                    type: boolean
+                  problem:
+                    description: Why the platform does not have it.
+                    nullable: true
+                    properties:
+                      message:
+                        description: What the platform or the network said.
+                        type: string
+                      reason:
+                        description: The kind of problem.
+                        enum:
+                        - Unreachable
+                        - Throttled
+                        - Unauthorized
+                        - AddressNotAllowed
+                        - PlatformHasLater
+                        - NotRegistered
+                        - NoGradeColumn
+                        - Rejected
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                  retryAt:
+                    description: When it is tried again.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  score:
+                    description: The member's score over all their sessions, such as 3/8.
+                    type: string
+                  sentAt:
+                    description: When it was last sent, which is also its timestamp on the platform.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  state:
+                    description: >-
+                      Owed, Delivered, Refused (not tried again unasked), or Superseded by a later
+                      session's.
+                    enum:
+                    - Owed
+                    - Delivered
+                    - Refused
+                    - Superseded
+                    type: string
+                required:
+                - column
+                - covers
+                - score
+                - state
+                type: object
               phase:
                 description: A one-word summary for people. Programs should wait for the Ready condition.
                 enum:
