@@ -33,10 +33,18 @@ pub fn find<'a>(session: &'a LabSession, name: Option<&str>) -> Result<Option<&'
     Ok(session.machines().get(labyard_client::machine_index(session, name)?))
 }
 
-/// The machine that keeps the session from being Ready, if one does: the worst off, and of those the first.
+/// The machine that keeps the session from being Ready, if one does: the one that the Ready condition names, or else
+/// the worst off. Only the operator knows that a Ready machine cannot join again, or which machine is cut off.
 pub fn holding_up(session: &LabSession) -> Option<&MachineStatus> {
     if matches!(session.phase(), Phase::Ready | Phase::Stopped | Phase::Ended) {
         return None;
+    }
+    let named =
+        session.ready_condition().and_then(|ready| ready.message.strip_prefix("Machine ")?.split_once(':'));
+    if let Some(machine) =
+        named.and_then(|(name, _)| session.machines().iter().find(|it| it.name.as_str() == name))
+    {
+        return Some(machine);
     }
     let unready = session.machines().iter().filter(|machine| machine.phase != Some(Phase::Ready));
     unready.min_by_key(|machine| match reason(machine) {
@@ -119,5 +127,13 @@ pub mod tests {
         let holder = |count: usize| holding_up(&starting(&machines[..count])).map(|it| it.name.to_string());
         assert_eq!([2, 3, 4, 5].map(|count| holder(count).unwrap()), ["waits", "boots", "stuck", "failed"]);
         assert_eq!(holder(1), None);
+    }
+
+    #[test]
+    fn the_machine_that_the_operator_names_holds_it_up_even_if_it_is_ready() {
+        let mut session =
+            starting(&[["web", "Provisioning", "WaitingForMachines"], ["db", "Ready", "Ready"]]);
+        session.status.as_mut().unwrap().conditions[0].message = "Machine db: A tool failed: exit 1".into();
+        assert_eq!(holding_up(&session).unwrap().name.as_str(), "db");
     }
 }

@@ -4,6 +4,7 @@ use kube::ResourceExt;
 use kube::api::{DeleteParams, ListParams, Preconditions};
 use labyard_api::starting::{self, RACES};
 use labyard_api::{LabClass, LabResult, LabSession, Machine, Phase, members, names};
+use labyard_machine::recorded;
 use serde_json::{Value, json};
 
 use crate::decode::Listing;
@@ -38,7 +39,7 @@ impl Sessions {
             .undecodable
             .iter()
             .map(|class| format!("the class {}, which cannot be decoded", class.name));
-        let mut disks: Vec<_> = sessions.items.iter().filter_map(disk).collect();
+        let mut disks: Vec<_> = sessions.items.iter().flat_map(disks_of).collect();
         disks.sort();
         disks.dedup();
         Ok(Erasure {
@@ -102,12 +103,14 @@ fn of_user(user: &str) -> ListParams {
     ListParams::default().fields(&starting::selector(None, Some(user)))
 }
 
-fn disk(session: &LabSession) -> Option<String> {
-    let status = session
-        .status
-        .as_ref()
-        .filter(|status| status.machine.as_ref().is_some_and(Machine::is_persistent))?;
-    status.vm_name.clone().filter(|_| session.phase() != Phase::Ended || status.disk_kept_until.is_some())
+fn disks_of(session: &LabSession) -> Vec<String> {
+    let status = session.status.iter();
+    status
+        .filter(|status| session.phase() != Phase::Ended || status.disk_kept_until.is_some())
+        .flat_map(recorded::machines)
+        .filter(|entry| entry.machine.is_some_and(Machine::is_persistent))
+        .filter_map(|entry| entry.vm_name.cloned())
+        .collect()
 }
 
 /// kubectl's copy of the class.
@@ -142,6 +145,26 @@ fn without(class: &LabClass, user: &str) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_disk_of_every_persistent_machine_is_listed() {
+        let machine = |name, disk| {
+            let mut machine = json!(Machine::standard());
+            machine["disk"]["type"] = json!(disk);
+            json!({"name": name, "address": "198.18.1.1", "vmName": name, "machine": machine})
+        };
+        let machines =
+            [machine("one", "Ephemeral"), machine("web", "Persistent"), machine("db", "Persistent")];
+        let disks = |status: Value| {
+            disks_of(&serde_json::from_value(json!({"metadata": {}, "spec": {}, "status": status})).unwrap())
+        };
+        assert_eq!(disks(json!({"phase": "Ready", "machines": machines})), ["web", "db"]);
+        assert_eq!(
+            disks(json!({"phase": "Ready", "machine": machines[1]["machine"], "vmName": "only"})),
+            ["only"]
+        );
+        assert!(disks(json!({"phase": "Ended", "machines": machines})).is_empty());
+    }
 
     #[test]
     fn kubectls_copy_of_the_roster_loses_the_user_too() {

@@ -425,7 +425,9 @@ impl Boot<'_> {
                           session, which keeps a Persistent disk.";
             return match vm_ready.reason {
                 Reason::Running => State::Ready,
-                Reason::Booting => State::Unresponsive(Finding::no(Reason::AgentUnreachable, silent)),
+                Reason::Booting => State::Unresponsive(
+                    self.sparing_the_others(Finding::no(Reason::AgentUnreachable, silent)),
+                ),
                 _ => State::Unresponsive(vm_ready.clone()),
             };
         }
@@ -439,7 +441,7 @@ impl Boot<'_> {
             };
         };
         if let Some(failure) = guest.outdated_agent(self.machine).or_else(|| guest.failure()) {
-            return State::Failed(failure);
+            return State::Failed(self.sparing_the_others(failure));
         }
         if let Some(shortfall) = guest.shortfall() {
             return State::Provisioning(shortfall);
@@ -462,6 +464,26 @@ impl Boot<'_> {
             false if !gates.may_finish => State::Waiting,
             false => State::Ready,
         }
+    }
+
+    /// Once a learner has used a session of several machines, to restart or reset it all for the sake of one would
+    /// erase their work on the others.
+    fn sparing_the_others(&self, mut finding: Finding) -> Finding {
+        if self.record.in_use && self.member.is_some_and(|member| member.machines.len() > 1) {
+            // A Persistent disk remembers that its setup failed. It has never been Ready, so it holds nobody's work.
+            let after_setup = match self.machine.is_persistent() {
+                true => "setup script, then delete this machine's VM, which is made again with a new disk",
+                false => "setup script, then restart this machine",
+            };
+            for (all, one) in [
+                ("restart the session, or reset it", "restart this machine"),
+                ("restart the session", "restart this machine"),
+                ("setup script, then reset the session", after_setup),
+            ] {
+                finding.message = finding.message.replacen(all, one, 1);
+            }
+        }
+        finding
     }
 
     fn blocker(&self, observed: &Observed, was_ready: bool) -> Option<Finding> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use labyard_api::private_address;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -61,29 +62,9 @@ const ALONE: [(&str, &str, &str); 2] = [
     ("172.30.1.2", "This is the machine's address on Killercoda.", "ip address add 172.30.1.2/32 dev lo"),
     ("host01", "This is the machine's name on Katacoda.", "echo '127.0.0.1 host01' >>/etc/hosts"),
 ];
-/// The same for one that has both. Only an asset can still have Killercoda's address.
-const JOINED: [(&str, &str, &str); 4] = [
-    (
-        "172.30.1.2",
-        "This is the first host's address on Killercoda.",
-        r#"iptables -t nat -A OUTPUT -d 172.30.1.2 -j DNAT --to "$(getent hosts controlplane | cut -d' ' -f1)""#,
-    ),
-    (
-        "172.30.2.2",
-        "This is the second host's address on Killercoda.",
-        r#"iptables -t nat -A OUTPUT -d 172.30.2.2 -j DNAT --to "$(getent hosts node01 | cut -d' ' -f1)""#,
-    ),
-    (
-        "host01",
-        "This is the first host's name on Katacoda.",
-        r#"echo "$(getent hosts controlplane | cut -d' ' -f1) host01" >>/etc/hosts"#,
-    ),
-    (
-        "host02",
-        "This is the second host's name on Katacoda.",
-        r#"echo "$(getent hosts node01 | cut -d' ' -f1) host02" >>/etc/hosts"#,
-    ),
-];
+/// For each of a lab's named machines in turn: its place in words, and its address and name in a scenario.
+const FORMER: [(&str, &str, &str); 2] =
+    [("first", "172.30.1.2", "host01"), ("second", "172.30.2.2", "host02")];
 
 #[derive(Serialize)]
 pub(super) struct Machine {
@@ -126,9 +107,10 @@ pub(super) fn stand_in(
         PACKAGES.iter().filter(|(commands, _)| runs(commands)).flat_map(|(_, packages)| packages.split(' '));
     let mut preparation: Vec<_> = PREPARATIONS
         .iter()
-        .chain(if hosts.names().is_empty() { &ALONE[..] } else { &JOINED[..] })
+        .chain(ALONE.iter().filter(|_| hosts.names().is_empty()))
         .filter(|(words, ..)| code.contains(words))
         .map(|(_, why, how)| format!("# {why}\n{how}"))
+        .chain(aliases(hosts, code))
         .collect();
     if needs_ubuntu && runs("docker-compose") {
         let link = "ln -s /usr/libexec/docker/cli-plugins/docker-compose /usr/local/bin/";
@@ -185,6 +167,32 @@ pub(super) fn stand_in(
         );
     }
     machine
+}
+
+/// Makes the addresses and names that `code` has for its hosts lead to the lab's machines. Only an asset can still
+/// have such an address. SSH is told too, since it trusts a machine's key only under that machine's own name.
+fn aliases(hosts: Hosts, code: &str) -> Vec<String> {
+    let mut steps = Vec::new();
+    for (index, (name, (place, address, alias))) in hosts.names().iter().zip(FORMER).enumerate() {
+        let own = private_address(index);
+        let ssh = |host: &str| {
+            format!(
+                "mkdir -p /etc/ssh/ssh_config.d && printf 'Host {host}\\n  HostName {name}\\n' >>/etc/ssh/ssh_config.d/hosts.conf"
+            )
+        };
+        if code.contains(address) {
+            let how = format!("iptables -t nat -A OUTPUT -d {address} -j DNAT --to {own}");
+            steps.push(format!(
+                "# This is the {place} host's address on Killercoda.\n{how}\n{}",
+                ssh(address)
+            ));
+        }
+        if code.contains(alias) {
+            let how = format!("echo '{own} {alias}' >>/etc/hosts");
+            steps.push(format!("# This is the {place} host's name on Katacoda.\n{how}\n{}", ssh(alias)));
+        }
+    }
+    steps
 }
 
 /// What the scenario uses of its image's cluster that the tool `kubernetes` does not have.

@@ -227,3 +227,31 @@ fn a_guest_that_is_ready_before_its_probe_is_looked_at_again_when_that_is_due() 
     case.vm().finding = kubevirt::running();
     assert_eq!(case.boot(4).assess(&case.observed).recheck_at, None);
 }
+
+#[test]
+fn advice_about_one_of_several_used_machines_spares_the_others() {
+    let mut case = Case::new();
+    let mut guest = Report { log: Some(String::new()), ..Report::default() };
+    guest.state.setup =
+        serde_json::from_value(serde_json::json!({"name": "setup", "state": "Failed"})).unwrap();
+    case.observed.guest = Some(Arc::new(guest));
+    let machines = ["one", "two"]
+        .map(|name| labyard_api::MachineStatus::new(0, name.parse().unwrap(), Machine::standard()));
+    let advice = |record: Record, count: usize, reason| {
+        let member = Some(Member { index: 0, machines: &machines[..count], network: None });
+        let boot = Boot { record: &record, member, ..case.boot(0) };
+        let was_ready = record.ready_guest.is_some();
+        boot.state(&case.observed, &Finding::no(reason, ""), was_ready, &Gates::OPEN).finding().message
+    };
+    let used = Record { in_use: true, ..Record::default() };
+    let ready = Record { ready_guest: Some("a".into()), ..used.clone() };
+    assert!(advice(used.clone(), 2, Reason::Running).contains("then restart this machine."));
+    assert!(advice(used, 1, Reason::Running).contains("then reset the session."));
+    assert!(advice(Record::default(), 2, Reason::Running).contains("then reset the session."));
+    assert!(advice(ready, 2, Reason::Booting).contains("restart this machine,"));
+
+    case.machine.disk.kind = labyard_api::DiskType::Persistent;
+    case.record.in_use = true;
+    let boot = Boot { member: Some(Member { index: 0, machines: &machines, network: None }), ..case.boot(0) };
+    assert!(boot.assess(&case.observed).state.finding().message.contains("delete this machine's VM"));
+}

@@ -7,6 +7,9 @@ use super::report::QUOTED_LINES;
 use super::{Call, Report};
 use crate::problems::{problem, quote};
 
+/// A restart is refused for a session that has never worked, and a reset would erase the files of one that has.
+const RETRY: &str = "To try again, restart the machine, or reset the session if it has never been Ready.";
+
 impl Report {
     fn joined_at(&self, generation: u32) -> Option<&Joined> {
         self.state.joined.as_ref().filter(|joined| joined.generation == generation)
@@ -33,16 +36,16 @@ impl Report {
             return Some(problem(Reason::VxlanMissing, "The guest's kernel has no VXLAN", cause, advice));
         }
         if cause.is_some() {
-            let advice = "Check that machine.image is a supported system, then restart the machine.";
+            let advice = format!("Check that machine.image is a supported system. {RETRY}");
             return Some(problem(
                 Reason::JoinFailed,
                 "The private network's device cannot be made",
                 cause,
-                advice,
+                &advice,
             ));
         }
         let log = self.join_log.as_ref().filter(|_| joined.tools.state == StageState::Failed)?;
-        let mut advice = "Restart the machine to try again.".to_owned();
+        let mut advice = RETRY.to_owned();
         if !log.is_empty() {
             advice += &format!(" The log ends:\n{}", last_lines(log, QUOTED_LINES));
         }

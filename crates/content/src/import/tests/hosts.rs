@@ -60,6 +60,18 @@ fn what_is_on_the_second_host_goes_to_node01() {
 }
 
 #[test]
+fn katacodas_name_for_a_host_leads_to_it_in_ssh_too() {
+    let lab = on_image("ubuntu", "`ssh host02 uptime`");
+    for script in ["setup.sh", "machines/node01/setup.sh"].map(|path| lab.text(path)) {
+        assert!(script.contains("echo '198.18.1.2 host02' >>/etc/hosts"), "{script}");
+        assert!(script.contains(r"printf 'Host host02\n  HostName node01\n'"), "{script}");
+    }
+    let alone = on_image("kubernetes-kubeadm-1node", "`kubectl get node host01 host02`");
+    let script = alone.text("setup.sh");
+    assert!(script.contains("198.18.1.1 host01") && !script.contains("host02"), "{script}");
+}
+
+#[test]
 fn what_the_cluster_lacks_is_left_out_if_the_scenario_uses_it() {
     for (image, text, said) in [
         ("kubernetes-k3s-1node", "`kubectl top pod`", "metrics server"),
