@@ -184,6 +184,8 @@ fn start_label(start: Start) -> Labels<1> {
 
 #[cfg(test)]
 mod tests {
+    use labyard_api::{Machine, MachineStatus};
+
     use super::*;
 
     #[test]
@@ -197,5 +199,21 @@ mod tests {
         }
         let count = |start| metrics.starts.get_or_create(&start_label(start)).get();
         assert_eq!([Start::Warm, Start::Cold].map(count), [0, 1]);
+    }
+
+    #[test]
+    fn each_named_machine_that_starts_cold_counts_once() {
+        let metrics = Metrics::register(&mut Registry::default());
+        let entry = |(name, start): (&str, Start)| MachineStatus {
+            start: Some(start),
+            vm_name: Some(name.into()),
+            ..MachineStatus::new(0, name.parse().unwrap(), Machine::standard())
+        };
+        let machines = [("a", Start::Warm), ("b", Start::Cold), ("c", Start::Cold)].map(entry).into();
+        let new = LabSessionStatus { start: Some(Start::Warm), machines, ..Default::default() };
+        for old in [&LabSessionStatus::default(), &new] {
+            metrics.session_changed(old, &new, &[], Duration::ZERO);
+        }
+        assert_eq!(metrics.starts.get_or_create(&start_label(Start::Cold)).get(), 2);
     }
 }

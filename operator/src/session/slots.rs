@@ -179,6 +179,18 @@ mod tests {
     }
 
     #[test]
+    fn a_sessions_named_machines_share_one_slot_and_those_from_before_a_reset_take_another() {
+        let vm = |index: &u8| {
+            let yaml = format!("metadata: {{annotations: {{labyard.dev/place: '{index} a,b,c'}}}}");
+            let stored =
+                ObservedObject::new(OwnedKind::VirtualMachine, &serde_yaml::from_str(&yaml).unwrap());
+            stored.vm().unwrap().clone()
+        };
+        let slots = |places: &[u8]| slots_of(&places.iter().map(vm).collect::<Vec<_>>());
+        assert_eq!([slots(&[]), slots(&[0, 1, 2]), slots(&[0, 1, 2, 1])], [0, 1, 2]);
+    }
+
+    #[test]
     fn free_slots_go_to_those_who_came_first() {
         let sessions = [("z", "", "{phase: Ready}"), ("c", "", "{}"), ("a", "", "{}"), ("b", "", "{}")];
         assert_eq!(admitted(&sessions, "{perNamespace: 3, perUser: 1}"), ["c", "a"]);

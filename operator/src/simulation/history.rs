@@ -20,7 +20,7 @@ const CACHES: usize = 4;
 /// Far more turns than any start needs. Past this, the operator is taken to be in a loop.
 const MOST_TURNS_A_MACHINE: usize = 500;
 /// One history in this many has sessions of several machines.
-const ONE_OF_SEVERAL_IN: u64 = 6;
+pub const ONE_OF_SEVERAL_IN: u64 = 6;
 
 /// With ephemeral and with persistent disks: first for one machine, then for several.
 static SETTINGS: LazyLock<[Setting; 4]> = LazyLock::new(|| {

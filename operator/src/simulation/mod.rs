@@ -18,7 +18,7 @@ mod world;
 
 use std::ops::Range;
 
-use self::history::run;
+use self::history::{ONE_OF_SEVERAL_IN, run};
 use self::promises::Coverage;
 use self::world::Regression;
 
@@ -70,7 +70,9 @@ fn every_history_keeps_the_promises() {
 
 /// Whether some history breaks this promise once the fault is put back.
 fn is_caught(regression: Regression, broken_promise: &str) -> bool {
+    let needs_several = regression == Regression::PolicyAdmitsAnyInstance;
     (0..HISTORIES)
+        .filter(|seed| seed.is_multiple_of(ONE_OF_SEVERAL_IN) == needs_several)
         .any(|seed| run(seed, Some(regression), false).is_err_and(|broken| broken.contains(broken_promise)))
 }
 

@@ -182,7 +182,11 @@ impl Promises {
             self.fail(format!("{name} expired before the time that was shown"));
         }
         // A stopped session has no terminal to write to, and one that was resumed a moment ago had none.
-        let had_terminal = session.spec.state != Some(State::Stopped) && session.is_observed();
+        // Nor has one whose start after a reset has failed.
+        let failed_unused =
+            session.phase() == Phase::Failed && session.status.as_ref().is_some_and(|it| it.in_use.is_none());
+        let had_terminal =
+            session.spec.state != Some(State::Stopped) && session.is_observed() && !failed_unused;
         if now < working_since + self.warning || had_terminal && self.warned.get(uid) != shown.as_ref() {
             self.fail(format!("{name} expired without a whole warning"));
         }
