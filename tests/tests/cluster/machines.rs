@@ -279,10 +279,11 @@ async fn an_ephemeral_disk_on_any_machine_is_guarded_from_a_stop_and_by_protect(
 async fn work_on_any_machine_keeps_the_session_from_being_idle() {
     let ns = Namespace::shared().await;
     pair(&ns, json!({})).await;
-    ns.session("a", json!({"lab": "pair", "idleTimeout": "8s"})).await;
+    ns.session("a", json!({"lab": "pair", "idleTimeout": "20s"})).await;
     let ready = ns.ready("a").await;
     let web = agent(&ns, &each(&ready, "vmName")[1]).await;
-    let check: Check = serde_json::from_value(json!({"script": "true", "timeoutSeconds": 1, "timeScale": 1})).unwrap();
+    let check: Check =
+        serde_json::from_value(json!({"script": "true", "timeoutSeconds": 1, "timeScale": 1})).unwrap();
     let session = eventually("the expiry to move", async || {
         web.check(&check).await.unwrap();
         ns.get(SESSION, "a").await.filter(|session| time(session, "expiresAt") > time(&ready, "expiresAt"))
