@@ -22,7 +22,8 @@ expect_serving() {
   code=$(status_of "$1" 8000)
   [[ $code != 000 ]] || fail "$expected" "$(say 'nothing answers there')"
   [[ $code == 200 ]] || fail "$expected" "$(say 'the HTTP status {1}' "$code")"
-  on "$1" test -s "$sites/shop.conf" -a -s "$page" || fail "$expected" "$(say 'shop.conf or index.html is missing or empty')"
+  on "$1" grep -qs "Served by $1" "$page" || fail "$expected" "$(say 'a front page that does not name its server as the template does')"
+  on "$1" test -s "$sites/shop.conf" || fail "$expected" "$(say 'shop.conf is missing or empty')"
   errors=$(on "$1" nginx -tq 2>&1) || fail "$(say '`nginx -t` to succeed on {1}' "$1")" "$errors"
 }
 
@@ -98,8 +99,10 @@ nothing answers there
   応答がありません
 the HTTP status {1}
   HTTP ステータス {1}
-shop.conf or index.html is missing or empty
-  shop.conf か index.html が存在しないか、空です
+a front page that does not name its server as the template does
+  テンプレートどおりのサーバー名が書かれていないトップページ
+shop.conf is missing or empty
+  shop.conf が存在しないか、空です
 `nginx -t` to succeed on {1}
   {1} で `nginx -t` が成功すること
 the playbook to undo an edit to {1} on {2}
