@@ -13,7 +13,7 @@ unwatched=(
   # Any login by SSH writes to these.
   '/run/motd.dynamic*' /var/lib/{lastlog,wtmpdb}
   # A Kubernetes node's. Its database would not survive being overwritten while it runs.
-  /var/lib/{cni,etcd,kubelet} /var/log/{containers,pods} /run/netns/'cni-*' /root/.kube/cache
+  /data/kubernetes /var/lib/{cni,etcd,kubelet} /var/log/{containers,pods} {/run,/run/netns}'/cni-*' /root/.kube/cache
 )
 # It is mounted at /root.
 [[ ! /data/root -ef /root ]] || unwatched+=(/data/root)
