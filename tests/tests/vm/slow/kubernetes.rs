@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use labyard_tests::{Cluster, Namespace, Node, eventually_within, text};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::baked::NO_MIRRORS;
 use crate::step;
@@ -55,7 +55,8 @@ items:
 
 #[tokio::test]
 async fn a_pod_reaches_one_on_the_other_node_through_a_service_also_after_that_node_is_replaced() {
-    let cluster = Cluster::builder(Node::Vm).config(NO_MIRRORS).build();
+    let config = format!("{NO_MIRRORS}\ntimeScale: 20\nstartDeadline: 1h");
+    let cluster = Cluster::builder(Node::Vm).config(&config).build();
     let folder = tempfile::tempdir().unwrap();
     let (lab, image) = (folder.path().join("cluster.yaml"), folder.path().join("image"));
     fs::write(&lab, LAB).unwrap();
@@ -66,7 +67,7 @@ async fn a_pod_reaches_one_on_the_other_node_through_a_service_also_after_that_n
     let ns = cluster.namespace().await;
     ns.apply(LAB).await;
     ns.session("a", json!({"lab": "cluster"})).await;
-    let session = step("boot", ns.ready("a")).await;
+    let session = step("boot", ready(&ns)).await;
     let inventory = &session["status"]["inventory"];
     assert_eq!(inventory["tools"]["kubernetes"], "1.34.3");
     assert!(inventory["substitutes"].to_string().contains("conda-forge's Kubernetes"), "{inventory:#}");
@@ -77,9 +78,19 @@ async fn a_pod_reaches_one_on_the_other_node_through_a_service_also_after_that_n
 
     ns.delete("VirtualMachineInstance", text(&session, "/status/machines/1/vmName")).await;
     ns.wait("LabSession", "a", |session| session["status"]["machines"][1]["guestsLost"] == 1).await;
-    step("a new worker", ns.ready("a")).await;
+    step("a new worker", ready(&ns)).await;
     assert_eq!(nodes(&ns).await, "controlplane=True node01=True ");
     step("pods again", the_client_reaches_the_server(&ns)).await;
+}
+
+/// Emulated on a busy host, kubeadm takes longer than any other test waits for a boot.
+async fn ready(ns: &Namespace) -> Value {
+    eventually_within(Duration::from_secs(3600), "the cluster", async || {
+        let phase = ns.get("LabSession", "a").await?["status"]["phase"].take();
+        (phase == "Ready" || phase == "Failed").then_some(())
+    })
+    .await;
+    ns.ready("a").await
 }
 
 async fn nodes(ns: &Namespace) -> String {
