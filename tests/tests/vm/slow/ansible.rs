@@ -12,7 +12,18 @@ use crate::step;
 async fn each_step_of_the_ansible_lab_is_refused_and_then_passed() {
     let lab = repository().join("labs/ansible-drift");
     let read = |file: PathBuf| fs::read_to_string(lab.join(file)).unwrap();
-    let ns = Cluster::builder(Node::Vm).start().await.namespace().await;
+    // Three emulated guests share the cores.
+    let cluster = Cluster::builder(Node::Vm).config("timeScale: 30").build();
+    // On the web servers' image, one machine has Ansible left to install and the other two nothing.
+    let folder = tempfile::tempdir().unwrap();
+    let image = folder.path().join("image");
+    let bake =
+        cluster.labyard(["image", "build", "--offline", "-o", "json", "--machine", "web1", "--layout"]);
+    let built = step("bake", bake.args([&image, &lab]).into_future()).await.json();
+    assert_eq!(built["machines"], json!(["web1", "web2"]));
+    cluster.up_command().args(["--image"]).args([&image]).await.success();
+
+    let ns = cluster.namespace().await;
     ns.labyard(["apply", "--yes", "-f"]).args([&lab]).await.success();
     ns.session("a", json!({"lab": "ansible-drift"})).await;
     step("boot", ns.ready("a")).await;
