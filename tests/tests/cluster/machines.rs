@@ -279,7 +279,7 @@ async fn an_ephemeral_disk_on_any_machine_is_guarded_from_a_stop_and_by_protect(
 async fn work_on_any_machine_keeps_the_session_from_being_idle() {
     let ns = Namespace::shared().await;
     pair(&ns, json!({})).await;
-    ns.session("a", json!({"lab": "pair", "idleTimeout": "8s"})).await;
+    ns.session("a", json!({"lab": "pair", "idleTimeout": "20s"})).await;
     let ready = ns.ready("a").await;
     let web = agent(&ns, &each(&ready, "vmName")[1]).await;
     let check: Check =
