@@ -1,9 +1,12 @@
 //! The actions of a boot. Its states are in the table of the operator's sessions.
 
+use std::sync::Arc;
+
 use labyard_protocol::{GuestState, Network};
 
 use super::*;
 use crate::guest::{Evidence, Isolation};
+use crate::observed::Vm;
 
 const ENFORCED: Evidence = Evidence { is_enforced: true, has_leaked: false };
 const LEAKED: Evidence = Evidence { is_enforced: false, has_leaked: true };
