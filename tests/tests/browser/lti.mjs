@@ -127,7 +127,7 @@ async function anUnknownSiteGetsAWindow() {
 
 async function teaches() {
   const [page, tool] = await course(`${MOODLE}/course?sub=tea&activity=0`);
-  await sees(tool.getByRole("row", { name: "Ada <img src=x onerror=alert(1)>" }), "2/4");
+  await sees(tool.getByRole("row", { name: "Ada <img src=x onerror=alert(1)>" }), /2\/4.*Received/s);
   await tool.getByRole("row", { name: "山田 太郎" }).waitFor();
   const trial = await popup(page, () => button(tool, "Try the lab").click());
   await attached(trial);
