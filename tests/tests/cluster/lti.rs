@@ -110,7 +110,10 @@ async fn a_room_launches_at_once_through_two_replicas_and_no_launch_works_twice(
     let subs: Vec<_> = (0..8).map(|number| number.to_string()).collect();
     subs.iter().for_each(|sub| first.platform.enroll(sub, sub, LEARNER));
     join_all(subs.iter().map(|sub| twice(launch(sub)))).await;
-    assert_eq!(ns.list("LabClass").await[0]["spec"]["members"].as_array().unwrap().len(), 8);
+    // The platform's roster adds the course's other learners in its own time.
+    let members = ns.list("LabClass").await[0]["spec"]["members"].take();
+    let is_member = |sub| members.as_array().unwrap().iter().any(|it| it["user"] == format!("lms:{sub}"));
+    assert!(subs.iter().all(is_member), "{members}");
     for again in [launch("0"), launch("tea"), Launch { sub: "tea".into(), activity: None }] {
         twice(again).await;
     }
