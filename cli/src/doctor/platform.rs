@@ -312,7 +312,10 @@ mod tests {
             unread(Unseen::Forbidden("no".into())),
             "virtualization Skipped, private-range Skipped, ranges Skipped"
         );
-        assert_eq!(unread(Unseen::Failed("no answer".into())), "virtualization Failed, ranges Failed");
+        assert_eq!(
+            unread(Unseen::Failed("no answer".into())),
+            "virtualization Failed, private-range Failed, ranges Failed"
+        );
     }
 
     #[test]
