@@ -78,7 +78,7 @@ impl Credentials {
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
         authority.distinguished_name.push(DnType::CommonName, "labyard-local-ca");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
         files::write(&self.authority(), authority.pem())?;
 
         let mut server = CertificateParams::new([cluster.host_ip().to_string()])?;
@@ -86,11 +86,11 @@ impl Credentials {
         server.use_authority_key_identifier_extension = true;
         server.extended_key_usages =
             vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         files::write(&self.certificate(), server.signed_by(&key, &authority)?.pem())?;
         files::write(&self.key(), key.serialize_pem())?;
 
-        let signer = KeyPair::generate()?;
+        let signer = new_key()?;
         files::write(&self.signing_key(), signer.serialize_pem())?;
         files::write(&self.verifying_key(), signer.public_key_pem())?;
 
@@ -99,4 +99,9 @@ impl Credentials {
         getrandom::fill(&mut token).map_err(|error| anyhow::anyhow!("no randomness: {error}"))?;
         files::write(&self.tokens(), format!("{},admin,admin,system:masters\n", hex::encode(token)))
     }
+}
+
+/// On rcgen's default curve, P-384, etcd spends seconds shaking hands with the API server.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
