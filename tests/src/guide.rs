@@ -9,8 +9,13 @@ impl Namespace {
     pub async fn follow_guide(&self, path: &str) {
         let guide = fs::read_to_string(repository().join(path)).unwrap();
         let directory = tempfile::tempdir().unwrap();
-        let in_namespace = |tool| format!("{tool}() {{ command {tool} -n {} \"$@\"; }}\n", self.name);
-        let prelude = ["labyard", "kubectl"].map(in_namespace).concat();
+        // `kubectl wait` reads the API server's cache, which on a busy host may not yet have a new object.
+        let prelude = format!(
+            r#"labyard() {{ command labyard -n {0} "$@"; }}
+            kubectl() {{ command kubectl -n {0} "$@" || {{ [[ $1 == wait ]] && sleep 3 && command kubectl -n {0} "$@"; }}; }}
+            "#,
+            self.name
+        );
 
         let (mut printed, mut verified) = (String::new(), 0);
         let parts: Vec<_> = guide.split("```").collect();

@@ -96,7 +96,7 @@ async function aChangeTouchesOnlyItsRow() {
   await sees(rowOf(3), "Stopped");
   await button(rowOf(3), "Reset for Learner 3 (u3)").waitFor();
   await sees(rowOf(4), "Waiting");
-  assert.equal(paths.length, 1, "the page asked for more than its stream");
+  assert.deepEqual(paths.slice(1), [], "the page asked for more than its stream");
 }
 
 async function keepsWhatIsInUse() {

@@ -64,6 +64,9 @@ export function throttle(reply, seconds) {
 /** Begins an event stream, and gives what sends on it. */
 export function stream(reply) {
   reply.setHeader("content-type", "text/event-stream").write(":\n\n");
+  // As the gateway does, since a page takes a silent stream for a cut one.
+  const keepAlive = setInterval(() => reply.writableEnded || reply.write(":\n\n"), 5000).unref();
+  reply.on("close", () => clearInterval(keepAlive));
   return (event, data) => reply.write(`event: ${event}\ndata: ${JSON.stringify(data)}\n\n`);
 }
 

@@ -64,8 +64,8 @@ async fn the_size_is_that_of_whoever_typed_last_and_goes_with_them() {
     visitor.told(Control::Ack { received: 3 }).await;
     assert_eq!(guest.agent.terminals().await.unwrap()[0].cols, 100);
 
-    visitor.keys("\x03").await;
-    learner.until("^C").await;
+    // Ctrl-U clears the line. Ctrl-C would end a shell that is still starting.
+    visitor.keys("\x15").await;
     visitor
         .keys("stty size; until [[ $(stty size) = '30 100' ]]; do sleep 0.05; done; echo back-$((1+1))\n")
         .await;
