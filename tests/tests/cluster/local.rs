@@ -18,7 +18,7 @@ async fn up_restarts_only_what_has_died_and_down_keeps_the_data() {
     // With our own minimal KubeVirt CRDs, whichever the other tests have.
     let cluster = Cluster::builder(Node::Simulated).env("LABYARD_KUBEVIRT_CRDS", "").start().await;
     let ns = cluster.default_namespace().await;
-    assert_eq!(ns.list("Lab").await.len(), 5);
+    assert_eq!(ns.list("Lab").await.len(), 6);
     ns.session("kept", json!({})).await;
     ns.ready("kept").await;
     let (before, guest, address) = (cluster.status().await, guest_uid(&ns).await, ns.guest("kept").await.0);

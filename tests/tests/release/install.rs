@@ -342,7 +342,7 @@ async fn neither_form_fixes_a_user_or_lets_gitops_delete_the_key_and_the_grades(
     let crds = labyard_api::crds().into_iter().map(|crd| format!("crds/{}", crd.spec.names.plural));
     let files = crds.chain(["install/namespace".into(), "install/operator".into()]);
     let plain: Vec<_> = files.flat_map(|file| documents(&read(&format!("manifests/{file}.yaml")))).collect();
-    for (objects, count) in [(plain, 6), (chart_objects("replicas=2").await, 5)] {
+    for (objects, count) in [(plain, 7), (chart_objects("replicas=2").await, 6)] {
         let pod = of_kind(&objects, "Deployment")["spec"]["template"].to_string();
         assert!(!pod.contains("runAsUser") && !pod.contains("runAsGroup"), "{pod}");
         let is_kept = |object: &&Value| {
