@@ -1,4 +1,4 @@
-// What the pages read of the gateway's replies (the client crate's wire.rs), and the globals that xterm.js defines.
+// What the pages read of the gateway's replies (the client crate's module `wire`), and the globals that xterm.js defines.
 
 interface Session {
   name: string;
@@ -215,7 +215,7 @@ interface Readmissions {
   items: { user: string; isNew: boolean; error: string | null }[];
 }
 
-/** `History` in wire.rs, a name that the browser has taken. */
+/** `wire::History`, a name that the browser has taken. */
 interface LearnerHistory {
   attempts: {
     time: string;
