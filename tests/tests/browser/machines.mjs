@@ -154,6 +154,11 @@ async function namesTheMachineThatFailed() {
   await audit(page, "machines-failed");
 }
 
+async function speaksOfAllMachinesAtTheEnd() {
+  await labyard("end", "unlucky");
+  await page.getByText("The machines have been removed").waitFor();
+}
+
 await play(
   hasATerminalOnEach,
   keepsUnsavedTextOnEach,
@@ -162,4 +167,5 @@ await play(
   restartsOneAndUsesTheOther,
   saysWhyANinthShellDoesNotOpen,
   namesTheMachineThatFailed,
+  speaksOfAllMachinesAtTheEnd,
 );
