@@ -4,6 +4,7 @@ import { $, h } from "./dom.js";
 import { announce, EXTENSION, notify, report } from "./frame.js";
 import { span, t } from "./language.js";
 import { post } from "./link.js";
+import { tFor } from "./machine-list.js";
 import { once } from "./pace.js";
 import { extensionOf, timeOf } from "./time.js";
 
@@ -18,7 +19,7 @@ let warning;
 /** @param {Session | undefined} session */
 export function drawClock(session) {
   const time = session && timeOf(session);
-  drawWarning(time?.isShort ? time : undefined);
+  drawWarning(time?.isShort ? time : undefined, session);
   $("time").hidden = !time;
   if (!time) return;
   $("time").classList.toggle("short", time.isShort);
@@ -30,11 +31,11 @@ export function drawClock(session) {
   $("extend").onclick = () => once("extend", () => extend(session).catch(report));
 }
 
-/** @param {import("./time.js").Time | undefined} time */
-function drawWarning(time) {
-  if (time) {
+/** @param {import("./time.js").Time | undefined} time @param {Session | undefined} session */
+function drawWarning(time, session) {
+  if (time && session) {
     const word = time.word === "timeLeft" ? "endsSoon" : time.word === "sleepsIn" ? "sleepsSoon" : "endsSoonIfIdle";
-    const text = t(word, { time: span(time.seconds) });
+    const text = tFor(word, session, { time: span(time.seconds) });
     if (warningText.textContent !== text) warningText.textContent = text;
   }
   const stage = time && `${time.word} ${time.seconds < LAST_SECONDS}`;

@@ -5,7 +5,7 @@ import { $, h, icon, memory, redraw, spinner } from "./dom.js";
 import { difference, explain } from "./frame.js";
 import { t, wanted } from "./language.js";
 import { post, Refusal } from "./link.js";
-import { tFor } from "./machine.js";
+import { tFor } from "./machine-list.js";
 import { describeScore } from "./points.js";
 import { Progress } from "./progress.js";
 import { describeTries, drawQuiz } from "./quiz.js";

@@ -1,7 +1,7 @@
 // A session's machines, and the field that chooses among them.
 
 import { h } from "./dom.js";
-import { t } from "./language.js";
+import { isWord, t } from "./language.js";
 import { field } from "./question.js";
 
 /** @param {Session} session @returns {Machine[]} */
@@ -13,6 +13,15 @@ export function machinesOf(session) {
     const alone = { ...session, ready, phase, reason, message, machine };
     return { id: index === 0 ? "" : name, name, label: name, ready, session: alone };
   });
+}
+
+/**
+ * A word, or its form for several machines if it has one.
+ * @type {(word: import("./language.js").Word, session: Session, values?: Parameters<typeof t>[1]) => string}
+ */
+export function tFor(word, session, values) {
+  const several = `${word}Several`;
+  return t(machinesOf(session).length > 1 && isWord(several) ? several : word, values);
 }
 
 /** The machine that a lab's text means. No name means the first. @type {(machines: Machine[], name?: string) => Machine | undefined} */

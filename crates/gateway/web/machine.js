@@ -5,7 +5,7 @@ import { $, h, icon, memory, redraw, spinner, spoken } from "./dom.js";
 import { announce, iconButton } from "./frame.js";
 import { isWord, moment, t } from "./language.js";
 import { isMemberLink } from "./link.js";
-import { machinesOf } from "./machine-list.js";
+import { machinesOf, tFor } from "./machine-list.js";
 
 /** Each situation's emblem; those without one are on their way and show a spinner. */
 const EMBLEMS = /** @type {const} */ ({
@@ -91,12 +91,6 @@ const drawRow = ({ name, state, activity }) =>
 
 /** @param {string} details */
 const drawDetails = (details) => h("details", {}, h("summary", {}, t("details")), h("pre", { lang: "en" }, details));
-
-/** A word, or its form for several machines if it has one. @type {(word: import("./language.js").Word, session: Session) => string} */
-export function tFor(word, session) {
-  const several = `${word}Several`;
-  return t(machinesOf(session).length > 1 && isWord(several) ? several : word);
-}
 
 let announced = "";
 /** The losses that were dismissed, for a browser that remembers nothing. @type {Set<string>} */

@@ -459,6 +459,8 @@ export const en = {
   endedTextSeveral: "The machines have been removed. Your results are kept.",
   expiredTextSeveral: "The lab reached its time limit and the machines have been removed. Your results are kept.",
   idleTextSeveral: "Nothing was typed for a while, so the machines have been removed. Your results are kept.",
+  endsSoonIfIdleSeveral: "Your machines are idle. This lab ends in {time} unless you type in a terminal.",
+  sleepsSoonSeveral: "Your machines go to sleep in {time} unless you type. Your files are kept.",
   asleepSeveral: "Your machines are asleep",
   asleepTextSeveral: "Nothing was typed for a while, so they were stopped. Your files and passed steps are kept.",
   wakeSeveral: "Wake the machines",

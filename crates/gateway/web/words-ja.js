@@ -464,6 +464,9 @@ export const ja = {
   endedTextSeveral: "すべてのマシンが削除されました。結果は記録されています。",
   expiredTextSeveral: "制限時間になったため、すべてのマシンが削除されました。結果は記録されています。",
   idleTextSeveral: "しばらく入力がなかったため、すべてのマシンが削除されました。結果は記録されています。",
+  endsSoonIfIdleSeveral:
+    "しばらく操作がありません。どのターミナルにも入力がなければ、この演習はあと{time}で終了します。",
+  sleepsSoonSeveral: "入力がなければ、あと{time}ですべてのマシンが休止します。ファイルは残ります。",
   asleepSeveral: "すべてのマシンが休止中です",
   asleepTextSeveral: "しばらく入力がなかったため、すべて停止しました。ファイルと合格の記録は残っています。",
   wakeSeveral: "すべてのマシンを再開",
