@@ -82,7 +82,8 @@ async fn two_starts_around_the_deletion_of_an_ended_session_leave_one_live() {
     let overtake = async {
         gate.wait().await;
         ns.delete("LabSession", text(&old, "/name")).await;
-        direct.post("sessions", body.clone()).await.ok();
+        // A gateway's cache may still hold the deleted session, and it would then choose the same name.
+        ns.labyard(["start", "intro", "--user", "alice"]).await.success();
         gate.wait().await;
     };
     let (reply, ()) = tokio::join!(slow.post("sessions", body.clone()), overtake);
