@@ -1,4 +1,4 @@
-//! Real guests: installing at boot, a baked image, a warm spare of that image, the floor, a bare machine and a resume.
+//! Real guests: installing at boot, a baked image, a warm spare of that image, the floor, a bare machine and resumes.
 
 mod floor;
 
@@ -79,22 +79,29 @@ pub async fn run() {
         percentile(&floors, 50),
     );
 
-    let bare = json!({"tools": []});
-    let ([resumed, with_docker], [bare_ready, _]) =
-        tokio::join!(resume(&ns), start(&ns, "bare", &bare, "Cold"));
+    let bare_then_baked = async {
+        let [bare_ready, _] = start(&ns, "bare", &json!({"tools": []}), "Cold").await;
+        (bare_ready, resume(&ns, "kept-baked", baked).await)
+    };
+    let ([resumed, with_docker], (bare_ready, [resumed_baked, _])) =
+        tokio::join!(resume(&ns, "kept", json!({})), bare_then_baked);
     faster("A bare machine's boot to Ready, against the standard one's", bare_ready, stock_ready);
     faster("Resuming a Persistent disk on a stock image, against installing at boot", resumed, stock_ready);
     faster("The same until Docker answers", with_docker, stock_ready);
+    faster("Resuming one on a baked image, against installing at boot", resumed_baked, stock_ready);
 }
 
 /// The time from asking for a stopped session to Ready, and to Docker's first answer.
-async fn resume(ns: &Namespace) -> [Duration; 2] {
-    ns.session("kept", json!({"machine": {"disk": {"type": "Persistent"}}})).await;
-    ns.ready("kept").await;
-    ns.labyard(["stop", "kept", "--wait"]).await.success();
+async fn resume(ns: &Namespace, name: &str, mut machine: Value) -> [Duration; 2] {
+    machine["disk"] = json!({"type": "Persistent"});
+    ns.session(name, json!({"machine": machine})).await;
+    ns.ready(name).await;
+    ns.labyard(["stop", name, "--wait"]).await.success();
     let began = Instant::now();
-    ns.labyard(["resume", "kept", "--wait"]).await.success();
+    ns.labyard(["resume", name, "--wait"]).await.success();
     let ready = began.elapsed();
-    ns.labyard(["exec", "kept", "--", "docker", "ps"]).await.success();
-    [ready, began.elapsed()]
+    ns.labyard(["exec", name, "--", "docker", "ps"]).await.success();
+    let times = [ready, began.elapsed()];
+    ns.delete("LabSession", name).await;
+    times
 }
