@@ -167,8 +167,14 @@ impl Cluster {
 
     /// Kills a process without warning. [`Self::up`] brings it back.
     pub async fn kill(&self, process: &str) {
-        self.signal(process, Signal::SIGKILL).await;
-        eventually("the process to end", async || self.pid(process).await.is_none().then_some(())).await;
+        let pid = self.pid(process).await.unwrap_or_else(|| panic!("{process} is not running"));
+        kill(Pid::from_raw(pid), Signal::SIGKILL).unwrap();
+        // It drops out of `local status` sooner, but holds its ports until its last thread has ended.
+        let has_ended = async || match fs::read_to_string(format!("/proc/{pid}/status")) {
+            Ok(status) => (status.contains("State:\tZ") && status.contains("Threads:\t1\n")).then_some(()),
+            Err(_) => Some(()),
+        };
+        eventually("the process to end", has_ended).await;
     }
 
     /// Stops a process as a stalled machine would: its sockets stay open, and it answers nothing.
