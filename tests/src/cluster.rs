@@ -160,15 +160,16 @@ impl Cluster {
         entry["pid"].as_i64()?.try_into().ok()
     }
 
-    pub async fn signal(&self, process: &str, signal: Signal) {
+    pub async fn signal(&self, process: &str, signal: Signal) -> Pid {
         let pid = self.pid(process).await.unwrap_or_else(|| panic!("{process} is not running"));
-        kill(Pid::from_raw(pid), signal).unwrap();
+        let pid = Pid::from_raw(pid);
+        kill(pid, signal).unwrap();
+        pid
     }
 
     /// Kills a process without warning. [`Self::up`] brings it back.
     pub async fn kill(&self, process: &str) {
-        let pid = self.pid(process).await.unwrap_or_else(|| panic!("{process} is not running"));
-        kill(Pid::from_raw(pid), Signal::SIGKILL).unwrap();
+        let pid = self.signal(process, Signal::SIGKILL).await;
         // It drops out of `local status` sooner, but holds its ports until its last thread has ended.
         let has_ended = async || match fs::read_to_string(format!("/proc/{pid}/status")) {
             Ok(status) => (status.contains("State:\tZ") && status.contains("Threads:\t1\n")).then_some(()),
@@ -179,10 +180,7 @@ impl Cluster {
 
     /// Stops a process as a stalled machine would: its sockets stay open, and it answers nothing.
     pub async fn freeze(&self, process: &str) -> Frozen {
-        let pid = self.pid(process).await.unwrap_or_else(|| panic!("{process} is not running"));
-        let frozen = Frozen(Pid::from_raw(pid));
-        kill(frozen.0, Signal::SIGSTOP).unwrap();
-        frozen
+        Frozen(self.signal(process, Signal::SIGSTOP).await)
     }
 
     pub async fn restart(&self, process: &str) {
